@@ -1,0 +1,117 @@
+//! A change as the journal keeps it: who asked for what, and how far each stream has come.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use bytes::Bytes;
+
+use crate::stream::{Column, StreamKey};
+
+/// One committed statement or transaction.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Change {
+    pub id: u64,
+    pub time: SystemTime,
+    pub user: String,
+    pub statement: String,
+    pub status: ChangeStatus,
+    /// In the order of their keys.
+    pub streams: Vec<StreamChange>,
+}
+
+/// What a change does to one stream.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct StreamChange {
+    pub key: StreamKey,
+    /// The stored name, which tells the stream from a later one that has the same id.
+    pub workflow: Option<Bytes>,
+    /// In the table's order. An edit may leave a value as it is: a restated `state`.
+    pub edits: Arc<[Edit]>,
+    /// Whether the tablet has to reload the stream.
+    pub reload: bool,
+    pub progress: Progress,
+}
+
+/// One column's value before and after, as stored: `None` is NULL, and `old` need not be UTF-8.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Edit {
+    pub column: Column,
+    pub old: Option<Bytes>,
+    pub new: Option<Bytes>,
+}
+
+/// How far a change has come on one stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) enum Progress {
+    /// Not known to be stored.
+    Pending,
+    /// COMMIT was sent, and no answer came.
+    Unknown,
+    /// Stored, but the tablet has not picked it up.
+    NotReloaded,
+    /// Stored, and picked up where that matters.
+    Applied,
+    /// The stream is gone or holds a third value, and was left alone.
+    Overtaken,
+    /// An operator gave it up.
+    Abandoned,
+}
+
+/// How far a change has come as a whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ChangeStatus {
+    Pending,
+    Done,
+    Overtaken,
+    Abandoned,
+}
+
+impl Edit {
+    /// Whether the value differs afterwards.
+    pub fn changes(&self) -> bool {
+        self.old != self.new
+    }
+}
+
+impl Progress {
+    /// Whether nothing is left to do for the stream.
+    pub fn is_settled(self) -> bool {
+        matches!(self, Self::Applied | Self::Overtaken | Self::Abandoned)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Unknown => "unknown",
+            Self::NotReloaded => "not reloaded",
+            Self::Applied => "applied",
+            Self::Overtaken => "overtaken",
+            Self::Abandoned => "abandoned",
+        }
+    }
+}
+
+impl ChangeStatus {
+    /// The status that follows from the streams' progress.
+    pub fn of(streams: &[StreamChange]) -> Self {
+        let any = |progress| streams.iter().any(|stream| stream.progress == progress);
+        if streams.iter().any(|stream| !stream.progress.is_settled()) {
+            Self::Pending
+        } else if any(Progress::Abandoned) {
+            Self::Abandoned
+        } else if any(Progress::Overtaken) {
+            Self::Overtaken
+        } else {
+            Self::Done
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Done => "done",
+            Self::Overtaken => "overtaken",
+            Self::Abandoned => "abandoned",
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! `vrproxy check`.

@@ -1,0 +1,5 @@
+//! The shards.
+
+mod connect;
+
+pub(crate) use connect::options;

@@ -1,0 +1,1 @@
+//! Calls to vtctld and the tablets.
