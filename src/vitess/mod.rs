@@ -1,1 +1,14 @@
-//! Calls to vtctld and the tablets.
+//! Calls to Vitess over gRPC: a [`Vtctld`] says which shards there are, and a [`Tablet`] makes a
+//! stored change take effect.
+//!
+//! A call that fails gives a short cause, such as `connection refused`, for the caller to put in a
+//! message that names the shard.
+
+mod client;
+mod proto;
+mod tablet;
+mod topology;
+mod vtctld;
+
+pub(crate) use tablet::Tablet;
+pub(crate) use vtctld::{Discovery, Vtctld};

@@ -1,0 +1,185 @@
+//! Unary gRPC calls to one server, each under a deadline.
+//!
+//! The connection is made by the first call and dropped by any that breaks or times out, so that a
+//! server that is back is reached by the very next call.
+
+use std::error::Error;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use prost::Message;
+use secrecy::ExposeSecret;
+use tokio::time::{Instant, timeout_at};
+use tonic::codegen::http::uri::PathAndQuery;
+use tonic::metadata::{AsciiMetadataValue, MetadataMap};
+use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
+use tonic::{Code, Extensions, Request, Status};
+use tonic_prost::ProstCodec;
+
+use crate::config::{Address, ClientTls, Grpc};
+use crate::error::{Kind, Result};
+
+/// Room for the records of some hundred thousand tablets.
+const LARGEST_REPLY: usize = 64 << 20;
+
+/// The most of a server's own message that goes into a cause.
+const LONGEST_CAUSE: usize = 200;
+
+/// TCP's keepalive holds an idle connection open through a firewall. Vitess hangs up on HTTP/2's.
+const KEEPALIVE: Duration = Duration::from_secs(30);
+
+/// A time by which several calls must have answered.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Deadline {
+    at: Instant,
+    timeout: Duration,
+}
+
+impl Deadline {
+    pub fn after(timeout: Duration) -> Self {
+        Self { at: Instant::now() + timeout, timeout }
+    }
+
+    fn missed(self) -> String {
+        format!("no answer in {}", humantime::format_duration(self.timeout))
+    }
+}
+
+/// A client of one server. Clones share its connection.
+#[derive(Clone, Debug)]
+pub(super) struct Client(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    endpoint: Endpoint,
+    credentials: MetadataMap,
+    channel: Mutex<Option<Channel>>,
+}
+
+impl Client {
+    /// Checks the settings, and does no I/O.
+    pub fn new(address: &Address, grpc: &Grpc) -> Result<Self> {
+        let unusable = |error: &(dyn Error + 'static)| {
+            Kind::Internal.error(format!("Cannot call {address} over gRPC: {}.", root_cause(error)))
+        };
+        let scheme = if grpc.tls.is_some() { "https" } else { "http" };
+        let mut endpoint = Endpoint::from_shared(format!("{scheme}://{address}"))
+            .map_err(|error| unusable(&error))?
+            .tcp_keepalive(Some(KEEPALIVE));
+        if let Some(tls) = &grpc.tls {
+            endpoint =
+                endpoint.tls_config(tls_config(address, tls)).map_err(|error| unusable(&error))?;
+        }
+        let credentials = credentials(grpc)?;
+        Ok(Self(Arc::new(Shared { endpoint, credentials, channel: Mutex::default() })))
+    }
+
+    /// Calls `method`, which must be safe to repeat.
+    pub async fn call<Q, R>(
+        &self,
+        method: &'static str,
+        request: Q,
+        deadline: Deadline,
+    ) -> Result<R, String>
+    where
+        Q: Message + Clone + 'static,
+        R: Message + Default + 'static,
+    {
+        let attempts = async {
+            let was_connected = self.channel().is_some();
+            match self.attempt(method, request.clone()).await {
+                // The server may have restarted since the last call.
+                Err(status) if was_connected && is_broken(&status) => {
+                    self.attempt(method, request).await
+                }
+                outcome => outcome,
+            }
+        };
+        match timeout_at(deadline.at, attempts).await {
+            Ok(outcome) => outcome.map_err(|status| cause(&status)),
+            Err(_) => {
+                *self.channel() = None;
+                Err(deadline.missed())
+            }
+        }
+    }
+
+    async fn attempt<Q, R>(&self, method: &'static str, message: Q) -> Result<R, Status>
+    where
+        Q: Message + 'static,
+        R: Message + Default + 'static,
+    {
+        let channel = self.channel().get_or_insert_with(|| self.0.endpoint.connect_lazy()).clone();
+        let mut grpc = tonic::client::Grpc::new(channel).max_decoding_message_size(LARGEST_REPLY);
+        let request = Request::from_parts(self.0.credentials.clone(), Extensions::new(), message);
+        let outcome = match grpc.ready().await {
+            Ok(()) => {
+                grpc.unary(request, PathAndQuery::from_static(method), ProstCodec::default()).await
+            }
+            Err(error) => Err(Status::from_error(error.into())),
+        };
+        if outcome.as_ref().is_err_and(is_broken) {
+            *self.channel() = None;
+        }
+        outcome.map(tonic::Response::into_inner)
+    }
+
+    fn channel(&self) -> MutexGuard<'_, Option<Channel>> {
+        self.0.channel.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn tls_config(address: &Address, tls: &ClientTls) -> ClientTlsConfig {
+    let config = ClientTlsConfig::new()
+        .ca_certificate(Certificate::from_pem(&tls.ca))
+        .domain_name(tls.server_name.as_ref().unwrap_or(&address.host));
+    match &tls.identity {
+        Some(own) => config.identity(Identity::from_pem(&own.certificate, own.key.expose_secret())),
+        None => config,
+    }
+}
+
+/// The two entries of Vitess's static authentication.
+fn credentials(grpc: &Grpc) -> Result<MetadataMap> {
+    let mut metadata = MetadataMap::new();
+    if let Some((user, password)) = &grpc.credentials {
+        for (key, text) in [("username", user.as_str()), ("password", password.expose_secret())] {
+            let mut value = AsciiMetadataValue::try_from(text).map_err(|_| {
+                Kind::Internal.error(format!("The gRPC {key} has a control character."))
+            })?;
+            value.set_sensitive(true);
+            metadata.insert(key, value);
+        }
+    }
+    Ok(metadata)
+}
+
+/// Whether the connection failed. A status that the server sent has no source.
+fn is_broken(status: &Status) -> bool {
+    status.source().is_some()
+}
+
+fn cause(status: &Status) -> String {
+    if is_broken(status) {
+        return root_cause(status);
+    }
+    let message = status.message();
+    let said = message[..message.floor_char_boundary(LONGEST_CAUSE)].replace(char::is_control, " ");
+    match status.code() {
+        Code::Unauthenticated | Code::PermissionDenied => format!("gRPC login refused: {said}"),
+        Code::Unimplemented => format!("{said} (is the port right, and its --service-map?)"),
+        code if said.is_empty() => format!("gRPC status {code:?}"),
+        _ => said,
+    }
+}
+
+/// The innermost error, which says more than the `transport error` around it.
+fn root_cause(mut error: &(dyn Error + 'static)) -> String {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    match error.downcast_ref::<std::io::Error>() {
+        Some(io) if io.kind() == std::io::ErrorKind::ConnectionRefused => io.kind().to_string(),
+        _ => error.to_string(),
+    }
+}

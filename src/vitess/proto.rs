@@ -1,0 +1,121 @@
+//! The few fields of Vitess's protobuf messages that the proxy uses, under Vitess's names and
+//! numbers. Decoding skips all others, and none of these has changed since Vitess 11.
+
+use std::collections::BTreeMap;
+
+use prost::Message;
+
+#[derive(Clone, Message)]
+pub(super) struct VReplicationExecRequest {
+    #[prost(string, tag = "1")]
+    pub query: String,
+}
+
+#[derive(Message)]
+pub(super) struct GetKeyspacesResponse {
+    #[prost(message, repeated, tag = "1")]
+    pub keyspaces: Vec<NamedKeyspace>,
+}
+
+/// `vtctldata.Keyspace`.
+#[derive(Message)]
+pub(super) struct NamedKeyspace {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(message, required, tag = "2")]
+    pub keyspace: Keyspace,
+}
+
+#[derive(Message)]
+pub(super) struct Keyspace {
+    #[prost(int32, tag = "5")]
+    pub keyspace_type: i32,
+    /// Since Vitess 17. Empty means `_vt`.
+    #[prost(string, tag = "10")]
+    pub sidecar_db_name: String,
+}
+
+impl Keyspace {
+    /// The type of a keyspace that is restored from another's backups, and only read.
+    pub const SNAPSHOT: i32 = 1;
+}
+
+#[derive(Clone, Message)]
+pub(super) struct FindAllShardsInKeyspaceRequest {
+    #[prost(string, tag = "1")]
+    pub keyspace: String,
+}
+
+#[derive(Message)]
+pub(super) struct FindAllShardsInKeyspaceResponse {
+    #[prost(btree_map = "string, message", tag = "1")]
+    pub shards: BTreeMap<String, NamedShard>,
+}
+
+/// `vtctldata.Shard`.
+#[derive(PartialEq, Message)]
+pub(super) struct NamedShard {
+    #[prost(message, required, tag = "3")]
+    pub shard: Shard,
+}
+
+#[derive(PartialEq, Message)]
+pub(super) struct Shard {
+    #[prost(message, optional, tag = "1")]
+    pub primary_alias: Option<TabletAlias>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct TabletAlias {
+    #[prost(string, tag = "1")]
+    pub cell: String,
+    #[prost(uint32, tag = "2")]
+    pub uid: u32,
+}
+
+#[derive(Clone, Message)]
+pub(super) struct GetTabletsRequest {
+    #[prost(string, repeated, tag = "3")]
+    pub cells: Vec<String>,
+    /// Fail where a cell cannot be read, instead of leaving its tablets out.
+    #[prost(bool, tag = "4")]
+    pub strict: bool,
+}
+
+#[derive(Message)]
+pub(super) struct GetTabletsResponse {
+    #[prost(message, repeated, tag = "1")]
+    pub tablets: Vec<Tablet>,
+}
+
+#[derive(Message)]
+pub(super) struct Tablet {
+    #[prost(message, required, tag = "1")]
+    pub alias: TabletAlias,
+    #[prost(string, tag = "2")]
+    pub hostname: String,
+    #[prost(btree_map = "string, int32", tag = "4")]
+    pub port_map: BTreeMap<String, i32>,
+    #[prost(string, tag = "5")]
+    pub keyspace: String,
+    #[prost(string, tag = "6")]
+    pub shard: String,
+    #[prost(string, tag = "9")]
+    pub db_name_override: String,
+    #[prost(string, tag = "12")]
+    pub mysql_hostname: String,
+    #[prost(int32, tag = "13")]
+    pub mysql_port: i32,
+}
+
+#[derive(Message)]
+pub(super) struct GetCellInfoNamesResponse {
+    #[prost(string, repeated, tag = "1")]
+    pub names: Vec<String>,
+}
+
+#[derive(Message)]
+pub(super) struct GetCellsAliasesResponse {
+    #[prost(btree_map = "string, message", tag = "1")]
+    pub aliases: BTreeMap<String, ()>,
+}

@@ -1,0 +1,242 @@
+//! From vtctld's records of shards and tablets to where each shard's streams are. No I/O.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+
+use super::proto;
+use crate::config::{Address, Rpc, ShardSpec};
+use crate::stream::TabletAlias;
+
+/// A shard, as the global topology has it.
+pub(super) struct ShardRecord {
+    keyspace: String,
+    shard: String,
+    sidecar: String,
+    /// The shard's own word. A former primary's record may still claim the type.
+    primary: Option<proto::TabletAlias>,
+    snapshot: bool,
+}
+
+impl ShardRecord {
+    pub fn new(named: &proto::NamedKeyspace, name: String, shard: proto::Shard) -> Self {
+        let sidecar = &named.keyspace.sidecar_db_name;
+        Self {
+            keyspace: named.name.clone(),
+            shard: name,
+            sidecar: if sidecar.is_empty() { "_vt" } else { sidecar }.to_owned(),
+            primary: shard.primary_alias.filter(|alias| !alias.cell.is_empty()),
+            snapshot: named.keyspace.keyspace_type == proto::Keyspace::SNAPSHOT,
+        }
+    }
+
+    /// A snapshot's tablets are all replicas by design, and so run no streams.
+    fn never_has_a_primary(&self) -> bool {
+        self.snapshot && self.primary.is_none()
+    }
+}
+
+/// The tablets of the cells that have been read so far.
+pub(super) struct Tablets {
+    by_keyspace_and_shard: HashMap<String, HashMap<String, Vec<proto::Tablet>>>,
+    unread_cells: usize,
+}
+
+impl Tablets {
+    pub fn of_cells(cells: usize) -> Self {
+        Self { by_keyspace_and_shard: HashMap::new(), unread_cells: cells }
+    }
+
+    /// Takes in one cell's answer: `None` if it could not be read.
+    pub fn add_cell(&mut self, listing: Option<Vec<proto::Tablet>>) {
+        let Some(tablets) = listing else { return };
+        self.unread_cells -= 1;
+        for tablet in tablets {
+            let shards = self.by_keyspace_and_shard.entry(tablet.keyspace.clone()).or_default();
+            shards.entry(tablet.shard.clone()).or_default().push(tablet);
+        }
+    }
+
+    /// Whether no further cell could change what [`Self::locate`] says of the shard.
+    pub fn settles(&self, record: &ShardRecord) -> bool {
+        match record.primary {
+            Some(_) => self.primary(record).is_some(),
+            None => record.never_has_a_primary() || !self.of(record).is_empty(),
+        }
+    }
+
+    /// Where the shard's streams are, or `None` if it is certain that there can be none.
+    pub fn locate(
+        &self,
+        record: &ShardRecord,
+        last_seen: &HashMap<TabletAlias, Address>,
+    ) -> Option<ShardSpec> {
+        let tablets = self.of(record);
+        if record.never_has_a_primary() || (tablets.is_empty() && self.unread_cells == 0) {
+            return None;
+        }
+        let alias = record.primary.clone().map(|it| TabletAlias { cell: it.cell, uid: it.uid });
+        let primary = self.primary(record);
+        let mysql = primary.and_then(|tablet| {
+            mysql_address(tablet).or_else(|| last_seen.get(alias.as_ref()?).cloned())
+        });
+        let db_name = match primary.or(tablets.first()) {
+            Some(tablet) if !tablet.db_name_override.is_empty() => tablet.db_name_override.clone(),
+            _ => format!("vt_{}", record.keyspace),
+        };
+        Some(ShardSpec {
+            keyspace: record.keyspace.clone(),
+            shard: record.shard.clone(),
+            tablet: alias,
+            mysql,
+            rpc: primary.and_then(grpc_address).map_or(Rpc::Down, Rpc::At),
+            db_name,
+            sidecar: record.sidecar.clone(),
+        })
+    }
+
+    fn of(&self, record: &ShardRecord) -> &[proto::Tablet] {
+        let shards = self.by_keyspace_and_shard.get(&record.keyspace);
+        shards.and_then(|shards| shards.get(&record.shard)).map_or(&[], Vec::as_slice)
+    }
+
+    fn primary(&self, record: &ShardRecord) -> Option<&proto::Tablet> {
+        self.of(record).iter().find(|tablet| Some(&tablet.alias) == record.primary.as_ref())
+    }
+}
+
+fn grpc_address(tablet: &proto::Tablet) -> Option<Address> {
+    address(&tablet.hostname, *tablet.port_map.get("grpc")?)
+}
+
+/// A tablet started with `--db-host 127.0.0.1` records that host. It means the tablet's machine,
+/// and from the proxy's would reach another server or none.
+fn mysql_address(tablet: &proto::Tablet) -> Option<Address> {
+    let relative = is_loopback(&tablet.mysql_hostname) && !is_loopback(&tablet.hostname);
+    address(if relative { &tablet.hostname } else { &tablet.mysql_hostname }, tablet.mysql_port)
+}
+
+fn is_loopback(host: &str) -> bool {
+    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
+}
+
+fn address(host: &str, port: i32) -> Option<Address> {
+    let port = u16::try_from(port).ok().filter(|port| *port != 0)?;
+    let host = host.trim_start_matches('[').trim_end_matches(']');
+    (!host.is_empty()).then(|| Address { host: host.to_owned(), port })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn alias(uid: u32) -> proto::TabletAlias {
+        proto::TabletAlias { cell: "zone1".into(), uid }
+    }
+
+    fn shard(primary: Option<u32>) -> ShardRecord {
+        let keyspace = proto::NamedKeyspace { name: "customer".into(), ..Default::default() };
+        ShardRecord::new(
+            &keyspace,
+            "-80".into(),
+            proto::Shard { primary_alias: primary.map(alias) },
+        )
+    }
+
+    fn tablet(uid: u32) -> proto::Tablet {
+        proto::Tablet {
+            alias: alias(uid),
+            hostname: format!("tablet{uid}"),
+            port_map: [("grpc".into(), 16000)].into(),
+            keyspace: "customer".into(),
+            shard: "-80".into(),
+            db_name_override: String::new(),
+            mysql_hostname: format!("mysql{uid}"),
+            mysql_port: 3306,
+        }
+    }
+
+    fn cells<const N: usize>(listings: [Option<Vec<proto::Tablet>>; N]) -> Tablets {
+        let mut tablets = Tablets::of_cells(N);
+        listings.into_iter().for_each(|listing| tablets.add_cell(listing));
+        tablets
+    }
+
+    /// The shard's MySQL and gRPC addresses, with `-` for none.
+    fn addresses(tablets: &Tablets, record: &ShardRecord) -> Option<String> {
+        let remembered =
+            (TabletAlias { cell: "zone1".into(), uid: 1 }, address("seen", 1).unwrap());
+        let spec = tablets.locate(record, &[remembered].into())?;
+        let mysql = spec.mysql.map_or("-".into(), |address| address.to_string());
+        Some(match spec.rpc {
+            Rpc::At(rpc) => format!("{mysql} {rpc}"),
+            _ => format!("{mysql} -"),
+        })
+    }
+
+    #[test]
+    fn the_shard_names_its_primary_and_other_cells_are_not_needed() {
+        let tablets = cells([Some(vec![tablet(1), tablet(2)]), None]);
+        assert!(tablets.settles(&shard(Some(2))));
+        assert_eq!(addresses(&tablets, &shard(Some(2))).unwrap(), "mysql2:3306 tablet2:16000");
+    }
+
+    #[test]
+    fn a_shard_is_left_out_only_if_every_cell_says_it_has_no_tablets() {
+        for record in [shard(None), shard(Some(1))] {
+            assert_eq!(addresses(&cells([Some(vec![]), Some(vec![])]), &record), None);
+            let one_unread = cells([Some(vec![]), None]);
+            assert!(!one_unread.settles(&record));
+            assert_eq!(addresses(&one_unread, &record).unwrap(), "- -");
+        }
+    }
+
+    #[test]
+    fn a_replica_does_not_stand_in_for_the_primary() {
+        let tablets = cells([Some(vec![tablet(2)])]);
+        assert_eq!(addresses(&tablets, &shard(None)).unwrap(), "- -");
+        assert_eq!(addresses(&tablets, &shard(Some(1))).unwrap(), "- -");
+    }
+
+    #[test]
+    fn an_alias_that_now_serves_another_shard_is_not_the_primary() {
+        let moved = proto::Tablet { shard: "80-".into(), ..tablet(1) };
+        assert_eq!(
+            addresses(&cells([Some(vec![moved, tablet(2)])]), &shard(Some(1))).unwrap(),
+            "- -"
+        );
+    }
+
+    #[test]
+    fn a_snapshot_without_a_primary_is_left_out() {
+        let snapshot = ShardRecord { snapshot: true, ..shard(None) };
+        assert_eq!(addresses(&cells([Some(vec![tablet(1)]), None]), &snapshot), None);
+    }
+
+    #[test]
+    fn a_tablet_that_shut_down_keeps_the_mysql_address_last_seen() {
+        let blank = |uid| proto::Tablet {
+            hostname: String::new(),
+            mysql_hostname: String::new(),
+            port_map: [].into(),
+            ..tablet(uid)
+        };
+        let tablets = cells([Some(vec![blank(1), blank(2)])]);
+        assert_eq!(addresses(&tablets, &shard(Some(1))).unwrap(), "seen:1 -");
+        assert_eq!(addresses(&tablets, &shard(Some(2))).unwrap(), "- -");
+    }
+
+    #[test]
+    fn a_loopback_mysql_host_means_the_tablets_machine() {
+        for (tablet_host, mysql_host, expected) in [
+            ("db7", "127.0.0.1", "db7:3306"),
+            ("db7", "localhost", "db7:3306"),
+            ("[fd00::7]", "::1", "[fd00::7]:3306"),
+            ("localhost", "127.0.0.1", "127.0.0.1:3306"),
+            ("db7", "rds", "rds:3306"),
+        ] {
+            let (hostname, mysql_hostname) = (tablet_host.into(), mysql_host.into());
+            let tablet = proto::Tablet { hostname, mysql_hostname, ..tablet(1) };
+            assert_eq!(mysql_address(&tablet).unwrap().to_string(), expected);
+        }
+    }
+}

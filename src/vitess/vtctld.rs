@@ -1,0 +1,120 @@
+//! Reading the topology from vtctld, in two rounds of parallel calls: first the names of the
+//! keyspaces and cells, then each keyspace's shards and each cell's tablets.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::future::try_join_all;
+use futures_util::stream::FuturesUnordered;
+
+use super::client::{Client, Deadline};
+use super::proto;
+use super::topology::{ShardRecord, Tablets};
+use crate::config::{Address, Grpc, ShardSpec};
+use crate::error::Result;
+use crate::stream::TabletAlias;
+
+/// What vtctld knows of the cluster.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Discovery {
+    /// Every shard that may hold streams, serving or not, by keyspace and name.
+    pub shards: Vec<ShardSpec>,
+    /// The names of the cells and of their aliases.
+    pub cells: BTreeSet<String>,
+}
+
+/// A client of vtctld. It connects when first called, and clones share the connection.
+#[derive(Clone, Debug)]
+pub(crate) struct Vtctld {
+    client: Client,
+    /// Where each primary's MySQL was last seen. A vttablet that shuts down takes the address out
+    /// of its record, while the rows can still be read and tagged.
+    last_seen: Arc<Mutex<HashMap<TabletAlias, Address>>>,
+}
+
+impl Vtctld {
+    pub fn new(address: &Address, grpc: &Grpc) -> Result<Self> {
+        Ok(Self { client: Client::new(address, grpc)?, last_seen: Arc::default() })
+    }
+
+    /// Reads the topology as it is now. A cell that cannot be read fails nothing: the shards that
+    /// depend on it come back without an address.
+    pub async fn discover(&self, timeout: Duration) -> Result<Discovery, String> {
+        let deadline = Deadline::after(timeout);
+        let (keyspaces, cells, aliases): (
+            proto::GetKeyspacesResponse,
+            proto::GetCellInfoNamesResponse,
+            proto::GetCellsAliasesResponse,
+        ) = tokio::try_join!(
+            self.client.call("/vtctlservice.Vtctld/GetKeyspaces", (), deadline),
+            self.client.call("/vtctlservice.Vtctld/GetCellInfoNames", (), deadline),
+            self.client.call("/vtctlservice.Vtctld/GetCellsAliases", (), deadline),
+        )?;
+        let (records, tablets) = self.records(&keyspaces.keyspaces, &cells.names, deadline).await?;
+
+        let mut last_seen = self.last_seen.lock().unwrap_or_else(PoisonError::into_inner);
+        let shards: Vec<_> =
+            records.iter().filter_map(|record| tablets.locate(record, &last_seen)).collect();
+        let primaries: BTreeSet<_> = shards.iter().flat_map(|shard| &shard.tablet).collect();
+        last_seen.retain(|alias, _| primaries.contains(alias));
+        last_seen.extend(shards.iter().filter_map(|s| s.tablet.clone().zip(s.mysql.clone())));
+
+        let cells = cells.names.into_iter().chain(aliases.aliases.into_keys()).collect();
+        Ok(Discovery { shards, cells })
+    }
+
+    /// Every shard's record, and as many cells' tablets as it takes to find their primaries: a
+    /// remote cell that is slow or down holds up nothing that does not depend on it.
+    async fn records(
+        &self,
+        keyspaces: &[proto::NamedKeyspace],
+        cells: &[String],
+        deadline: Deadline,
+    ) -> Result<(Vec<ShardRecord>, Tablets), String> {
+        let mut tablets = Tablets::of_cells(cells.len());
+        let mut listings: FuturesUnordered<_> =
+            cells.iter().map(|cell| self.tablets(cell, deadline)).collect();
+        let shards = try_join_all(keyspaces.iter().map(|keyspace| self.shards(keyspace, deadline)));
+        tokio::pin!(shards);
+        let records: Vec<_> = loop {
+            tokio::select! {
+                shards = &mut shards => break shards?.into_iter().flatten().collect(),
+                Some(listing) = listings.next() => tablets.add_cell(listing),
+            }
+        };
+        while !records.iter().all(|record| tablets.settles(record))
+            && let Some(listing) = listings.next().await
+        {
+            tablets.add_cell(listing);
+        }
+        Ok((records, tablets))
+    }
+
+    async fn shards(
+        &self,
+        keyspace: &proto::NamedKeyspace,
+        deadline: Deadline,
+    ) -> Result<Vec<ShardRecord>, String> {
+        let request = proto::FindAllShardsInKeyspaceRequest { keyspace: keyspace.name.clone() };
+        let reply: proto::FindAllShardsInKeyspaceResponse = self
+            .client
+            .call("/vtctlservice.Vtctld/FindAllShardsInKeyspace", request, deadline)
+            .await?;
+        let shards = reply.shards.into_iter();
+        Ok(shards.map(|(name, named)| ShardRecord::new(keyspace, name, named.shard)).collect())
+    }
+
+    /// The tablets of a cell, if it can be read.
+    async fn tablets(&self, cell: &str, deadline: Deadline) -> Option<Vec<proto::Tablet>> {
+        let request = proto::GetTabletsRequest { cells: vec![cell.to_owned()], strict: true };
+        match self.client.call("/vtctlservice.Vtctld/GetTablets", request, deadline).await {
+            Ok(proto::GetTabletsResponse { tablets }) => Some(tablets),
+            Err(cause) => {
+                tracing::warn!(cell, cause, "vtctld cannot list the tablets of a cell");
+                None
+            }
+        }
+    }
+}
