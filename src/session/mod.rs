@@ -1,1 +1,5 @@
 //! Sessions.
+
+mod variables;
+
+pub(crate) use variables::Variables;

@@ -1,0 +1,124 @@
+//! Every system variable: its name, its default, and what a SET of it does.
+
+use std::time::Duration;
+
+use super::Setting::{self, Flag, Number};
+use super::parse::{self, Parser};
+use crate::catalog::{Charset, DEFAULT_COLLATION};
+use crate::config::Limits;
+use crate::wire::SERVER_VERSION;
+
+/// A system variable.
+#[derive(Debug)]
+pub(super) struct Definition {
+    pub name: &'static str,
+    /// The global value, with which a session starts.
+    pub default: fn(&Limits) -> Setting,
+    pub effect: Effect,
+}
+
+/// What a SET does.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Effect {
+    /// The proxy obeys the value, or has nothing that it could apply to.
+    Session(Parser),
+    /// The value goes with each query to the MySQL server that evaluates it.
+    Evaluator(Parser),
+    /// A hint about resources that changes no answer. Drivers send these unasked, so the SET
+    /// succeeds, and the variable goes on showing what the proxy really does.
+    Hint,
+    /// Any other value is refused.
+    Fixed,
+}
+
+const ANY: u64 = u64::MAX;
+const ANY_32: u64 = u32::MAX as u64;
+const UTF8MB4: Setting = Setting::Charset(Charset::Utf8mb4);
+const SQL_MODE: &str = "ONLY_FULL_GROUP_BY,STRICT_TRANS_TABLES,NO_ZERO_IN_DATE,NO_ZERO_DATE,\
+                        ERROR_FOR_DIVISION_BY_ZERO,NO_ENGINE_SUBSTITUTION";
+
+fn seconds(duration: Duration) -> Setting {
+    Number(duration.as_secs().max(1))
+}
+
+macro_rules! variables {
+    (|$limits:ident| $($name:ident = $default:expr, $effect:expr;)*) => {
+        &[$(Definition {
+            name: stringify!($name),
+            default: |#[allow(unused_variables)] $limits| $default,
+            effect: { use Effect::*; $effect },
+        },)*]
+    };
+}
+
+/// In the order of their names.
+pub(super) const DEFINITIONS: &[Definition] = variables! { |limits|
+    auto_increment_increment = Number(1), Session(parse::number::<1, 65_535>);
+    auto_increment_offset = Number(1), Session(parse::number::<1, 65_535>);
+    autocommit = Flag(true), Session(parse::flag);
+    character_set_client = UTF8MB4, Session(parse::charset);
+    character_set_connection = UTF8MB4, Session(parse::charset);
+    character_set_database = UTF8MB4, Fixed;
+    character_set_filesystem = Setting::Charset(Charset::Binary), Fixed;
+    character_set_results = UTF8MB4, Session(parse::charset);
+    character_set_server = UTF8MB4, Fixed;
+    character_set_system = UTF8MB4, Fixed;
+    collation_connection = Setting::Collation(Charset::Utf8mb4.default_collation()),
+        Evaluator(parse::collation);
+    collation_database = Setting::text(DEFAULT_COLLATION), Fixed;
+    collation_server = Setting::text(DEFAULT_COLLATION), Fixed;
+    completion_type = Setting::text("NO_CHAIN"), Fixed;
+    cte_max_recursion_depth = Number(1000), Evaluator(parse::number::<0, ANY_32>);
+    default_storage_engine = Setting::text("InnoDB"), Fixed;
+    default_week_format = Number(0), Evaluator(parse::number::<0, 7>);
+    div_precision_increment = Number(4), Evaluator(parse::number::<0, 30>);
+    foreign_key_checks = Flag(true), Session(parse::flag);
+    group_concat_max_len = Number(1024), Evaluator(parse::number::<4, ANY>);
+    information_schema_stats_expiry = Number(0), Hint;
+    init_connect = Setting::text(""), Fixed;
+    innodb_lock_wait_timeout = seconds(limits.lock_timeout), Hint;
+    interactive_timeout = seconds(limits.idle_timeout), Hint;
+    lc_messages = Setting::text("en_US"), Fixed;
+    lc_time_names = Setting::text("en_US"), Evaluator(parse::locale);
+    license = Setting::text(env!("CARGO_PKG_LICENSE")), Fixed;
+    lock_wait_timeout = seconds(limits.lock_timeout), Hint;
+    lower_case_table_names = Number(0), Fixed;
+    max_allowed_packet = Number(limits.packet_bytes as u64), Fixed;
+    max_connections = Number(limits.connections as u64), Fixed;
+    max_execution_time = Number(0), Session(parse::number::<0, ANY_32>);
+    max_join_size = Number(ANY), Hint;
+    max_prepared_stmt_count = Number(limits.prepared_statements as u64), Fixed;
+    net_buffer_length = Number(16_384), Hint;
+    net_read_timeout = seconds(limits.client_timeout), Hint;
+    net_write_timeout = seconds(limits.client_timeout), Hint;
+    performance_schema = Flag(false), Fixed;
+    profiling = Flag(false), Fixed;
+    protocol_version = Number(10), Fixed;
+    read_only = Flag(false), Fixed;
+    session_track_schema = Flag(false), Hint;
+    session_track_state_change = Flag(false), Hint;
+    session_track_system_variables = Setting::text(""), Hint;
+    socket = Setting::text(""), Fixed;
+    sql_auto_is_null = Flag(false), Session(parse::flag);
+    sql_big_selects = Flag(true), Hint;
+    sql_log_bin = Flag(true), Fixed;
+    sql_mode = Setting::text(SQL_MODE), Evaluator(parse::sql_mode);
+    sql_notes = Flag(true), Evaluator(parse::flag);
+    sql_quote_show_create = Flag(true), Fixed;
+    sql_safe_updates = Flag(true), Session(parse::flag);
+    sql_select_limit = Number(ANY), Session(parse::number::<0, ANY>);
+    sql_warnings = Flag(false), Session(parse::flag);
+    super_read_only = Flag(false), Fixed;
+    system_time_zone = Setting::text("UTC"), Fixed;
+    time_zone = Setting::text("+00:00"), Evaluator(parse::time_zone);
+    transaction_isolation = Setting::text("READ-COMMITTED"), Session(parse::isolation);
+    transaction_read_only = Flag(false), Session(parse::flag);
+    unique_checks = Flag(true), Session(parse::flag);
+    version = Setting::text(SERVER_VERSION), Fixed;
+    version_comment = Setting::text("vrproxy"), Fixed;
+    version_compile_machine = Setting::text(std::env::consts::ARCH), Fixed;
+    version_compile_os = Setting::text(std::env::consts::OS), Fixed;
+    vrproxy_partial_reads = Flag(false), Session(parse::flag);
+    vrproxy_shortcuts = Flag(true), Session(parse::flag);
+    wait_timeout = seconds(limits.idle_timeout), Hint;
+};

@@ -1,0 +1,293 @@
+//! A session's system variables. Each reads as what the proxy really does, and a SET that would
+//! change the meaning of a statement is honoured or refused, never ignored.
+
+mod definitions;
+mod parse;
+#[cfg(test)]
+mod tests;
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use definitions::{DEFINITIONS, Definition, Effect};
+
+use crate::catalog::{Charset, Collation};
+use crate::config::Limits;
+use crate::error::{Kind, Result, bail, excerpt};
+use crate::reply::Value;
+
+/// The system variables of one session.
+#[derive(Clone, Debug)]
+pub(crate) struct Variables {
+    limits: Limits,
+    /// The variables that have been set. The others have their defaults.
+    assigned: BTreeMap<&'static str, Setting>,
+}
+
+/// The value of a variable.
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Setting {
+    Null,
+    Flag(bool),
+    Number(u64),
+    Text(Cow<'static, str>),
+    Charset(Charset),
+    Collation(&'static Collation),
+}
+
+impl Setting {
+    fn text(text: &'static str) -> Self {
+        Self::Text(text.into())
+    }
+
+    /// As `SELECT @@name` gives it.
+    fn value(&self) -> Value {
+        match self {
+            Self::Null => Value::NULL,
+            Self::Flag(on) => Value::Int(i64::from(*on)),
+            Self::Number(number) => Value::UInt(*number),
+            _ => self.to_string().into(),
+        }
+    }
+
+    /// Whether a client's text is another spelling of this value.
+    fn is_spelled(&self, text: &str) -> bool {
+        let parsed = match self {
+            Self::Flag(_) => parse::flag(text),
+            Self::Charset(_) => parse::charset(text),
+            _ => return self.to_string().eq_ignore_ascii_case(text),
+        };
+        parsed.as_ref() == Ok(self)
+    }
+}
+
+/// As `SHOW VARIABLES` prints it.
+impl std::fmt::Display for Setting {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Null => Ok(()),
+            Self::Flag(on) => f.write_str(if *on { "ON" } else { "OFF" }),
+            Self::Number(number) => write!(f, "{number}"),
+            Self::Text(text) => f.write_str(text),
+            Self::Charset(charset) => f.write_str(charset.name()),
+            Self::Collation(collation) => f.write_str(&collation.name),
+        }
+    }
+}
+
+impl Variables {
+    /// Whether the proxy speaks the character set of a handshake's collation.
+    pub fn supports(collation_id: u16) -> bool {
+        Collation::with_id(collation_id).is_some()
+    }
+
+    /// The variables of a client that named this collation in its handshake.
+    pub fn new(collation_id: u16, limits: &Limits) -> Self {
+        let mut variables = Self { limits: limits.clone(), assigned: BTreeMap::new() };
+        if let Some(collation) = Collation::with_id(collation_id) {
+            variables.speak(collation.charset, collation);
+        }
+        variables
+    }
+
+    /// `@@name`, or `@@global.name`.
+    pub fn get(&self, name: &str, global: bool) -> Result<Value> {
+        let variable = definition(name)?;
+        Ok(if global { self.default(variable) } else { self.current(variable) }.value())
+    }
+
+    /// `SET name = value`, where `None` stands for `DEFAULT`. A refusal changes nothing.
+    pub fn set(&mut self, name: &str, value: Option<&Value>) -> Result<()> {
+        let variable = definition(name)?;
+        let setting = match value {
+            None => self.default(variable),
+            Some(Value::NULL) if variable.name == "character_set_results" => Setting::Null,
+            Some(Value::NULL) => {
+                bail!(BadVariableValue, "Variable '{}' can't be set to NULL.", variable.name)
+            }
+            Some(Value::Bytes(text)) => self.parse(variable, &String::from_utf8_lossy(text))?,
+            Some(number) => self.parse(variable, &number.as_sql(true))?,
+        };
+        match (variable.name, setting) {
+            (_, Setting::Collation(collation)) => self.collate(collation),
+            ("character_set_connection", Setting::Charset(charset)) => {
+                self.collate(charset.default_collation());
+            }
+            (name, setting) => drop(self.assigned.insert(name, setting)),
+        }
+        Ok(())
+    }
+
+    /// `SET NAMES charset COLLATE collation`, where a `charset` of `None` stands for `DEFAULT`.
+    pub fn set_names(&mut self, charset: Option<&str>, collation: Option<&str>) -> Result<()> {
+        let charset = charset_named(charset)?;
+        let collation = match collation {
+            None => charset.default_collation(),
+            Some(name) => match Collation::named(name) {
+                Some(collation) if collation.charset == charset => collation,
+                _ => bail!(
+                    BadVariableValue,
+                    "COLLATION '{}' is not valid for CHARACTER SET '{}'. See SHOW COLLATION.",
+                    excerpt(name),
+                    charset.name()
+                ),
+            },
+        };
+        self.speak(charset, collation);
+        Ok(())
+    }
+
+    /// `SET CHARACTER SET charset`, where `None` stands for `DEFAULT`.
+    pub fn set_character_set(&mut self, charset: Option<&str>) -> Result<()> {
+        self.speak(charset_named(charset)?, Charset::Utf8mb4.default_collation());
+        Ok(())
+    }
+
+    /// The rows of `SHOW VARIABLES`.
+    pub fn rows(&self) -> Vec<Vec<Value>> {
+        let row = |variable: &Definition| {
+            vec![variable.name.into(), self.current(variable).to_string().into()]
+        };
+        DEFINITIONS.iter().map(row).collect()
+    }
+
+    /// What to set on the server that evaluates this session's queries: the variables that bear on
+    /// a result and differ from their defaults.
+    pub fn evaluator_settings(&self) -> Vec<(&'static str, Value)> {
+        let differs = |variable: &Definition| {
+            let setting = self.assigned.get(variable.name)?;
+            // The proxy's system zone is UTC, whatever the evaluator's is.
+            let is_utc = variable.name == "time_zone" && !setting.to_string().contains(':');
+            (!is_utc && *setting != self.default(variable))
+                .then(|| (variable.name, setting.value()))
+        };
+        let passed_on = |variable: &&Definition| matches!(variable.effect, Effect::Evaluator(_));
+        DEFINITIONS.iter().filter(passed_on).filter_map(differs).collect()
+    }
+
+    pub fn autocommit(&self) -> bool {
+        self.is_on("autocommit")
+    }
+
+    /// Whether an UPDATE has to be bounded.
+    pub fn safe_updates(&self) -> bool {
+        self.is_on("sql_safe_updates")
+    }
+
+    /// Whether a SELECT may leave out the shards that do not answer.
+    pub fn partial_reads(&self) -> bool {
+        self.is_on("vrproxy_partial_reads")
+    }
+
+    /// Whether the proxy may skip work that cannot change an answer.
+    pub fn shortcuts(&self) -> bool {
+        self.is_on("vrproxy_shortcuts")
+    }
+
+    pub fn read_only(&self) -> bool {
+        self.is_on("transaction_read_only")
+    }
+
+    /// Whether `sql_mode` makes an error of a value that does not fit.
+    pub fn strict(&self) -> bool {
+        matches!(self.named("sql_mode"), Setting::Text(modes) if modes.contains("STRICT_"))
+    }
+
+    /// The most rows that a SELECT without a LIMIT returns.
+    pub fn select_limit(&self) -> Option<u64> {
+        match self.named("sql_select_limit") {
+            Setting::Number(rows) if rows != u64::MAX => Some(rows),
+            _ => None,
+        }
+    }
+
+    /// The client's own time limit for a SELECT.
+    pub fn max_execution_time(&self) -> Option<Duration> {
+        match self.named("max_execution_time") {
+            Setting::Number(milliseconds @ 1..) => Some(Duration::from_millis(milliseconds)),
+            _ => None,
+        }
+    }
+
+    /// The character set in which statements arrive.
+    pub fn client_charset(&self) -> Charset {
+        self.charset("character_set_client")
+    }
+
+    /// The character set in which results and messages leave.
+    pub fn results_charset(&self) -> Charset {
+        self.charset("character_set_results")
+    }
+
+    fn parse(&self, variable: &Definition, text: &str) -> Result<Setting> {
+        let default = self.default(variable);
+        let parsed = match variable.effect {
+            Effect::Session(parse) | Effect::Evaluator(parse) => parse(text),
+            Effect::Hint => Ok(default),
+            Effect::Fixed if default.is_spelled(text) => Ok(default),
+            Effect::Fixed => {
+                Err(Kind::BadVariableValue.error(format!("In vrproxy it is always '{default}'.")))
+            }
+        };
+        parsed.map_err(|why| {
+            let (name, text) = (variable.name, excerpt(text));
+            why.kind().error(format!("Variable '{name}' can't be set to '{text}'. {why}"))
+        })
+    }
+
+    fn speak(&mut self, charset: Charset, collation: &'static Collation) {
+        self.assigned.insert("character_set_client", Setting::Charset(charset));
+        self.assigned.insert("character_set_results", Setting::Charset(charset));
+        self.collate(collation);
+    }
+
+    /// The connection's collation and its character set change together.
+    fn collate(&mut self, collation: &'static Collation) {
+        self.assigned.insert("character_set_connection", Setting::Charset(collation.charset));
+        self.assigned.insert("collation_connection", Setting::Collation(collation));
+    }
+
+    fn default(&self, variable: &Definition) -> Setting {
+        (variable.default)(&self.limits)
+    }
+
+    fn current(&self, variable: &Definition) -> Setting {
+        self.assigned.get(variable.name).cloned().unwrap_or_else(|| self.default(variable))
+    }
+
+    fn named(&self, name: &'static str) -> Setting {
+        self.current(definition(name).expect("the proxy reads only variables that it defines"))
+    }
+
+    fn is_on(&self, name: &'static str) -> bool {
+        self.named(name) == Setting::Flag(true)
+    }
+
+    /// NULL asks for text as it is stored.
+    fn charset(&self, name: &'static str) -> Charset {
+        match self.named(name) {
+            Setting::Charset(charset) => charset,
+            _ => Charset::Utf8mb4,
+        }
+    }
+}
+
+fn definition(name: &str) -> Result<&'static Definition> {
+    let lowercase = || name.bytes().map(|byte| byte.to_ascii_lowercase());
+    match DEFINITIONS.binary_search_by(|variable| variable.name.bytes().cmp(lowercase())) {
+        Ok(index) => Ok(&DEFINITIONS[index]),
+        Err(_) => bail!(
+            UnknownVariable,
+            "Unknown system variable '{}'. SHOW VARIABLES lists those that vrproxy has.",
+            excerpt(name)
+        ),
+    }
+}
+
+fn charset_named(name: Option<&str>) -> Result<Charset> {
+    name.map_or(Ok(Charset::Utf8mb4), |name| {
+        let unknown = || format!("Unknown character set: '{}'. {}", excerpt(name), parse::CHARSETS);
+        Charset::named(name).ok_or_else(|| Kind::UnknownCharset.error(unknown()))
+    })
+}
