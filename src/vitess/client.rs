@@ -174,7 +174,7 @@ fn cause(status: &Status) -> String {
 }
 
 /// The innermost error, which says more than the `transport error` around it.
-fn root_cause(mut error: &(dyn Error + 'static)) -> String {
+pub(crate) fn root_cause(mut error: &(dyn Error + 'static)) -> String {
     while let Some(source) = error.source() {
         error = source;
     }

@@ -10,5 +10,6 @@ mod tablet;
 mod topology;
 mod vtctld;
 
+pub(crate) use client::root_cause;
 pub(crate) use tablet::Tablet;
 pub(crate) use vtctld::{Discovery, Vtctld};

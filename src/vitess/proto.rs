@@ -12,6 +12,28 @@ pub(super) struct VReplicationExecRequest {
 }
 
 #[derive(Message)]
+pub(super) struct VReplicationExecResponse {
+    #[prost(message, required, tag = "1")]
+    pub result: QueryResult,
+}
+
+#[derive(Message)]
+pub(super) struct QueryResult {
+    #[prost(message, repeated, tag = "4")]
+    pub rows: Vec<Row>,
+}
+
+#[derive(Message)]
+pub(super) struct Row {
+    /// Of each value; -1 for NULL.
+    #[prost(sint64, repeated, tag = "1")]
+    pub lengths: Vec<i64>,
+    /// The values, end to end.
+    #[prost(bytes, tag = "2")]
+    pub values: Vec<u8>,
+}
+
+#[derive(Message)]
 pub(super) struct GetKeyspacesResponse {
     #[prost(message, repeated, tag = "1")]
     pub keyspaces: Vec<NamedKeyspace>,

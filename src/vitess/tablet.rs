@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::client::{Client, Deadline};
-use super::proto::VReplicationExecRequest;
+use super::proto::{VReplicationExecRequest, VReplicationExecResponse};
 use crate::config::{Address, Grpc};
 use crate::error::Result;
 
@@ -27,6 +27,23 @@ impl Tablet {
     /// The query must be safe to repeat: it is sent again if an idle connection turns out to be
     /// broken. The tablet ignores deadlines, so that after a timeout it may still run.
     pub async fn exec(&self, query: &str, timeout: Duration) -> Result<(), String> {
+        self.call(query, timeout).await.map(drop)
+    }
+
+    /// The `server_uuid` of the MySQL server that the tablet runs on, if it tells.
+    pub async fn server_uuid(&self, timeout: Duration) -> Option<String> {
+        // The tablet takes a SELECT only from its own tables, and `count` makes sure of a row.
+        const QUERY: &str = "select @@server_uuid, count(*) from _vt.vreplication where id = 0";
+        let mut row = self.call(QUERY, timeout).await.ok()?.result.rows.pop()?;
+        row.values.truncate(usize::try_from(*row.lengths.first()?).ok()?);
+        String::from_utf8(row.values).ok()
+    }
+
+    async fn call(
+        &self,
+        query: &str,
+        timeout: Duration,
+    ) -> Result<VReplicationExecResponse, String> {
         const METHOD: &str = "/tabletmanagerservice.TabletManager/VReplicationExec";
         let request = VReplicationExecRequest { query: query.to_owned() };
         self.0.call(METHOD, request, Deadline::after(timeout)).await

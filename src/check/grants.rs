@@ -1,0 +1,239 @@
+//! The proxy's MySQL account: what it needs, what `SHOW GRANTS` gives it beyond that, and the
+//! statements that make the two agree. No I/O.
+
+/// The tables of the sidecar database that the proxy reads.
+pub(super) const READ_TABLES: [&str; 3] = ["vreplication", "copy_state", "vreplication_log"];
+
+/// The columns of `vreplication` that the proxy writes.
+pub(super) const WRITTEN_COLUMNS: [&str; 6] =
+    ["tags", "state", "message", "cell", "tablet_types", "source"];
+
+/// An account's privileges, its active roles' included.
+#[derive(Debug)]
+pub(super) struct Grants {
+    /// As SQL spells it: `'vrproxy'@'%'`.
+    pub account: String,
+    grants: Vec<Grant>,
+    roles: Vec<String>,
+}
+
+/// One line of `SHOW GRANTS`, without its tail, which on MariaDB holds the password's hash.
+#[derive(Debug)]
+struct Grant {
+    privileges: Vec<String>,
+    object: String,
+}
+
+/// The databases of one server in which the account has work to do.
+#[derive(Default)]
+pub(super) struct Needs<'a> {
+    /// Each sidecar, with those of [`WRITTEN_COLUMNS`] that it has.
+    pub sidecars: Vec<(&'a str, Vec<&'static str>)>,
+    /// The journal's database, if an account of the same name keeps it.
+    pub journal: Option<&'a str>,
+}
+
+impl Grants {
+    pub fn parse(current_user: &str, lines: &[String]) -> Self {
+        let (user, host) = current_user.rsplit_once('@').unwrap_or((current_user, "%"));
+        let (mut grants, mut roles) = (Vec::new(), Vec::new());
+        for line in lines.iter().filter_map(|line| line.strip_prefix("GRANT ")) {
+            let granted = split(line, " TO ")[0];
+            match split(granted, " ON ")[..] {
+                ["PROXY", _] => {}
+                [privileges, object] => {
+                    let mut privileges: Vec<_> =
+                        split(privileges, ",").iter().map(|name| name.trim().to_owned()).collect();
+                    privileges.retain(|name| name != "USAGE");
+                    if line.contains(" WITH GRANT OPTION") {
+                        privileges.push("GRANT OPTION".to_owned());
+                    }
+                    grants.push(Grant { privileges, object: object.to_owned() });
+                }
+                _ => roles.push(granted.to_owned()),
+            }
+        }
+        Self { account: account(user, host), grants, roles }
+    }
+
+    /// Each privilege that is not needed, as `DELETE on _vt.*`.
+    pub fn excess(&self, needs: &Needs) -> Vec<String> {
+        let mut excess = Vec::new();
+        for grant in &self.grants {
+            let object = grant.object.replace(['`', '\\'], "");
+            let extra = grant.privileges.iter().filter(|name| !grant.is_needed(name, needs));
+            excess.extend(extra.map(|name| format!("{} on {object}", name.replace('`', ""))));
+        }
+        excess
+    }
+
+    /// Whether the account can write to a server that is `read_only`.
+    pub fn overrides_read_only(&self) -> bool {
+        const OVERRIDING: [&str; 4] =
+            ["ALL PRIVILEGES", "SUPER", "CONNECTION_ADMIN", "READ_ONLY ADMIN"];
+        let global = self.grants.iter().filter(|grant| grant.object == "*.*");
+        global.flat_map(|grant| &grant.privileges).any(|name| OVERRIDING.contains(&name.as_str()))
+    }
+
+    /// The statements that leave the account with what it needs and no more.
+    pub fn narrowing(&self, needs: &Needs) -> Vec<String> {
+        let account = &self.account;
+        let mut first = vec![format!("REVOKE ALL PRIVILEGES, GRANT OPTION FROM {account};")];
+        first.extend(self.roles.iter().map(|roles| format!("REVOKE {roles} FROM {account};")));
+        let mut statements = needs.granting(account, first);
+        for Grant { privileges, object } in self.grants.iter().filter(|it| it.is_on_journal(needs))
+        {
+            statements.push(format!("GRANT {} ON {object} TO {account};", privileges.join(", ")));
+        }
+        statements
+    }
+}
+
+impl Grant {
+    fn is_on_journal(&self, needs: &Needs) -> bool {
+        needs.journal == Some(&unquote(split(&self.object, ".")[0]))
+    }
+
+    fn is_needed(&self, privilege: &str, needs: &Needs) -> bool {
+        let [database, table] = split(&self.object, ".")[..] else { return false };
+        let (database, table) = (unquote(database), unquote(table));
+        if self.is_on_journal(needs) {
+            return true;
+        }
+        let (name, columns) = privilege.split_once(" (").unwrap_or((privilege, "*"));
+        let mut columns = columns.trim_end_matches(')').split(", ").map(unquote);
+        needs.sidecars.iter().any(|(sidecar, _)| *sidecar == database)
+            && match name {
+                "SELECT" => true,
+                "UPDATE" if table == "vreplication" => {
+                    columns.all(|column| WRITTEN_COLUMNS.contains(&column.as_str()))
+                }
+                _ => false,
+            }
+    }
+}
+
+impl Needs<'_> {
+    /// The statements `first`, then the grants on the sidecars.
+    ///
+    /// They begin with `USE`: Vitess takes an account statement that is logged with no database,
+    /// or with the keyspace's, for a DDL, and that stops every stream that has `on_ddl = 'STOP'`.
+    pub fn granting(&self, account: &str, first: Vec<String>) -> Vec<String> {
+        let uses = self.sidecars.first().map(|(name, _)| format!("USE {};", identifier(name)));
+        let grants = self.sidecars.iter().flat_map(|(name, columns)| {
+            let (name, columns) = (identifier(name), columns.join(", "));
+            [
+                format!("GRANT SELECT ON {name}.* TO {account};"),
+                format!("GRANT UPDATE ({columns}) ON {name}.vreplication TO {account};"),
+            ]
+        });
+        uses.into_iter().chain(first).chain(grants).collect()
+    }
+}
+
+/// The account that a refused login asked for. MySQL's refusal names the client's host last.
+pub(super) fn refused_account(user: &str, refusal: &str) -> String {
+    account(user, refusal.rsplit('\'').nth(1).unwrap_or("%"))
+}
+
+fn account(user: &str, host: &str) -> String {
+    let quoted = |text: &str| format!("'{}'", text.replace('\\', "\\\\").replace('\'', "''"));
+    format!("{}@{}", quoted(user), quoted(host))
+}
+
+/// A database's name in SQL. The usual `_vt` and its like stay bare.
+pub(super) fn identifier(name: &str) -> String {
+    let bare =
+        name.starts_with("_vt") && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    if bare { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) }
+}
+
+/// A name as `SHOW GRANTS` prints it, where `\_` is an underscore that is no wildcard.
+fn unquote(name: &str) -> String {
+    let inner = name.strip_prefix(['`', '"']).and_then(|rest| rest.strip_suffix(['`', '"']));
+    inner.unwrap_or(name).replace("``", "`").replace("\\_", "_")
+}
+
+/// Splits at each `separator` that is outside quotes and parentheses.
+fn split<'a>(text: &'a str, separator: &str) -> Vec<&'a str> {
+    let (mut parts, mut start, mut quote, mut depth) = (Vec::new(), 0, None, 0_usize);
+    for (at, character) in text.char_indices() {
+        match (quote, character) {
+            (Some(open), _) if open == character => quote = None,
+            (Some(_), _) => {}
+            (None, '`' | '\'' | '"') => quote = Some(character),
+            (None, '(') => depth += 1,
+            (None, ')') => depth = depth.saturating_sub(1),
+            (None, _) if depth == 0 && at >= start && text[at..].starts_with(separator) => {
+                parts.push(&text[start..at]);
+                start = at + separator.len();
+            }
+            (None, _) => {}
+        }
+    }
+    parts.push(&text[start..]);
+    parts
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn needs() -> Needs<'static> {
+        Needs { sidecars: vec![("_vt", WRITTEN_COLUMNS.into())], journal: Some("journal") }
+    }
+
+    fn grants(granted: &str) -> Grants {
+        Grants::parse("p@%", &["GRANT USAGE ON *.* TO `p`@`%`".into(), format!("GRANT {granted}")])
+    }
+
+    #[test]
+    fn needed_privileges_are_no_excess_however_they_are_spelled() {
+        for granted in [
+            "SELECT ON `_vt`.* TO `p`@`%`",
+            r"SELECT ON `\_vt`.* TO `p`@`%`",
+            r#"SELECT ON "_vt"."copy_state" TO "p"@"%""#,
+            "SELECT, UPDATE (`cell`, `tags`) ON `_vt`.`vreplication` TO `p`@`%`",
+            "UPDATE (tags, state) ON `_vt`.`vreplication` TO 'p'@'%'",
+            "ALL PRIVILEGES ON `journal`.* TO `p`@`%`",
+            "USAGE ON *.* TO `p`@`%` IDENTIFIED BY PASSWORD '*0123'",
+            "`a ON b`@`%` TO `p`@`%`",
+        ] {
+            assert_eq!(grants(granted).excess(&needs()), [""; 0], "{granted}");
+        }
+    }
+
+    #[test]
+    fn every_other_privilege_is_named() {
+        for (granted, excess) in [
+            ("SELECT ON *.* TO `p`@`%` IDENTIFIED BY PASSWORD '*0123'", "SELECT on *.*"),
+            ("SELECT ON `vt_a TO b`.* TO `p`@`%`", "SELECT on vt_a TO b.*"),
+            ("SELECT, DELETE ON `_vt`.* TO `p`@`%`", "DELETE on _vt.*"),
+            ("SELECT ON `_vt`.* TO `p`@`%` WITH GRANT OPTION", "GRANT OPTION on _vt.*"),
+            ("USAGE ON *.* TO `p`@`%` WITH GRANT OPTION", "GRANT OPTION on *.*"),
+            ("UPDATE ON `_vt`.`vreplication` TO `p`@`%`", "UPDATE on _vt.vreplication"),
+            ("UPDATE (`state`) ON `_vt`.`vdiff` TO `p`@`%`", "UPDATE (state) on _vt.vdiff"),
+            (
+                "UPDATE (`pos`, `tags`) ON `_vt`.`vreplication` TO `p`@`%`",
+                "UPDATE (pos, tags) on _vt.vreplication",
+            ),
+            ("EXECUTE ON FUNCTION `_vt`.`f` TO `p`@`%`", "EXECUTE on FUNCTION _vt.f"),
+        ] {
+            assert_eq!(grants(granted).excess(&needs()), [excess]);
+        }
+    }
+
+    #[test]
+    fn only_global_privileges_override_read_only() {
+        assert!(grants("BACKUP_ADMIN,CONNECTION_ADMIN ON *.* TO `p`@`%`").overrides_read_only());
+        assert!(!grants("ALL PRIVILEGES ON `_vt`.* TO `p`@`%`").overrides_read_only());
+    }
+
+    #[test]
+    fn a_refused_login_names_the_account_to_create() {
+        let denied = "Access denied for user 'o'p'@'10.0.0.5' (using password: YES)";
+        assert_eq!(refused_account("o'p", denied), "'o''p'@'10.0.0.5'");
+        let no_host = "Host '::1' is not allowed to connect to this MySQL server";
+        assert_eq!(refused_account("p", no_host), "'p'@'::1'");
+    }
+}

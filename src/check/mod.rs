@@ -1,0 +1,79 @@
+//! `vrproxy check`: tries everything that the proxy will call, and says what is wrong and how to
+//! mend it.
+//!
+//! It changes nothing and leaves the journal alone, so that it can run beside a proxy that serves.
+//! [`inspect`] collects the facts, [`verdict`] judges them, and [`Report`] prints the outcome.
+
+mod grants;
+mod inspect;
+mod report;
+mod verdict;
+
+use std::collections::BTreeSet;
+
+use futures_util::{StreamExt, stream};
+
+use crate::config::{Address, Config, Grpc, ShardSpec, TopologySource};
+use crate::vitess::Vtctld;
+pub(crate) use report::Report;
+use report::{Section, count};
+
+/// How many shards are tried at once.
+const PARALLEL_SHARDS: usize = 32;
+
+/// Checks the topology, every shard with its tablet, and the evaluator.
+pub(crate) async fn run(config: &Config) -> Report {
+    let mut sections = Vec::new();
+    let specs = match &config.topology {
+        TopologySource::Listed(specs) => specs.clone(),
+        TopologySource::Vtctld { address, grpc } => {
+            let mut section = Section::new(format!("vtctld {address}"));
+            let specs = discover(address, grpc, config, &mut section).await;
+            sections.push(section);
+            specs
+        }
+    };
+    let shards: Vec<_> = stream::iter(specs)
+        .map(|spec| inspect::shard(spec, config))
+        .buffered(PARALLEL_SHARDS)
+        .collect()
+        .await;
+    sections.extend(shards.iter().map(|shard| verdict::shard(shard, &shards, config)));
+    if let Some(evaluator) = &config.evaluator {
+        let found = inspect::evaluator(evaluator, config).await;
+        sections.push(verdict::evaluator(evaluator, &found));
+    }
+    Report(sections)
+}
+
+async fn discover(
+    address: &Address,
+    grpc: &Grpc,
+    config: &Config,
+    section: &mut Section,
+) -> Vec<ShardSpec> {
+    let discovery = match Vtctld::new(address, grpc) {
+        Ok(vtctld) => vtctld.discover(config.limits.shard_timeout).await,
+        Err(error) => Err(error.to_string()),
+    };
+    let shards = match discovery {
+        Ok(discovery) => discovery.shards,
+        Err(cause) => {
+            section.fault(format!(
+                "vtctld is unreachable: {cause}. Check that this is its --grpc-port, that its \
+                 --service-map has grpc-vtctld, and the TLS settings and credentials in [vitess]."
+            ));
+            return Vec::new();
+        }
+    };
+    let keyspaces: BTreeSet<_> = shards.iter().map(|shard| &shard.keyspace).collect();
+    section.note(format!(
+        "{} in {}",
+        count(shards.len(), "shard"),
+        count(keyspaces.len(), "keyspace")
+    ));
+    if shards.is_empty() {
+        section.fault("No shard has a tablet. Check that this is the right cluster's vtctld.");
+    }
+    shards
+}
