@@ -1,5 +1,17 @@
 //! The configuration, as the rest of the proxy sees it: checked, with defaults filled in and
 //! secrets and certificates read.
+//!
+//! [`mod@file`] reads it from TOML. A fault is told by its line, its key and its cause, and never
+//! by its value: any value may be a password in the wrong place.
+
+mod address;
+mod file;
+mod limits;
+mod secrets;
+mod shards;
+mod table;
+#[cfg(test)]
+mod tests;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -7,6 +19,7 @@ use std::time::Duration;
 
 use secrecy::SecretString;
 
+pub(crate) use self::address::is_private;
 use crate::stream::TabletAlias;
 
 /// A checked configuration.

@@ -1,0 +1,171 @@
+//! What the configuration keeps elsewhere: passwords, Vitess's credentials and certificates.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use secrecy::{ExposeSecret, SecretString};
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use tokio_rustls::rustls::{self, RootCertStore, crypto::ring, sign::CertifiedKey};
+
+use super::table::{Checked, Fault, Shape, Table, Value};
+use super::{ClientTls, Grpc, Identity};
+
+const PASSWORD_KEYS: [&str; 3] = ["password", "password_env", "password_file"];
+
+/// Far above a list of thousands of shards, and an end to reading a device.
+const LARGEST_FILE: u64 = 16 << 20;
+
+/// Reads a text file as editors save it: UTF-8, or what its byte-order mark says.
+pub(super) fn read_text(path: &Path) -> Checked<String> {
+    let unreadable = |cause: io::Error| Fault { line: None, cause: format!("{cause}.") };
+    let mut bytes = Vec::new();
+    let file = File::open(path).map_err(unreadable)?;
+    if file.take(LARGEST_FILE).read_to_end(&mut bytes).map_err(unreadable)? as u64 == LARGEST_FILE {
+        return Err(Fault { line: None, cause: "the file is larger than 16 MiB.".into() });
+    }
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    let is_bad = |line: &str| line.contains('\0') || malformed && line.contains('\u{fffd}');
+    match text.lines().position(is_bad) {
+        None => Ok(text.into_owned()),
+        Some(index) => Err(Fault {
+            line: Some(index + 1),
+            cause: "the text is not UTF-8. Save the file as UTF-8.".into(),
+        }),
+    }
+}
+
+/// The text of the file that a key names.
+fn named_file(value: Value) -> Checked<String> {
+    if value.verbatim()?.contains("-----BEGIN") {
+        return Err(value.fault("takes the path of a file, not its contents."));
+    }
+    read_text(&value.path()?).map_err(|Fault { cause, .. }| {
+        let start = match value.text() {
+            Ok(path) if Path::new(path).is_relative() => {
+                format!(" A relative path starts from {}.", value.folder().display())
+            }
+            _ => String::new(),
+        };
+        value.fault(format_args!("names a file that cannot be read: {cause}{start}"))
+    })
+}
+
+/// The table's `password`, `password_env` or `password_file`.
+///
+/// An empty variable or file is taken for a secret that failed to arrive, not for "no password".
+pub(super) fn optional_password(table: &Table) -> Checked<Option<SecretString>> {
+    let Some(value) = table.one_of(&PASSWORD_KEYS)? else { return Ok(None) };
+    let (password, holder) = match value.key {
+        "password" => return Ok(Some(value.verbatim()?.into())),
+        "password_env" => {
+            let unset = "names an environment variable that is not set, or is not UTF-8.";
+            (std::env::var(value.text()?).map_err(|_| value.fault(unset))?, "a variable")
+        }
+        _ => (named_file(value)?, "a file"),
+    };
+    match password.trim_end_matches(['\r', '\n']) {
+        "" => Err(value.fault(format_args!("names {holder} that is empty."))),
+        text if text.contains('\n') => {
+            Err(value.fault(format_args!("names {holder} with more than one line.")))
+        }
+        text => Ok(Some(text.into())),
+    }
+}
+
+pub(super) fn password(table: &Table) -> Checked<SecretString> {
+    let missing = || table.fault("needs `password`, `password_env` or `password_file`.");
+    optional_password(table)?.ok_or_else(missing)
+}
+
+/// How to call a gRPC server, from `[vitess]` or `[tablets]`.
+pub(super) fn grpc(table: &Table, tls: &'static Shape) -> Checked<Grpc> {
+    let password_key =
+        table.one_of(&["credentials_file", "password", "password_env", "password_file"])?;
+    let credentials = match table.one_of(&["credentials_file", "user"])? {
+        Some(file) if file.key == "credentials_file" => Some(credentials_file(file)?),
+        Some(user) => Some((user.string()?, password(table)?)),
+        None if password_key.is_some() => return Err(table.fault("needs `user`.")),
+        None => None,
+    };
+    if let Some((user, password)) = &credentials {
+        let printable = |text: &str| text.bytes().all(|byte| matches!(byte, b' '..=b'~'));
+        if !printable(user) || !printable(password.expose_secret()) {
+            return Err(table.fault("has credentials that gRPC cannot carry: use plain ASCII."));
+        }
+    }
+    Ok(Grpc { tls: client_tls(table, tls)?, credentials })
+}
+
+/// The file of Vitess's `--grpc-auth-static-client-creds`. Go matches its keys in any letter case.
+fn credentials_file(value: Value) -> Checked<(String, SecretString)> {
+    let json = serde_json::from_str::<serde_json::Value>(&named_file(value)?).map_err(|error| {
+        value.fault(format_args!("names a file that is not JSON, at its line {}.", error.line()))
+    })?;
+    let field = |name: &str| {
+        let mut fields = json.as_object()?.iter();
+        fields.find(|(key, _)| key.eq_ignore_ascii_case(name))?.1.as_str()
+    };
+    match (field("Username"), field("Password")) {
+        (Some(user), Some(password)) => Ok((user.into(), password.into())),
+        _ => Err(value.fault(
+            r#"must name a client's file, with one {"Username": "...", "Password": "..."}."#,
+        )),
+    }
+}
+
+/// The `tls` section of a table that describes a server.
+pub(super) fn client_tls(server: &Table, shape: &'static Shape) -> Checked<Option<ClientTls>> {
+    server.optional("tls", |value| {
+        let table = value.table(shape)?;
+        let identified = table.get("cert").or(table.get("key")).is_some();
+        Ok(ClientTls {
+            ca: authorities(table.required("ca")?)?,
+            identity: identified.then(|| identity(&table)).transpose()?,
+            server_name: table.optional("server_name", |name| {
+                let invalid = |_| name.fault("must be a host name or an IP address, with no port.");
+                ServerName::try_from(name.text()?).map_err(invalid)?;
+                name.string()
+            })?,
+        })
+    })
+}
+
+fn authorities(value: Value) -> Checked<String> {
+    let (pem, certificates) = certificates(value)?;
+    let mut store = RootCertStore::empty();
+    for certificate in certificates {
+        store.add(certificate).map_err(|error| unusable(value, &error))?;
+    }
+    Ok(pem)
+}
+
+/// The table's `cert` and `key`, which must belong together.
+pub(super) fn identity(table: &Table) -> Checked<Identity> {
+    let (cert, key) = (table.required("cert")?, table.required("key")?);
+    let (certificate, chain) = certificates(cert)?;
+    let pem = named_file(key)?;
+    let private = PrivateKeyDer::from_pem_slice(pem.as_bytes())
+        .map_err(|_| key.fault("names a file with no unencrypted private key in PEM form."))?;
+    let signer = ring::sign::any_supported_type(&private).map_err(|error| unusable(key, &error))?;
+    match CertifiedKey::new(chain, signer).keys_match() {
+        Ok(()) => Ok(Identity { certificate, key: pem.into() }),
+        Err(rustls::Error::InconsistentKeys(_)) => {
+            Err(key.fault(format_args!("is not the key of `cert` on line {}.", cert.line())))
+        }
+        Err(error) => Err(unusable(cert, &error)),
+    }
+}
+
+fn certificates(value: Value) -> Checked<(String, Vec<CertificateDer<'static>>)> {
+    let pem = named_file(value)?;
+    match CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>() {
+        Ok(found) if !found.is_empty() => Ok((pem, found)),
+        _ => Err(value.fault("names a file with no valid certificate in PEM form.")),
+    }
+}
+
+fn unusable(value: Value, error: &rustls::Error) -> Fault {
+    value.fault(format_args!("names a file that TLS cannot use: {error}."))
+}
