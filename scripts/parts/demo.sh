@@ -1,0 +1,9 @@
+#!/usr/bin/env bash
+# The sandbox and `vrproxy demo`, on MySQL and on MariaDB.
+set -euo pipefail
+# shellcheck source=scripts/lib/tools.sh
+source "$(dirname "$0")/../lib/tools.sh"
+
+need_mysql
+need_mariadb
+cargo test --locked --test demo -- "$@"

@@ -1,0 +1,6 @@
+//! The sandbox, and `vrproxy demo` on it.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod sandbox;
