@@ -1,0 +1,170 @@
+//! Recording, settling, history and the stored format.
+
+use std::time::SystemTime;
+
+use super::*;
+use crate::change::Progress::*;
+use crate::change::{Change, ChangeStatus};
+
+on_both![
+    a_change_comes_back_whole,
+    a_settled_change_is_never_reopened,
+    history_is_chosen_by_id_and_bounded,
+    pruning_spares_pending_changes_and_reuses_no_id,
+    a_large_change_is_stored_compactly,
+    a_version_1_journal_opens_whole,
+];
+
+/// Every writable column, every progress, NULL, and bytes that are no text.
+fn varied() -> Vec<StreamChange> {
+    let tags = [edit(Column::Tags, Some(b"\xff\0'\"\\"), "é,😀".as_bytes())];
+    let rest = [
+        edit(Column::Cell, None, b"zone1"),
+        edit(Column::TabletTypes, Some(b""), b"in_order:replica,primary"),
+        edit(Column::State, Some(b"Stopped"), b"Stopped"),
+        Edit { column: Column::Message, old: Some("error".into()), new: None },
+        edit(Column::OnDdl, Some(b"IGNORE"), b"STOP"),
+    ];
+    vec![
+        stream("commerce/0/1", &tags, Pending),
+        stream("commerce/0/2", &tags, Pending),
+        stream("commerce/0/3", &tags, Unknown),
+        stream("customer/-80/1", &rest, NotReloaded),
+        StreamChange { workflow: None, ..stream("customer/-80/2", &rest, Applied) },
+        StreamChange {
+            workflow: Some(Bytes::from_static(b"\xfe")),
+            ..stream("customer/80-/1", &tags, Overtaken)
+        },
+        stream("customer/80-/2147483647", &[], Abandoned),
+    ]
+}
+
+fn ids(history: &[(Change, usize)]) -> Vec<u64> {
+    history.iter().map(|(change, _)| change.id).collect()
+}
+
+async fn a_change_comes_back_whole(site: Site) {
+    let journal = site.open().await;
+    let (user, statement) = ("o'neil\\", "update t set a = '\\''; -- é\0");
+    let id =
+        journal.record(&turn(&journal, &["w"]).await, user, statement, &varied()).await.unwrap();
+
+    let other = site.open().await;
+    let change = other.change(id).await.unwrap().unwrap();
+    assert_eq!((id, &*change.user, &*change.statement), (1, user, statement));
+    assert_eq!((change.status, &change.streams), (ChangeStatus::Pending, &varied()));
+    assert!(SystemTime::now().duration_since(change.time).unwrap() < PATIENCE);
+    assert_eq!(other.pending().await.unwrap(), [change]);
+    assert_eq!(other.change(2).await.unwrap(), None);
+    assert_eq!(other.change(u64::MAX).await.unwrap(), None);
+
+    let long = "€".repeat(100_000);
+    let id = other.record(&turn(&other, &[]).await, user, &long, &varied()).await.unwrap();
+    assert_eq!(other.change(id).await.unwrap().unwrap().statement, "€".repeat(21_845) + "...");
+}
+
+async fn a_settled_change_is_never_reopened(site: Site) {
+    let journal = site.open().await;
+    let turn = turn(&journal, &["w"]).await;
+    for (end, status) in [
+        (Applied, ChangeStatus::Done),
+        (Overtaken, ChangeStatus::Overtaken),
+        (Abandoned, ChangeStatus::Abandoned),
+    ] {
+        let id = record(&journal, &turn).await.unwrap();
+        journal.settle(&turn, id, &tagging([Applied, Unknown])).await.unwrap();
+        assert_eq!(journal.pending().await.unwrap()[0].streams, tagging([Applied, Unknown]));
+        journal.settle(&turn, id, &tagging([Applied, end])).await.unwrap();
+        journal.settle(&turn, id, &tagging([Pending, Pending])).await.unwrap();
+        assert_eq!(journal.pending().await.unwrap(), []);
+        let change = journal.change(id).await.unwrap().unwrap();
+        assert_eq!((change.status, change.streams), (status, tagging([Applied, end])));
+    }
+}
+
+async fn history_is_chosen_by_id_and_bounded(mut site: Site) {
+    site.limits.gathered_rows = 4;
+    let journal = site.open().await;
+    assert_eq!(journal.history(None, true).await.unwrap(), []);
+    let turn = turn(&journal, &["w"]).await;
+    for _ in 0..3 {
+        record(&journal, &turn).await.unwrap();
+    }
+    let all = journal.history(None, false).await.unwrap();
+    assert_eq!(ids(&all), [1, 2, 3]);
+    assert_eq!((all[0].0.streams.len(), all[0].1), (0, 2));
+    let some = journal.history(Some(&[i64::MIN, 1, 3, 9].into()), true).await.unwrap();
+    assert_eq!(ids(&some), [1, 3]);
+    assert_eq!(some[1].0.streams, tagging([Pending; 2]));
+    assert_eq!(journal.history(Some(&[].into()), true).await.unwrap(), []);
+    assert_fails(journal.history(None, true).await, Kind::TooBig, "6 rows");
+
+    site.limits.gathered_bytes = 17;
+    assert_fails(site.open().await.history(None, false).await, Kind::TooBig, "18 bytes");
+}
+
+async fn pruning_spares_pending_changes_and_reuses_no_id(site: Site) {
+    let journal = site.open().await;
+    let turn = turn(&journal, &["w"]).await;
+    record(&journal, &turn).await.unwrap();
+    for _ in 0..=super::super::PRUNED_AT_ONCE + 1 {
+        journal.record(&turn, "dba", "update", &tagging([Applied; 2])).await.unwrap();
+    }
+    let days = |days: u64| days * 86_400_000;
+    site.tamper(&format!("UPDATE vrproxy_changes SET time_ms = time_ms - {}", days(89))).await;
+    site.tamper(&format!(
+        "UPDATE vrproxy_changes SET time_ms = time_ms - {} WHERE id <> 2",
+        days(2)
+    ))
+    .await;
+    journal.prune().await.unwrap();
+    assert_eq!(ids(&journal.history(None, false).await.unwrap()), [1, 2]);
+    assert_eq!(record(&journal, &turn).await.unwrap(), 204);
+}
+
+async fn a_large_change_is_stored_compactly(mut site: Site) {
+    // The history counts stored bytes against this limit.
+    site.limits.gathered_bytes = 5 * 16_384;
+    let journal = site.open().await;
+    let streams: Vec<_> = (0..16_384)
+        .map(|n| format!("k/{:03}/{}", n / 128, n % 128))
+        .map(|key| stream(&key, &[edit(Column::Tags, Some(b""), b"a,b")], Pending))
+        .collect();
+    journal.record(&turn(&journal, &["w"]).await, "dba", "update", &streams).await.unwrap();
+    assert!(journal.history(None, true).await.unwrap()[0].0.streams == streams);
+}
+
+/// `version-1/` is what the first release stored. It is never regenerated.
+async fn a_version_1_journal_opens_whole(site: Site) {
+    match &site.location {
+        JournalLocation::Sqlite(_) => site.tamper(include_str!("version-1/sqlite.sql")).await,
+        JournalLocation::Mysql { .. } => {
+            drop(site.open().await);
+            site.tamper("DROP TABLE vrproxy_changes, vrproxy_turns, vrproxy_journal").await;
+            site.tamper(include_str!("version-1/mysql.sql")).await;
+        }
+    }
+    site.tamper(include_str!("version-1/rows.sql")).await;
+
+    let journal = site.open().await;
+    let change = |id: u64, status, streams| Change {
+        id,
+        time: SystemTime::UNIX_EPOCH + Duration::from_millis(1_798_188_000_000 + id),
+        user: "dba".into(),
+        statement: format!("statement {id}"),
+        status,
+        streams,
+    };
+    let expected = [
+        change(2, ChangeStatus::Done, tagging([Applied; 2])),
+        change(3, ChangeStatus::Overtaken, tagging([Applied, Overtaken])),
+        change(4, ChangeStatus::Abandoned, tagging([Applied, Abandoned])),
+        change(5, ChangeStatus::Pending, varied()),
+    ];
+    let sized = expected.clone().map(|change| (change.clone(), change.streams.len()));
+    assert_eq!(journal.history(None, true).await.unwrap(), sized);
+    assert_eq!(journal.pending().await.unwrap(), expected[3..]);
+    let held = journal.take_turn(&names(&["held"]), Duration::ZERO).await;
+    assert_fails(held, Kind::LockTimeout, "Another proxy");
+    assert_eq!(record(&journal, &turn(&journal, &["w"]).await).await.unwrap(), 7);
+}

@@ -1,0 +1,12 @@
+-- A journal of format version 1, which every release must read whole. Never edit this file.
+INSERT INTO vrproxy_journal VALUES (1, 1, 6, 9);
+-- The turn of the workflow named held, until the year 2200.
+INSERT INTO vrproxy_turns VALUES (77, -4463654036948952177, 9, 7258118400000);
+INSERT INTO vrproxy_changes VALUES (2, -2, 1798188000002, 'done', 2, 2687035297, 'dba', 'statement 2',
+    '{"edits":[[{"column":"tags","old":"","new":"a,b"}]],"runs":[{"keyspace":"k","shard":"-80","workflow":"w","edits":0,"reload":false,"progress":"applied","ids":[1]},{"keyspace":"k","shard":"80-","workflow":"w","edits":0,"reload":false,"progress":"applied","ids":[1]}]}');
+INSERT INTO vrproxy_changes VALUES (3, -3, 1798188000003, 'overtaken', 2, 968496550, 'dba', 'statement 3',
+    '{"edits":[[{"column":"tags","old":"","new":"a,b"}]],"runs":[{"keyspace":"k","shard":"-80","workflow":"w","edits":0,"reload":false,"progress":"applied","ids":[1]},{"keyspace":"k","shard":"80-","workflow":"w","edits":0,"reload":false,"progress":"overtaken","ids":[1]}]}');
+INSERT INTO vrproxy_changes VALUES (4, -4, 1798188000004, 'abandoned', 2, 2572736471, 'dba', 'statement 4',
+    '{"edits":[[{"column":"tags","old":"","new":"a,b"}]],"runs":[{"keyspace":"k","shard":"-80","workflow":"w","edits":0,"reload":false,"progress":"applied","ids":[1]},{"keyspace":"k","shard":"80-","workflow":"w","edits":0,"reload":false,"progress":"abandoned","ids":[1]}]}');
+INSERT INTO vrproxy_changes VALUES (5, -5, 1798188000005, 'pending', 7, 1971234657, 'dba', 'statement 5',
+    '{"edits":[[{"column":"tags","old":[255,0,39,34,92],"new":"é,😀"}],[{"column":"cell","old":null,"new":"zone1"},{"column":"tablet_types","old":"","new":"in_order:replica,primary"},{"column":"state","old":"Stopped","new":"Stopped"},{"column":"message","old":"error","new":null},{"column":"on_ddl","old":"IGNORE","new":"STOP"}],[]],"runs":[{"keyspace":"commerce","shard":"0","workflow":"w","edits":0,"reload":false,"progress":"pending","ids":[1,2]},{"keyspace":"commerce","shard":"0","workflow":"w","edits":0,"reload":false,"progress":"unknown","ids":[3]},{"keyspace":"customer","shard":"-80","workflow":"w","edits":1,"reload":true,"progress":"not_reloaded","ids":[1]},{"keyspace":"customer","shard":"-80","workflow":null,"edits":1,"reload":true,"progress":"applied","ids":[2]},{"keyspace":"customer","shard":"80-","workflow":[254],"edits":0,"reload":false,"progress":"overtaken","ids":[1]},{"keyspace":"customer","shard":"80-","workflow":"w","edits":2,"reload":false,"progress":"abandoned","ids":[2147483647]}]}');
