@@ -1,0 +1,92 @@
+//! The two password plugins. The proxy holds its users' passwords, so `caching_sha2_password` always
+//! takes its fast path: no password crosses the wire, and there is no RSA key.
+
+use secrecy::{ExposeSecret, SecretString};
+use sha1::Sha1;
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+
+/// The challenge of one login.
+pub(super) type Salt = [u8; 20];
+
+/// Printable, as some clients read it as a string.
+pub(super) fn salt() -> Salt {
+    std::array::from_fn(|_| rand::random_range(b'!'..=b'~'))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Plugin {
+    Native,
+    CachingSha2,
+}
+
+impl Plugin {
+    pub fn name(self) -> &'static [u8] {
+        match self {
+            Self::Native => b"mysql_native_password",
+            Self::CachingSha2 => b"caching_sha2_password",
+        }
+    }
+
+    pub fn named(name: &[u8]) -> Option<Self> {
+        [Self::Native, Self::CachingSha2].into_iter().find(|plugin| plugin.name() == name)
+    }
+
+    /// Whether the token proves the password. An unknown user, who has none, costs the same work.
+    pub fn accepts(self, token: &[u8], salt: &Salt, password: Option<&SecretString>) -> bool {
+        let secret = password.map_or("unknown", |password| password.expose_secret());
+        let proved = if secret.is_empty() {
+            is_blank(token)
+        } else {
+            self.token(secret.as_bytes(), salt).ct_eq(token).into()
+        };
+        proved && password.is_some()
+    }
+
+    fn token(self, password: &[u8], salt: &Salt) -> Vec<u8> {
+        let xor = |a: &[u8], b: &[u8]| a.iter().zip(b).map(|(a, b)| a ^ b).collect();
+        match self {
+            Self::Native => {
+                let hash = Sha1::digest(password);
+                xor(&hash, &Sha1::new_with_prefix(salt).chain_update(Sha1::digest(hash)).finalize())
+            }
+            Self::CachingSha2 => {
+                let hash = Sha256::digest(password);
+                let mask = Sha256::new_with_prefix(Sha256::digest(hash)).chain_update(salt);
+                xor(&hash, &mask.finalize())
+            }
+        }
+    }
+}
+
+/// Whether this is what a client sends that has no password.
+pub(super) fn is_blank(token: &[u8]) -> bool {
+    matches!(token, [] | [0])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_right_token_for_this_salt_is_accepted() {
+        let (salt, other_salt, password) = (salt(), salt(), SecretString::from("secret"));
+        for plugin in [Plugin::Native, Plugin::CachingSha2] {
+            let token = plugin.token(b"secret", &salt);
+            assert!(plugin.accepts(&token, &salt, Some(&password)));
+            assert!(!plugin.accepts(&token, &other_salt, Some(&password)));
+            assert!(!plugin.accepts(&token[1..], &salt, Some(&password)));
+            assert!(!plugin.accepts(b"", &salt, Some(&password)));
+            assert!(plugin.accepts(b"\0", &salt, Some(&"".into())));
+            assert!(!plugin.accepts(&token, &salt, Some(&"".into())));
+        }
+    }
+
+    #[test]
+    fn no_token_admits_an_unknown_user() {
+        let salt = salt();
+        for token in [Vec::new(), Plugin::Native.token(b"unknown", &salt)] {
+            assert!(!Plugin::Native.accepts(&token, &salt, None));
+        }
+    }
+}
