@@ -1,0 +1,130 @@
+//! Finding the shards through vtctld, and doing without it.
+
+use crate::harness::{CATALOG, Checked, Fixture, Flow, Table, Traffic, Vitess};
+use crate::support::{Client, ReservedPort, Signal, eventually};
+use crate::workflows::set;
+
+#[track_caller]
+fn assert_warns_of_vtctld(client: &mut Client) {
+    let warnings = client.warnings();
+    assert!(warnings.iter().any(|warning| warning.message.contains("vtctld")), "{warnings:?}");
+}
+
+#[test]
+fn every_shard_is_found_whether_it_serves_or_not() {
+    let vitess = Fixture::take();
+    let proxy = vitess.proxy();
+    let mut client = proxy.client();
+    let expected = vitess.tablets().map(|tablet| {
+        let (alias, mysql) = (tablet.alias(), tablet.mysql.address());
+        format!("{}|{}|{alias}|{mysql}|1|1", tablet.keyspace, tablet.shard)
+    });
+    let found = client.lines(
+        "select keyspace, shard, tablet, address, reachable, writable from vrproxy.shards order by 3",
+    );
+    assert_eq!(found, expected.collect::<Vec<_>>());
+    assert_eq!(
+        client.lines(
+            "select keyspace, workflow, streams, state from vrproxy.workflows order by 1, 2"
+        ),
+        [
+            "commerce|sales|2|Running",
+            "customer|audit|1|Running",
+            "customer|catalog|2|Running",
+            "customer|cust2cust|2|Stopped",
+            "customer|cust2cust_reverse|2|Running",
+        ]
+    );
+}
+
+#[test]
+fn cells_and_aliases_are_those_of_the_topology_now() {
+    let vitess = Fixture::take();
+    let proxy = vitess.proxy();
+    let mut client = proxy.client();
+    let statement = format!("update vreplication set cell = 'east' where {}", CATALOG.named());
+    client.refused(1366, &statement).mentions("east");
+
+    vitess.run("AddCellsAlias --cells cell1,cell2 east");
+    assert_eq!(client.execute(&statement).affected, 2);
+    CATALOG.assert_flows(&vitess);
+    vitess.run("DeleteCellsAlias east");
+}
+
+#[test]
+fn while_vtctld_is_down_the_last_topology_serves_with_a_warning() {
+    let mut vitess = Fixture::take();
+    let proxy = vitess.config().set("limits.shard_timeout", "5s").start();
+    let mut client = proxy.client();
+    let count = "select count(*) from vreplication";
+    assert_eq!(client.value(count), "9");
+
+    vitess.signal_vtctld(Signal::STOP);
+    assert_eq!(set(&mut client, CATALOG, "tags = 'hung'").affected, 2);
+    assert_warns_of_vtctld(&mut client);
+
+    vitess.kill_vtctld();
+    assert_eq!(set(&mut client, CATALOG, "state = 'Stopped'").affected, 2);
+    assert_warns_of_vtctld(&mut client);
+    CATALOG.assert_stands_still(&vitess);
+    assert_eq!(client.value(count), "9");
+    assert_warns_of_vtctld(&mut client);
+    Checked::run(&vitess.config())
+        .assert_faults(&["vtctld"])
+        .assert_says("vtctld", "connection refused");
+
+    // A proxy that has never seen the topology does not pass an empty table off as the answer.
+    let newcomer = vitess.proxy();
+    newcomer.client().refused(1429, count).mentions("vtctld");
+
+    vitess.restart_vtctld();
+    assert_eq!(set(&mut client, CATALOG, "state = 'Running'").warnings, 0);
+    CATALOG.assert_flows(&vitess);
+    eventually("the newcomer finds the shards", || newcomer.client().run(count).is_ok());
+}
+
+#[test]
+fn names_come_from_the_topology_and_no_shard_goes_missing_silently() {
+    const COPY: Flow = Flow {
+        keyspace: "shop",
+        workflow: "copy",
+        source: Table { name: "legacy.a", tablets: &[100] },
+        target: Table { name: "legacy.b", tablets: &[100] },
+    };
+    let mut vitess = Vitess::start();
+    vitess.run("CreateKeyspace --sidecar-db-name _vt_shop shop");
+    vitess.add_replicas(&[(100, "shop/0")], &["--init-db-name-override=legacy"]);
+    let proxy = vitess.proxy();
+    let mut client = proxy.client();
+
+    // A shard with a tablet and no primary may hold streams.
+    client.refused(1429, "select * from vreplication").mentions("shop/0");
+    Checked::run(&vitess.config()).assert_faults(&["shop/0"]).assert_says("shop/0", "no primary");
+
+    // One with no tablet cannot.
+    vitess.run("CreateShard --include-parent planned/0");
+    vitess.promote(100);
+    vitess.create_account(100, "_vt_shop");
+    vitess.create_tables("shop", &["a", "b"]);
+    let _traffic = Traffic::start(&vitess, &[COPY.source]);
+    COPY.materialize(&vitess);
+    COPY.assert_flows(&vitess);
+    assert_eq!(set(&mut client, COPY, "state = 'Stopped'").affected, 1);
+    COPY.assert_stands_still(&vitess);
+    assert_eq!(client.lines("select stream_key, db_name from vreplication"), ["shop/0/1|legacy"]);
+    Checked::run(&vitess.config())
+        .assert_faults(&[])
+        .assert_says("vtctld", "1 shard in 1 keyspace");
+
+    // While a cell cannot be read, it might have tablets of the empty shard.
+    let nothing_listens = ReservedPort::new().unwrap();
+    vitess.add_cell("remote", nothing_listens.address());
+    let impatient = vitess.config().set("limits.shard_timeout", "5s");
+    Checked::run(&impatient).assert_faults(&["planned/0"]);
+
+    // A cell that holds no primary holds up no write.
+    vitess.retry("DeleteShards --recursive --even-if-serving --force planned/0");
+    let started = set(&mut client, COPY, "state = 'Running'");
+    assert_eq!((started.affected, started.warnings), (1, 0));
+    COPY.assert_flows(&vitess);
+}

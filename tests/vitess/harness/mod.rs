@@ -1,0 +1,14 @@
+//! Vitess clusters on loopback. Every process is tethered to the test binary, and ends with it.
+
+mod cluster;
+mod fixture;
+mod programs;
+mod report;
+mod tablet;
+mod traffic;
+
+pub use cluster::{ACCOUNT, Vitess};
+pub use fixture::{AUDIT, CATALOG, Fixture, REVERSE, SALES};
+pub use programs::shared_folder;
+pub use report::Checked;
+pub use traffic::{Flow, Table, Traffic};

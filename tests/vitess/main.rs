@@ -1,0 +1,16 @@
+//! The real `vrproxy` binary in front of real Vitess. Run with `scripts/test vitess`.
+//!
+//! A change is made through the proxy, and confirmed by what Vitess then does: by `vtctldclient`,
+//! by the tablets' logs, and by whether rows keep arriving.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod check;
+mod check_grants;
+mod discovery;
+mod harness;
+mod lifecycle;
+mod outages;
+mod security;
+mod workflows;
