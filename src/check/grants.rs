@@ -29,6 +29,8 @@ struct Grant {
 pub(super) struct Needs<'a> {
     /// Each sidecar, with those of [`WRITTEN_COLUMNS`] that it has.
     pub sidecars: Vec<(&'a str, Vec<&'static str>)>,
+    /// The sidecars of shards that did not answer, and may be on this server too.
+    pub possible_sidecars: Vec<&'a str>,
     /// The journal's database, if an account of the same name keeps it.
     pub journal: Option<&'a str>,
 }
@@ -81,28 +83,32 @@ impl Grants {
         let mut first = vec![format!("REVOKE ALL PRIVILEGES, GRANT OPTION FROM {account};")];
         first.extend(self.roles.iter().map(|roles| format!("REVOKE {roles} FROM {account};")));
         let mut statements = needs.granting(account, first);
-        for Grant { privileges, object } in self.grants.iter().filter(|it| it.is_on_journal(needs))
-        {
-            statements.push(format!("GRANT {} ON {object} TO {account};", privileges.join(", ")));
+        // What the journal and the shards that did not answer have of their needs, they keep.
+        for grant in self.grants.iter().filter(|grant| !needs.has_sidecar(&grant.database())) {
+            let kept = grant.privileges.iter().filter(|name| grant.is_needed(name, needs));
+            let kept = kept.map(String::as_str).collect::<Vec<_>>().join(", ");
+            if !kept.is_empty() {
+                statements.push(format!("GRANT {kept} ON {} TO {account};", grant.object));
+            }
         }
         statements
     }
 }
 
 impl Grant {
-    fn is_on_journal(&self, needs: &Needs) -> bool {
-        needs.journal == Some(&unquote(split(&self.object, ".")[0]))
+    fn database(&self) -> String {
+        unquote(split(&self.object, ".")[0])
     }
 
     fn is_needed(&self, privilege: &str, needs: &Needs) -> bool {
         let [database, table] = split(&self.object, ".")[..] else { return false };
         let (database, table) = (unquote(database), unquote(table));
-        if self.is_on_journal(needs) {
+        if needs.journal == Some(&database) {
             return true;
         }
         let (name, columns) = privilege.split_once(" (").unwrap_or((privilege, "*"));
         let mut columns = columns.trim_end_matches(')').split(", ").map(unquote);
-        needs.sidecars.iter().any(|(sidecar, _)| *sidecar == database)
+        (needs.has_sidecar(&database) || needs.possible_sidecars.contains(&database.as_str()))
             && match name {
                 "SELECT" => true,
                 "UPDATE" if table == "vreplication" => {
@@ -114,6 +120,10 @@ impl Grant {
 }
 
 impl Needs<'_> {
+    pub fn has_sidecar(&self, database: &str) -> bool {
+        self.sidecars.iter().any(|(name, _)| *name == database)
+    }
+
     /// The statements `first`, then the grants on the sidecars.
     ///
     /// They begin with `USE`: Vitess takes an account statement that is logged with no database,
@@ -180,7 +190,11 @@ mod tests {
     use super::*;
 
     fn needs() -> Needs<'static> {
-        Needs { sidecars: vec![("_vt", WRITTEN_COLUMNS.into())], journal: Some("journal") }
+        Needs {
+            sidecars: vec![("_vt", WRITTEN_COLUMNS.into())],
+            possible_sidecars: vec!["_vt_b"],
+            journal: Some("journal"),
+        }
     }
 
     fn grants(granted: &str) -> Grants {
@@ -221,6 +235,12 @@ mod tests {
         ] {
             assert_eq!(grants(granted).excess(&needs()), [excess]);
         }
+    }
+
+    #[test]
+    fn narrowing_leaves_a_shard_that_did_not_answer_what_it_needs() {
+        let statements = grants("SELECT, DROP ON `_vt_b`.* TO `p`@`%`").narrowing(&needs());
+        assert_eq!(statements.last().unwrap(), "GRANT SELECT ON `_vt_b`.* TO 'p'@'%';");
     }
 
     #[test]

@@ -25,7 +25,7 @@ pub(super) fn shard(shard: &Shard, fleet: &[Shard], config: &Config) -> Section 
                 _ => None,
             });
             let reached =
-                Reached { spec, server, sidecar, on_server: neighbours.collect(), config };
+                Reached { spec, server, sidecar, on_server: neighbours.collect(), fleet, config };
             reached.judge_server(&mut section);
             reached.judge_schema(&mut section);
             reached.judge_grants(&mut section);
@@ -90,8 +90,10 @@ fn no_login(failure: &Failure, spec: &ShardSpec, config: &Config, section: &mut 
         Failure::Login { cause } => {
             let account = grants::refused_account(&config.mysql.user, cause);
             let create = format!("CREATE USER {account} IDENTIFIED BY '<password>';");
-            let needs =
-                Needs { sidecars: vec![(&spec.sidecar, WRITTEN_COLUMNS.into())], journal: None };
+            let needs = Needs {
+                sidecars: vec![(&spec.sidecar, WRITTEN_COLUMNS.into())],
+                ..Needs::default()
+            };
             section.fault_mended_by(
                 format!(
                     "Login refused: {cause}. If the account exists, correct [mysql]. If not, run \
@@ -139,6 +141,7 @@ struct Reached<'a> {
     sidecar: &'a Sidecar,
     /// Every shard on the same server, this one included.
     on_server: Vec<(&'a ShardSpec, &'a Sidecar)>,
+    fleet: &'a [Shard],
     config: &'a Config,
 }
 
@@ -218,11 +221,13 @@ impl Reached<'_> {
     fn needs(&self) -> Needs<'_> {
         let mut needs = Needs::default();
         for (spec, sidecar) in [(self.spec, self.sidecar)].iter().chain(&self.on_server) {
-            if !needs.sidecars.iter().any(|(name, _)| *name == spec.sidecar) {
+            if !needs.has_sidecar(&spec.sidecar) {
                 let columns = WRITTEN_COLUMNS.into_iter().filter(|column| !sidecar.lacks(column));
                 needs.sidecars.push((&spec.sidecar, columns.collect()));
             }
         }
+        let silent = self.fleet.iter().filter(|shard| !matches!(shard.mysql, Some(Ok(_))));
+        needs.possible_sidecars = silent.map(|shard| shard.spec.sidecar.as_str()).collect();
         if let JournalLocation::Mysql { server, database } = &self.config.journal
             && server.account.user == self.config.mysql.user
         {

@@ -4,6 +4,7 @@
 //! server that is back is reached by the very next call.
 
 use std::error::Error;
+use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use tokio::time::{Instant, timeout_at};
 use tonic::codegen::http::uri::PathAndQuery;
 use tonic::metadata::{AsciiMetadataValue, MetadataMap};
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
-use tonic::{Code, Extensions, Request, Status};
+use tonic::{Code, ConnectError, Extensions, Request, Status};
 use tonic_prost::ProstCodec;
 
 use crate::config::{Address, ClientTls, Grpc};
@@ -161,7 +162,7 @@ fn is_broken(status: &Status) -> bool {
 
 fn cause(status: &Status) -> String {
     if is_broken(status) {
-        return root_cause(status);
+        return broken_cause(status);
     }
     let message = status.message();
     let said = message[..message.floor_char_boundary(LONGEST_CAUSE)].replace(char::is_control, " ");
@@ -173,13 +174,26 @@ fn cause(status: &Status) -> String {
     }
 }
 
+/// A server that wants TLS, or another client certificate, merely hangs up.
+fn broken_cause(status: &Status) -> String {
+    let cause = root_cause(status);
+    let mut chain = std::iter::successors(status.source(), |&error| error.source());
+    if chain.any(|error| error.is::<ConnectError>()) {
+        cause
+    } else {
+        format!("{cause} (the server went away, or wants other TLS settings)")
+    }
+}
+
 /// The innermost error, which says more than the `transport error` around it.
 pub(crate) fn root_cause(mut error: &(dyn Error + 'static)) -> String {
     while let Some(source) = error.source() {
         error = source;
     }
-    match error.downcast_ref::<std::io::Error>() {
-        Some(io) if io.kind() == std::io::ErrorKind::ConnectionRefused => io.kind().to_string(),
+    match error.downcast_ref::<io::Error>().map(io::Error::kind) {
+        Some(refused @ io::ErrorKind::ConnectionRefused) => refused.to_string(),
+        // How rustls reports, with words such as `received corrupt message`.
+        Some(io::ErrorKind::InvalidData) => format!("TLS failed: {error}"),
         _ => error.to_string(),
     }
 }
