@@ -28,6 +28,7 @@ build_vitess() {
 }
 
 need_mysql
+need_mariadb
 need etcd etcd etcd-server
 locked vitess build_vitess
 if conda_install mysql57 mysql=5.7; then
