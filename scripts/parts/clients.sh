@@ -1,0 +1,96 @@
+#!/usr/bin/env bash
+# Installs the drivers and ORMs into $TOOLS/clients, lints and builds the programs in tests/clients
+# that use them, and runs those against the proxy.
+set -euo pipefail
+# shellcheck source=scripts/lib/tools.sh
+source "$(dirname "$0")/../lib/tools.sh"
+
+SOURCES=$ROOT/tests/clients
+BUILT=$TOOLS/clients
+
+# fetch NAME PINS COMMAND...: runs COMMAND for an empty $BUILT/NAME, unless that was made from
+# the same file of pinned versions.
+fetch() {
+    local folder=$BUILT/$1 pins=$SOURCES/$1/$2
+    cmp -s "$pins" "$folder/.pins" && return
+    say "Installing the $1 clients into $folder"
+    rm -rf "$folder"
+    mkdir -p "$folder"
+    "${@:3}"
+    cp "$pins" "$folder/.pins"
+}
+
+# mysqlclient has no wheel for Linux, and is compiled against a C client library.
+need_client_library() {
+    local prefix=$TOOLS/mariadb-connector-c
+    if conda_install mariadb-connector-c mariadb-connector-c; then
+        export MYSQLCLIENT_CFLAGS=-I$prefix/include/mariadb
+        export MYSQLCLIENT_LDFLAGS="-L$prefix/lib/mariadb -Wl,-rpath,$prefix/lib/mariadb -lmariadb"
+    else
+        pkg-config --exists libmariadb || apt_install pkg-config libmariadb-dev python3-dev ||
+            die "MariaDB's C client is missing (on Debian: sudo apt-get install libmariadb-dev)."
+    fi
+}
+
+install_python() {
+    need_client_library
+    python3 -c 'import ensurepip' || apt_install python3-venv ||
+        die "Python's venv is missing (on Debian: sudo apt-get install python3-venv)."
+    python3 -m venv "$BUILT/python"
+    # A cached wheel of mysqlclient may be linked to a library that is no longer there.
+    "$BUILT/python/bin/pip" install -q --disable-pip-version-check --no-cache-dir \
+        -r "$SOURCES/python/requirements.txt"
+}
+
+build_python() {
+    need python3 python=3.11 python3
+    fetch python requirements.txt install_python
+    "$BUILT/python/bin/ruff" check -q --no-cache "$SOURCES/python"
+    "$BUILT/python/bin/ruff" format -q --no-cache --diff "$SOURCES/python"
+}
+
+install_javascript() {
+    cp "$SOURCES"/javascript/package{,-lock}.json "$BUILT/javascript"
+    (cd "$BUILT/javascript" && npm ci --ignore-scripts --loglevel=error >&2)
+}
+
+build_javascript() {
+    need npm nodejs npm
+    fetch javascript package-lock.json install_javascript
+    # Node looks for a program's packages beside it.
+    cp "$SOURCES"/javascript/*.js "$BUILT/javascript"
+    (cd "$BUILT/javascript" && npx --no eslint .)
+}
+
+build_java() {
+    need javac openjdk default-jdk-headless
+    need mvn maven maven
+    fetch java pom.xml mvn -q -B -f "$SOURCES/java" dependency:copy-dependencies \
+        -DoutputDirectory="$BUILT/java"
+    javac -Xlint:all,-path -Werror -proc:none -encoding UTF-8 -cp "$BUILT/java/*" -d "$BUILT/java" \
+        "$SOURCES"/java/*.java
+}
+
+build_go() {
+    need go go-nocgo golang-go
+    export CGO_ENABLED=0
+    gofmt -d "$SOURCES/go" | diff /dev/null -
+    go -C "$SOURCES/go" vet ./...
+    go -C "$SOURCES/go" build -buildvcs=false -o "$BUILT/go/" ./...
+}
+
+build_sqlx() {
+    local manifest=(--manifest-path "$SOURCES/sqlx/Cargo.toml")
+    local build=("${manifest[@]}" -q --locked --target-dir "$BUILT/sqlx")
+    cargo fmt "${manifest[@]}" --check
+    cargo clippy "${build[@]}" -- -D warnings
+    cargo build "${build[@]}"
+}
+
+need_mysql
+build_python
+build_javascript
+build_java
+build_go
+build_sqlx
+cargo test --locked --test clients -- "$@"

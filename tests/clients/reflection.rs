@@ -1,0 +1,150 @@
+//! Reflection, judged by plain MySQL tables that are created from the proxy's SHOW CREATE TABLE.
+
+use std::sync::Arc;
+
+use crate::support::*;
+
+/// A proxy, and a MySQL server that has the proxy's databases and tables, empty.
+struct Twins {
+    ours: Client,
+    mysql: Client,
+    /// As `database.table`.
+    tables: Vec<String>,
+    _running: (Proxy, Cluster, Arc<Server>),
+}
+
+impl Twins {
+    fn start() -> Self {
+        let (cluster, server) = (Cluster::start(), Server::private(&[]));
+        let proxy = cluster.proxy();
+        let (mut ours, mut mysql) = (proxy.client(), server.admin());
+        let mut tables = Vec::new();
+        let databases = ours.column("show databases where `Database` <> 'information_schema'");
+        assert_eq!(databases, ["_vt", "commerce", "customer", "vrproxy"]);
+        for database in databases {
+            mysql.execute(&ours.rows(&format!("show create database {database}"))[0][1]);
+            mysql.execute(&format!("use {database}"));
+            for table in ours.column(&format!("show tables from {database}")) {
+                mysql.execute(&ours.rows(&format!("show create table {database}.{table}"))[0][1]);
+                tables.push(format!("{database}.{table}"));
+            }
+        }
+        assert!(tables.contains(&"_vt.vreplication".into()), "{tables:?}");
+        Self { ours, mysql, tables, _running: (proxy, cluster, server) }
+    }
+
+    /// Asserts the same headings and rows, but for the values of the `ignored` columns.
+    #[track_caller]
+    fn agree(&mut self, sql: &str, ignored: &[&str]) {
+        let [ours, mysql] = [&mut self.ours, &mut self.mysql].map(|client| {
+            let table = client.table(sql);
+            let (names, mut rows) = (table.names(), table.rows());
+            for (value, name) in rows.iter_mut().flat_map(|row| row.iter_mut().zip(&names)) {
+                if ignored.iter().any(|ignored| ignored.eq_ignore_ascii_case(name)) {
+                    value.clear();
+                }
+            }
+            (names, rows)
+        });
+        assert_eq!(ours, mysql, "{sql}");
+    }
+}
+
+/// The proxy does not know these, and reports NULL.
+const STATISTICS: &[&str] = &[
+    "rows",
+    "table_rows",
+    "avg_row_length",
+    "data_length",
+    "max_data_length",
+    "index_length",
+    "data_free",
+    "create_time",
+];
+
+#[test]
+fn show_statements_agree_with_mysql() {
+    let mut twins = Twins::start();
+    for table in twins.tables.clone() {
+        for show in ["show create table", "describe", "show columns from", "show index from"] {
+            twins.agree(&format!("{show} {table}"), &[]);
+        }
+        twins.agree(&format!("show full columns from {table}"), &["privileges"]);
+    }
+    for sql in [
+        "use _vt",
+        "show create database vrproxy",
+        "show databases like 'c%'",
+        "show tables",
+        "show full tables from `vrproxy`",
+        r"show tables like 'vreplication\_%'",
+        "show full tables where Table_type = 'BASE TABLE' and Tables_in__vt like 'v%'",
+        "show table status like 'vreplication'",
+        "describe vreplication tags",
+        "show fields in vreplication in customer like 'TIME%'",
+        "show columns from vreplication where `Key` = 'PRI'",
+        "show keys from `vreplication` from `_vt` where Key_name = 'PRIMARY'",
+        "show character set like 'utf8%'",
+        "show collation where Charset = 'latin1'",
+        "show triggers",
+        "show events",
+        "show procedure status where Db = '_vt'",
+        "show function status like 'none'",
+    ] {
+        twins.agree(sql, STATISTICS);
+    }
+}
+
+#[test]
+fn information_schema_agrees_with_mysql() {
+    let mut twins = Twins::start();
+    let ours = "in ('_vt', 'customer', 'vrproxy')";
+    for (table, rest) in [
+        ("schemata", format!("schema_name {ours} order by 2")),
+        ("tables", format!("table_schema {ours} order by 2, 3")),
+        ("columns", format!("table_schema {ours} order by 2, 3, ordinal_position")),
+        ("statistics", format!("table_schema {ours} order by 2, 3, seq_in_index")),
+        ("key_column_usage", format!("table_schema {ours} order by 2, 6, ordinal_position")),
+        ("table_constraints", format!("table_schema {ours} order by 2, 5")),
+        ("character_sets", "character_set_name in ('ascii', 'binary', 'latin1') order by 1".into()),
+        ("keywords", "reserved and word like 'S%' order by cast(word as binary)".into()),
+    ] {
+        let sql = format!("select * from information_schema.{table} where {rest}");
+        twins.agree(&sql, &[STATISTICS, &["privileges"]].concat());
+    }
+
+    let ids = twins.ours.column("select id from information_schema.collations").join(",");
+    let sql =
+        format!("select * from information_schema.collations where id in ({ids}) order by id");
+    twins.agree(&sql, &[]);
+    for table in twins.ours.column("show tables from information_schema") {
+        twins.agree(&format!("select * from information_schema.{table} limit 0"), &[]);
+    }
+}
+
+#[test]
+fn result_columns_have_the_reflected_types() {
+    let mut twins = Twins::start();
+    for table in twins.tables.clone() {
+        let sql = format!("select * from {table} limit 0");
+        let [ours, mysql] = [&mut twins.ours, &mut twins.mysql].map(|client| {
+            let shape = |column: &mysql_async::Column| {
+                let is_binary = column.character_set() == 63;
+                (column.name_str().into_owned(), column.column_type(), is_binary)
+            };
+            client.table(&sql).columns.iter().map(shape).collect::<Vec<_>>()
+        });
+        assert_eq!(ours, mysql, "{sql}");
+    }
+}
+
+#[test]
+fn a_user_sees_only_the_keyspaces_that_are_theirs() {
+    let cluster = Cluster::start();
+    let proxy = cluster.config().user("narrow", "reader", &["customer"]).start();
+    let mut client = proxy.client_as("narrow");
+    let visible = ["_vt", "customer", "information_schema", "vrproxy"];
+    assert_eq!(client.column("show databases"), visible);
+    let query = "select distinct table_schema from information_schema.columns order by 1";
+    assert_eq!(client.column(query), visible);
+}
