@@ -6,4 +6,5 @@ source "$(dirname "$0")/../lib/tools.sh"
 
 need_mysql
 need_mariadb
+need ps procps-ng procps
 cargo test --locked --test demo -- "$@"

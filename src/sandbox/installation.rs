@@ -166,6 +166,11 @@ pub struct Template {
 }
 
 impl Template {
+    /// The server that made the directory.
+    pub fn program(&self) -> &Path {
+        &self.installation.program
+    }
+
     pub(super) fn copy_to(&self, home: &Path) -> Result<()> {
         copy_tree(&self.data, &home.join("data")).context("copy a data directory")
     }

@@ -1,0 +1,254 @@
+//! Makes up statements that are hard on pruning and pushdown: AND, OR, NOT and XOR over the columns
+//! that pick shards and rows, with NULLs, mixed types, outer joins and subqueries.
+//!
+//! A statement is a template. `«'text'»` marks a literal that may be bound as a parameter, and
+//! `INNER` stands for the table where a subquery reads it.
+
+use mysql_async::Value;
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+
+/// Columns with values that they hold, or nearly hold. Those that prune or push down come first.
+const COLUMNS: &[(&str, &[&str])] = &[
+    ("keyspace", &["'customer'", "'commerce'", "'7up'", "'Customer'", "'customer '"]),
+    ("shard", &["'0'", "'-80'", "'80-'", "'00'", "'-'"]),
+    (
+        "tablet",
+        &["'zone1-0000000100'", "'zone1-0000000300'", "'zone1-0000000400'", "'zone1-0000000500'"],
+    ),
+    (
+        "stream_key",
+        &[
+            "'customer/-80/1'",
+            "'customer/80-/3'",
+            "'commerce/0/5'",
+            "'customer/0/3'",
+            "'7up/0/3'",
+            "'customer/0/03'",
+            "'customer/0'",
+        ],
+    ),
+    (
+        "workflow",
+        &[
+            "'sales'",
+            "'cust2cust'",
+            "'move_events'",
+            "'orders'",
+            "'Sales'",
+            "'sales '",
+            "'7'",
+            "'café'",
+        ],
+    ),
+    ("id", &["1", "2", "3", "4", "5", "2147483647"]),
+    ("state", &["'Running'", "'Stopped'", "'stopped'", "'Copying'"]),
+    ("tags", &["''", "'reshard'", "'pii,nightly'", "'nightly'", "'a'"]),
+    ("cell", &["''", "'zone1'", "'Zone1'", "'c1'"]),
+    ("message", &["''", "'FROZEN'", "'frozen'"]),
+    ("db_name", &["'vt_customer'", "'vt_commerce'"]),
+    ("rows_copied", &["0", "-7", "2520"]),
+    ("max_tps", &["0", "9223372036854775807", "9223372036854775806"]),
+    ("workflow_type", &["0", "1", "4"]),
+    ("defer_secondary_keys", &["0", "1"]),
+    ("source_shard", &["'0'", "'-80'", "'80-'"]),
+    ("on_ddl", &["'STOP'", "'IGNORE'"]),
+    ("status", &["'Running'", "'Error'", "'Copying'"]),
+    ("protected", &["'frozen'", "'online ddl'"]),
+];
+const ROUTING_COLUMNS: usize = 6;
+const STRAYS: &[&str] = &[
+    "null", "0", "7", "80", "-80", "3.0", "3e0", "'3'", "'3x'", "' 3'", "''", "true", "x'30'",
+    "2.5",
+];
+const TAGS: &[&str] = &["'pii'", "'nightly'", "'PII'", "'a'", "'b'", "'7'", "'é'", "'two words'"];
+
+pub struct Statement(String);
+
+impl Statement {
+    /// The text, and its parameters if `bind`. Subqueries read the table `inner`.
+    pub fn render(&self, inner: &str, bind: bool) -> (String, Vec<Value>) {
+        let (mut sql, mut parameters) = (String::new(), Vec::new());
+        for (n, piece) in self.0.replace("INNER", inner).split(['«', '»']).enumerate() {
+            if n % 2 == 1 && bind {
+                sql.push('?');
+                parameters.push(
+                    piece
+                        .parse::<i64>()
+                        .map_or_else(|_| piece.trim_matches('\'').into(), Value::Int),
+                );
+            } else {
+                sql.push_str(piece);
+            }
+        }
+        (sql, parameters)
+    }
+}
+
+pub struct Generator {
+    random: StdRng,
+    aliases: usize,
+}
+
+impl Generator {
+    pub fn new(seed: u64) -> Self {
+        Self { random: StdRng::seed_from_u64(seed), aliases: 0 }
+    }
+
+    pub fn one_in(&mut self, n: usize) -> bool {
+        self.below(n) == 0
+    }
+
+    fn below(&mut self, n: usize) -> usize {
+        self.random.random_range(0..n)
+    }
+
+    fn pick<T: Copy>(&mut self, items: &[T]) -> T {
+        items[self.below(items.len())]
+    }
+
+    fn column(&mut self) -> (&'static str, &'static [&'static str]) {
+        let among = if self.one_in(3) { COLUMNS.len() } else { ROUTING_COLUMNS };
+        self.pick(&COLUMNS[..among])
+    }
+
+    fn literal(&mut self, values: &[&str]) -> String {
+        if self.one_in(7) { self.pick(STRAYS).into() } else { format!("«{}»", self.pick(values)) }
+    }
+
+    /// A condition on the tables in `scope`, given as their prefixes: `a.`, or nothing.
+    fn predicate(&mut self, scope: &[&str], depth: usize) -> String {
+        if depth == 0 {
+            return self.comparison(scope);
+        }
+        let (left, right) = (self.below(depth), self.below(depth));
+        let left = self.predicate(scope, left);
+        match self.below(14) {
+            0 => format!("not ({left})"),
+            1 => format!(
+                "({left}) {}",
+                self.pick(&["is true", "is not true", "is false", "is null", "= 0"])
+            ),
+            2 => format!("not {left}"),
+            3 => self.subquery(scope, right),
+            _ => {
+                let operator =
+                    self.pick(&["and", "and", "and", "and", "&&", "or", "or", "or", "||", "xor"]);
+                let both = format!("{left} {operator} {}", self.predicate(scope, right));
+                if self.one_in(2) { format!("({both})") } else { both }
+            }
+        }
+    }
+
+    fn comparison(&mut self, scope: &[&str]) -> String {
+        let table = self.pick(scope);
+        let (name, values) = self.column();
+        let column = format!("{table}{name}");
+        let (a, b, c) = (self.literal(values), self.literal(values), self.literal(values));
+        let not = self.pick(&["", "", "not "]);
+        match self.below(20) {
+            0..=5 => format!("{column} = {a}"),
+            6 => format!("{a} = {column}"),
+            7 | 8 => format!("{column} {} {a}", self.pick(&["<>", "!="])),
+            9 => format!("{column} {} {a}", self.pick(&["<=>", "<", ">="])),
+            10 | 11 => format!("{column} {not}in ({a}, {b})"),
+            12 => format!("{column} {not}in ({a}, {b}, {c})"),
+            13 => format!("{column} is {not}null"),
+            14 => format!("{column} {not}between {a} and {b}"),
+            15 => format!("{column} {not}like {}", self.pick(&["'c%'", "'%0'", "'_ales%'"])),
+            16 => format!("{column} = {}{}", self.pick(scope), self.column().0),
+            17 => {
+                let (other, values) = self.column();
+                let (x, y) = (self.literal(values), self.literal(values));
+                format!("({column}, {table}{other}) {not}in (({a}, {x}), ({b}, {y}))")
+            }
+            18 => format!("has_tag({table}tags, «{}»)", self.pick(TAGS)),
+            _ => format!("find_in_set(«{}», {table}tags)", self.pick(TAGS)),
+        }
+    }
+
+    fn subquery(&mut self, scope: &[&str], depth: usize) -> String {
+        self.aliases += 1;
+        let alias = format!("s{}", self.aliases);
+        let inner = format!("{alias}.");
+        // Inside, a bare name is the subquery's own column.
+        let (outer, column, not) = (self.pick(scope), self.column().0, self.pick(&["", "not "]));
+        let visible: Vec<_> = [&inner, "", outer].into();
+        let from = format!("from INNER {alias} where {}", self.predicate(&visible, depth));
+        match self.below(4) {
+            0 => format!("{not}exists (select 1 {from})"),
+            1 => format!("{outer}{column} = (select max({inner}{column}) {from})"),
+            2 => format!(
+                "({outer}keyspace, {outer}workflow) {not}in (select keyspace, workflow {from})"
+            ),
+            _ => format!("{outer}{column} {not}in (select {column} {from})"),
+        }
+    }
+
+    pub fn select(&mut self) -> Statement {
+        let (x, y) = (self.column().0, self.column().0);
+        let depth = self.below(4);
+        let filter = self.predicate(&[""], depth);
+        let table = self.pick(&["vreplication", "_vt.vreplication"]);
+        Statement(match self.below(14) {
+            0 => format!("select * from {table} where {filter}"),
+            1..=3 => format!("select stream_key, {x}, {y} as other from {table} where {filter}"),
+            4 => {
+                let (order, limit) =
+                    (self.pick(&["", " desc"]), self.pick(&["3", "2, 4", "0", "5 offset 1"]));
+                format!(
+                    "select stream_key, {x} from {table} where {filter} order by {y}{order}, stream_key limit {limit}"
+                )
+            }
+            5 => format!("select {x}, count(*), min({y}) from {table} where {filter} group by {x}"),
+            6 => {
+                let other = self.predicate(&[""], 1);
+                let operator = self.pick(&["union", "union all", "except", "intersect"]);
+                format!(
+                    "select {x} from {table} where {filter} {operator} select {x} from {table} where {other}"
+                )
+            }
+            // Outside, the names of columns that prune stand for others.
+            7 => format!(
+                "select d.k from (select stream_key k, {x} shard, {y} workflow from {table} where {filter}) d \
+                 where d.shard <> '0' or workflow = 'sales'"
+            ),
+            8 => {
+                let rank = format!("rank() over (partition by {x} order by {y}) r");
+                format!(
+                    "with w as (select *, {rank} from {table}) select stream_key, r from w where {filter}"
+                )
+            }
+            9 => format!("select stream_key, ({filter}) is true as holds from {table}"),
+            _ => {
+                let join = self.pick(&["join", "left join", "left join", "right join"]);
+                let (on, filter) =
+                    (self.predicate(&["a.", "b."], 1), self.predicate(&["a.", "b."], depth));
+                format!(
+                    "select a.stream_key, b.stream_key, b.{y} from {table} a {join} {table} b \
+                     on a.{x} = b.{x} and {on} where {filter}"
+                )
+            }
+        })
+    }
+
+    /// Every value that it writes is one that the proxy stores unchanged.
+    pub fn update(&mut self) -> Statement {
+        let depth = self.below(4);
+        let mut filter = self.predicate(&["", "vreplication."], depth);
+        let tag = self.pick(TAGS);
+        let assignment = match self.below(8) {
+            0 => format!("tags = «{tag}»"),
+            1 | 2 => format!("tags = tag_add(tags, «{tag}»)"),
+            3 => format!("tags = tag_remove(tags, «{tag}»)"),
+            4 => "tags = concat(keyspace, ',n', id)".into(),
+            5 => format!("tags = if({}, 'a', '')", self.predicate(&[""], 1)),
+            6 => format!("tags = (select count(*) from INNER where {})", self.predicate(&[""], 1)),
+            _ => {
+                filter = format!("({filter}) and protected is null");
+                format!("tags = «{tag}», cell = «'c{}'»", self.below(3))
+            }
+        };
+        Statement(format!("update vreplication set {assignment} where {filter}"))
+    }
+}

@@ -1,0 +1,25 @@
+//! What statements mean, through the real binary on real shards that have only the documented grant.
+//!
+//! A write is checked by reading the shards directly. A read is judged by one plain MySQL table.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod generate;
+mod oracle;
+mod stage;
+
+mod access;
+mod cookbook;
+mod derived;
+mod limits;
+mod operating;
+mod overview;
+mod property;
+mod protection;
+mod refusals;
+mod schemas;
+mod select;
+mod shard_trouble;
+mod tagging;
+mod transactions;
