@@ -121,6 +121,8 @@ catalogue! {
     StatementTooLarge = 1153, "08S01";
     /// Packets arrived out of order.
     PacketOrder = 1156, "08S01";
+    /// The client took longer than `limits.login_timeout` or `limits.client_timeout` to send.
+    SlowClient = 1159, "08S01";
     /// The WHERE of an UPDATE does not name a workflow, a tag or a stream in every branch.
     Unbounded = 1175, "HY000";
     /// The change is committed on some shards only, or not yet running. The proxy finishes it.
@@ -165,6 +167,8 @@ catalogue! {
     Timeout = 3024, "HY000";
     /// The client must connect with TLS.
     TlsRequired = 3159, "HY000";
+    /// The client sent nothing for `limits.idle_timeout`.
+    IdleClient = 4031, "HY000";
 }
 
 impl Kind {

@@ -3,6 +3,8 @@
 pub(crate) use mysql_async::Value;
 pub(crate) use mysql_async::consts::{ColumnFlags, ColumnType};
 
+use crate::catalog::{ColumnDef, TableDef, Type};
+
 /// The id of the `binary` collation, which numbers, times and byte strings carry.
 pub(crate) const BINARY: u16 = 63;
 /// The id of `utf8mb4_0900_ai_ci`, MySQL's default for a connection.
@@ -21,6 +23,11 @@ pub(crate) struct Rows {
     pub fields: Vec<Field>,
     /// Typed as in the binary protocol. Decimals, JSON and text are [`Value::Bytes`].
     pub rows: Vec<Vec<Value>>,
+}
+
+impl Rows {
+    /// The most columns that a result may have.
+    pub const MOST_FIELDS: usize = 4096;
 }
 
 /// The answer to a statement that has no result set.
@@ -44,6 +51,66 @@ pub(crate) struct Field {
     pub ty: ColumnType,
     pub flags: ColumnFlags,
     pub decimals: u8,
+}
+
+impl Field {
+    /// A column of a table, or of a listing, under its own name.
+    pub fn of_column(column: &ColumnDef, table: Option<&TableDef>) -> Self {
+        use ColumnFlags as Flags;
+        use ColumnType::*;
+        let (ty, length, mut flags) = match column.ty {
+            Type::Bool => (MYSQL_TYPE_TINY, 1, Flags::empty()),
+            Type::Int => (MYSQL_TYPE_LONG, 11, Flags::empty()),
+            Type::BigInt => (MYSQL_TYPE_LONGLONG, 20, Flags::empty()),
+            Type::UnsignedBigInt => (MYSQL_TYPE_LONGLONG, 20, Flags::UNSIGNED_FLAG),
+            Type::Varchar(chars) | Type::Name(chars) => {
+                (MYSQL_TYPE_VAR_STRING, chars * 4, Flags::empty())
+            }
+            Type::MediumText => (MYSQL_TYPE_BLOB, 0xff_ffff * 4, Flags::BLOB_FLAG),
+            Type::LongText => (MYSQL_TYPE_BLOB, u32::MAX, Flags::BLOB_FLAG),
+            Type::Json => (MYSQL_TYPE_JSON, u32::MAX, Flags::BLOB_FLAG | Flags::BINARY_FLAG),
+            Type::DateTime => (MYSQL_TYPE_DATETIME, 19, Flags::BINARY_FLAG),
+        };
+        flags.set(Flags::NOT_NULL_FLAG, !column.nullable);
+        flags.set(
+            Flags::PRI_KEY_FLAG,
+            table.is_some_and(|it| it.primary_key.contains(&column.name)),
+        );
+        let (schema, table) = table.map_or(("", ""), |table| (table.schema, table.name));
+        Self {
+            schema: schema.into(),
+            table: table.into(),
+            original_table: table.into(),
+            name: column.name.into(),
+            original_name: column.name.into(),
+            collation: if column.ty.is_text() { UTF8MB4 } else { BINARY },
+            length,
+            ty,
+            flags,
+            decimals: 0,
+        }
+    }
+
+    /// A whole number, a string or NULL that a query selects.
+    pub fn of_constant(heading: &str, value: &Value) -> Self {
+        let ty = match value {
+            Value::Int(_) => Type::BigInt,
+            Value::UInt(_) => Type::UnsignedBigInt,
+            Value::Bytes(text) => {
+                Type::Varchar(String::from_utf8_lossy(text).chars().count() as u32)
+            }
+            _ => Type::Varchar(0),
+        };
+        let column = ColumnDef { name: "", ty, nullable: *value == Value::NULL };
+        Self { name: heading.into(), ..Self::of_column(&column, None) }
+    }
+}
+
+impl Rows {
+    /// A result that the proxy makes itself.
+    pub fn new(columns: &[ColumnDef], rows: Vec<Vec<Value>>) -> Self {
+        Self { fields: columns.iter().map(|column| Field::of_column(column, None)).collect(), rows }
+    }
 }
 
 /// A row of `SHOW WARNINGS`.

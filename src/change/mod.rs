@@ -1,6 +1,51 @@
-//! Writing.
+//! Every write is a [`ChangeSet`]: for each stream, the values before and after.
+//!
+//! [`resolve`] and [`undo`] make one, in the turn of its workflows ([`turns`]). [`commit`] locks,
+//! checks and writes its rows on all shards, records it in the [`journal`], which is the point of no
+//! return, commits, and has the tablets [`reload`]. What a fault leaves pending, [`recovery`]
+//! finishes. A client's text never reaches a connection that writes.
 
+mod commit;
 pub(crate) mod journal;
+mod locked;
+mod named;
 mod record;
+mod recovery;
+mod reload;
+mod resolve;
+mod set;
+mod turns;
+mod undo;
 
-pub(crate) use record::{Change, ChangeStatus, Edit, Progress, StreamChange};
+use std::sync::Arc;
+
+use tokio::sync::Semaphore;
+use tokio_util::task::TaskTracker;
+
+pub(crate) use self::commit::{Committed, Staged};
+use self::journal::Journal;
+pub(crate) use self::record::{Change, ChangeStatus, Edit, Progress, StreamChange};
+pub(crate) use self::resolve::{Request, Resolved, Tally};
+pub(crate) use self::set::ChangeSet;
+use crate::fleet::Shards;
+use crate::read::Evaluations;
+
+/// What changes are made with.
+pub(crate) struct Writer {
+    pub shards: Shards,
+    pub journal: Journal,
+    pub evaluations: Evaluations,
+    /// The work that no client can stop, and that shutdown waits for.
+    tasks: TaskTracker,
+    /// A commit holds a connection to one shard while it waits for another's. Fewer commits at
+    /// once than a shard has connections cannot deadlock on them.
+    commits: Arc<Semaphore>,
+}
+
+impl Writer {
+    pub fn new(shards: Shards, journal: Journal, tasks: TaskTracker) -> Self {
+        let limits = shards.limits();
+        let commits = Arc::new(Semaphore::new(limits.shard_connections.div_ceil(2)));
+        Self { evaluations: Evaluations::new(limits), shards, journal, tasks, commits }
+    }
+}

@@ -1,10 +1,12 @@
 //! A change as the journal keeps it: who asked for what, and how far each stream has come.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use bytes::Bytes;
 
+use crate::config::User;
 use crate::stream::{Column, StreamKey};
 
 /// One committed statement or transaction.
@@ -64,6 +66,35 @@ pub(crate) enum ChangeStatus {
     Done,
     Overtaken,
     Abandoned,
+}
+
+impl Change {
+    /// The workflows whose turn it needs.
+    pub(super) fn workflows(&self) -> BTreeSet<String> {
+        super::set::workflows(self.streams.iter().map(|stream| &stream.workflow))
+    }
+
+    /// Whether all its streams are in the user's keyspaces.
+    pub fn is_visible_to(&self, user: &User) -> bool {
+        self.streams.iter().all(|stream| user.sees(&stream.key.keyspace))
+    }
+}
+
+impl StreamChange {
+    /// Whether it starts or stops the stream, or makes sure that it runs or stands as its row says.
+    pub(super) fn sets_state(&self) -> bool {
+        self.edits.iter().any(|edit| edit.column == Column::State)
+    }
+
+    pub(super) fn stops(&self) -> bool {
+        let stopped = |edit: &Edit| edit.new.as_deref() == Some(b"Stopped");
+        self.edits.iter().any(|edit| edit.column == Column::State && stopped(edit))
+    }
+
+    /// Whether a protected stream may take it.
+    pub(super) fn only_tags(&self) -> bool {
+        self.edits.iter().all(|edit| edit.column == Column::Tags)
+    }
 }
 
 impl Edit {

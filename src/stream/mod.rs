@@ -3,6 +3,14 @@
 
 mod column;
 mod names;
+mod progress;
+mod protection;
+mod row;
+pub(crate) mod source;
+pub(crate) mod tags;
+pub(crate) mod values;
 
 pub(crate) use column::{Column, Columns};
 pub(crate) use names::{StreamKey, TabletAlias};
+pub(crate) use protection::{Protection, UNPROTECTED};
+pub(crate) use row::{Stream, shown};

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::config::ShardSpec;
+
 /// A tablet's alias. `zone1-100` and `zone1-0000000100` are the same one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct TabletAlias {
@@ -36,6 +38,10 @@ pub(crate) struct StreamKey {
 }
 
 impl StreamKey {
+    pub fn is_on(&self, shard: &ShardSpec) -> bool {
+        *self.shard == *shard.shard && *self.keyspace == *shard.keyspace
+    }
+
     /// Reads a key that is spelled exactly as it prints: `customer/-80/01` is none.
     pub fn parse(text: &str) -> Option<Self> {
         let (keyspace, rest) = text.split_once('/')?;
@@ -48,5 +54,12 @@ impl StreamKey {
 impl fmt::Display for StreamKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}/{}", self.keyspace, self.shard, self.id)
+    }
+}
+
+/// `keyspace/shard`.
+impl fmt::Display for ShardSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.keyspace, self.shard)
     }
 }

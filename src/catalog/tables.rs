@@ -1,0 +1,185 @@
+//! The proxy's tables, and the databases that they are found in.
+
+use super::Type::{BigInt, Bool, DateTime, Int, MediumText, UnsignedBigInt, Varchar};
+use super::{ColumnDef, TableDef, information_schema};
+use crate::stream::Column;
+
+/// The database of Vitess's tables, whatever the shards call their sidecar.
+pub(crate) const SIDECAR: &str = "_vt";
+/// The database of the proxy's own tables.
+pub(crate) const OWN: &str = "vrproxy";
+
+/// A table that a query may name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Table {
+    Streams,
+    Log,
+    CopyState,
+    Workflows,
+    Tags,
+    Shards,
+    Changes,
+    ChangeStreams,
+    Information(&'static TableDef),
+}
+
+impl Table {
+    /// The tables of `_vt`, and of each keyspace's database.
+    pub const OF_SIDECAR: &[Self] = &[Self::CopyState, Self::Streams, Self::Log];
+    /// The tables of `vrproxy`.
+    pub const OWN: &[Self] =
+        &[Self::ChangeStreams, Self::Changes, Self::Shards, Self::Tags, Self::Workflows];
+
+    pub fn of_information_schema() -> impl Iterator<Item = Self> {
+        information_schema::TABLES.iter().map(Self::Information)
+    }
+
+    /// Whether its rows come from the shards, and not from the journal or the catalogue.
+    pub fn is_on_shards(self) -> bool {
+        !matches!(self, Self::Changes | Self::ChangeStreams | Self::Information(_))
+    }
+
+    pub fn definition(self) -> &'static TableDef {
+        match self {
+            Self::Streams => &STREAMS,
+            Self::Log => &LOG,
+            Self::CopyState => &COPY_STATE,
+            Self::Workflows => &WORKFLOWS,
+            Self::Tags => &TAGS,
+            Self::Shards => &SHARDS,
+            Self::Changes => &CHANGES,
+            Self::ChangeStreams => &CHANGE_STREAMS,
+            Self::Information(definition) => definition,
+        }
+    }
+}
+
+const fn of_stream(column: Column) -> ColumnDef {
+    Column::DEFINITIONS[column as usize]
+}
+
+const KEYSPACE: ColumnDef = of_stream(Column::Keyspace);
+const SHARD: ColumnDef = of_stream(Column::Shard);
+const WORKFLOW: ColumnDef = of_stream(Column::Workflow);
+const STREAM_KEY: ColumnDef = of_stream(Column::StreamKey);
+
+static STREAMS: TableDef = TableDef {
+    schema: SIDECAR,
+    name: "vreplication",
+    columns: Column::DEFINITIONS,
+    primary_key: &["stream_key"],
+};
+
+static LOG: TableDef = TableDef {
+    schema: SIDECAR,
+    name: "vreplication_log",
+    columns: &[
+        ColumnDef::new("id", BigInt),
+        ColumnDef::new("vrepl_id", Int),
+        ColumnDef::new("type", Varchar(256)),
+        ColumnDef::new("state", Varchar(100)),
+        ColumnDef::nullable("created_at", DateTime),
+        ColumnDef::nullable("updated_at", DateTime),
+        ColumnDef::new("message", MediumText),
+        ColumnDef::new("count", BigInt),
+        KEYSPACE,
+        SHARD,
+        WORKFLOW,
+        STREAM_KEY,
+    ],
+    primary_key: &["stream_key", "id"],
+};
+
+static COPY_STATE: TableDef = TableDef {
+    schema: SIDECAR,
+    name: "copy_state",
+    columns: &[
+        ColumnDef::nullable("id", UnsignedBigInt),
+        ColumnDef::new("vrepl_id", Int),
+        ColumnDef::new("table_name", Varchar(128)),
+        ColumnDef::nullable("lastpk", MediumText),
+        KEYSPACE,
+        SHARD,
+        WORKFLOW,
+        STREAM_KEY,
+    ],
+    primary_key: &[],
+};
+
+static WORKFLOWS: TableDef = TableDef {
+    schema: OWN,
+    name: "workflows",
+    columns: &[
+        KEYSPACE,
+        WORKFLOW,
+        ColumnDef::nullable("type", Varchar(32)),
+        ColumnDef::new("shards", Int),
+        ColumnDef::new("streams", Int),
+        ColumnDef::new("state", Varchar(1000)),
+        ColumnDef::new("tags", MediumText),
+        ColumnDef::nullable("max_lag_seconds", BigInt),
+        ColumnDef::new("uniform", Bool),
+        ColumnDef::new("message", Varchar(1000)),
+        of_stream(Column::Protected),
+    ],
+    primary_key: &[],
+};
+
+static TAGS: TableDef = TableDef {
+    schema: OWN,
+    name: "tags",
+    columns: &[
+        ColumnDef::new("tag", Varchar(1024)),
+        KEYSPACE,
+        WORKFLOW,
+        ColumnDef::new("streams", Int),
+        ColumnDef::new("total_streams", Int),
+    ],
+    primary_key: &[],
+};
+
+static SHARDS: TableDef = TableDef {
+    schema: OWN,
+    name: "shards",
+    columns: &[
+        KEYSPACE,
+        SHARD,
+        ColumnDef::nullable("tablet", Varchar(255)),
+        ColumnDef::nullable("address", Varchar(300)),
+        ColumnDef::new("reachable", Bool),
+        ColumnDef::new("writable", Bool),
+        ColumnDef::nullable("error", Varchar(4096)),
+    ],
+    primary_key: &["keyspace", "shard"],
+};
+
+static CHANGES: TableDef = TableDef {
+    schema: OWN,
+    name: "changes",
+    columns: &[
+        ColumnDef::new("id", BigInt),
+        ColumnDef::new("time", DateTime),
+        ColumnDef::new("user", Varchar(255)),
+        ColumnDef::new("statement", MediumText),
+        ColumnDef::new("status", Varchar(16)),
+        ColumnDef::new("streams", Int),
+    ],
+    primary_key: &["id"],
+};
+
+static CHANGE_STREAMS: TableDef = TableDef {
+    schema: OWN,
+    name: "change_streams",
+    columns: &[
+        ColumnDef::new("change_id", BigInt),
+        STREAM_KEY,
+        ColumnDef::new("column_name", Varchar(64)),
+        ColumnDef::nullable("old_value", Varchar(1024)),
+        ColumnDef::nullable("new_value", Varchar(1024)),
+        ColumnDef::new("status", Varchar(16)),
+        KEYSPACE,
+        SHARD,
+        WORKFLOW,
+    ],
+    primary_key: &["change_id", "stream_key", "column_name"],
+};

@@ -1,0 +1,264 @@
+//! Applies a change set to every shard, or to none.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use futures_util::future::{join_all, try_join_all};
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::journal::{RecordError, Turn};
+use super::locked::Locked;
+use super::set::{Intent, same_shard};
+use super::{ChangeSet, ChangeStatus, Progress, StreamChange, Writer};
+use crate::config::ShardSpec;
+use crate::error::{Error, Kind, Result, bail, listing};
+use crate::fleet::{Fault, Faults, Topology};
+use crate::reply::Warning;
+use crate::stream::{Columns, StreamKey};
+
+/// A change that is written on every shard and committed on none. Dropping it rolls back.
+pub(crate) struct Staged {
+    pub(super) written: Written,
+    pub(super) turn: Turn,
+}
+
+pub(super) struct Written {
+    /// In the order of the streams' keys.
+    shards: Vec<Locked>,
+    changes: Vec<StreamChange>,
+    began: Instant,
+    place: Option<OwnedSemaphorePermit>,
+}
+
+/// A change that is stored on every shard and, where that matters, running.
+#[derive(Default)]
+pub(crate) struct Committed {
+    /// `None` where there was nothing to do.
+    pub id: Option<u64>,
+    pub warnings: Vec<Warning>,
+}
+
+fn conflict(key: &StreamKey) -> Error {
+    Kind::Conflict.error(format!(
+        "Someone else changed or removed stream {key} after it was read. Nothing changed; try again."
+    ))
+}
+
+impl Writer {
+    /// Locks, checks and writes on all shards at once.
+    pub(super) async fn stage(&self, set: &ChangeSet, topology: &Topology) -> Result<Written> {
+        let streams: Vec<_> = set.streams.iter().collect();
+        let mut parts = Vec::new();
+        for part in streams.chunk_by(|(a, _), (b, _)| same_shard(a, b)) {
+            let (key, _) = part[0];
+            parts.push((
+                topology.find(&key.keyspace, &key.shard).ok_or_else(|| conflict(key))?,
+                part,
+            ));
+        }
+        let reloaded =
+            parts.iter().filter(|(_, part)| part.iter().any(|(_, intent)| intent.reload));
+        self.probe_tablets(reloaded.map(|(shard, _)| *shard).collect()).await?;
+
+        let changes = set.changes();
+        let place = self.commits.clone().acquire_owned().await.ok();
+        let began = Instant::now();
+        let steps = parts.iter().map(|(shard, part)| async move {
+            let step = self.shards.step(shard, self.stage_shard(shard, part));
+            step.await.map_err(|fault| Faults::one(shard, fault))
+        });
+        let shards = try_join_all(steps.collect::<Vec<_>>()).await?;
+        Ok(Written { shards, changes, began, place })
+    }
+
+    async fn probe_tablets(&self, shards: Vec<&Arc<ShardSpec>>) -> Result<()> {
+        let answers = join_all(shards.iter().map(|shard| self.shards.probe(shard))).await;
+        let failed = shards
+            .into_iter()
+            .zip(answers)
+            .filter_map(|(it, answer)| Some((it.clone(), answer.err()?)));
+        let faults = Faults(failed.collect());
+        faults.0.iter().for_each(|(shard, fault)| self.shards.report(shard, fault));
+        faults.check()
+    }
+
+    async fn stage_shard(
+        &self,
+        shard: &Arc<ShardSpec>,
+        part: &[(&StreamKey, &Intent)],
+    ) -> Result<Locked, Fault> {
+        let columns = part
+            .iter()
+            .map(|(_, intent)| intent.columns())
+            .fold(Columns::default(), Columns::union);
+        let ids: Vec<_> = part.iter().map(|(key, _)| key.id).collect();
+        let (mut locked, streams) = Locked::begin(&self.shards, shard, ids, columns).await?;
+        let mut edits = Vec::with_capacity(part.len());
+        for (at, (key, intent)) in part.iter().enumerate() {
+            match streams.get(at) {
+                Some(stream) if stream.id == key.id && intent.holds_for(stream) => {
+                    edits.push(intent.edits())
+                }
+                _ => return Err(conflict(key).into()),
+            }
+        }
+        let writes: Vec<_> = streams.iter().zip(edits.iter().map(Vec::as_slice)).collect();
+        locked.write(&writes).await?;
+        Ok(locked)
+    }
+
+    /// Passes the point of no return. From there on it runs to its end, even if nobody waits for it.
+    pub async fn commit(
+        self: &Arc<Self>,
+        staged: Staged,
+        user: &str,
+        statement: &str,
+    ) -> Result<Committed> {
+        let (writer, user, statement) = (self.clone(), user.to_owned(), statement.to_owned());
+        let task = self.tasks.spawn(async move {
+            let Staged { written, turn } = staged;
+            let committed = writer.record_and_commit(written, &turn, &user, &statement).await;
+            turn.release().await;
+            committed
+        });
+        task.await.unwrap_or_else(|error| {
+            bail!(
+                Incomplete,
+                "The change was cut short ({error}). See vrproxy.changes for its fate."
+            )
+        })
+    }
+
+    async fn record_and_commit(
+        &self,
+        Written { shards, mut changes, began, place }: Written,
+        turn: &Turn,
+        user: &str,
+        statement: &str,
+    ) -> Result<Committed> {
+        if changes.is_empty() {
+            self.roll_back(shards).await;
+            return Ok(Committed::default());
+        }
+        // By now a shard may have ended its transaction, which it does if the proxy stalls.
+        if began.elapsed() > self.shards.limits().shard_timeout {
+            bail!(
+                LockTimeout,
+                "The shards' locks ran out before COMMIT. Nothing changed; try again."
+            );
+        }
+        let id = match self.journal.record(turn, user, statement, &changes).await {
+            Ok(id) => id,
+            Err(RecordError::Refused(error)) => {
+                self.roll_back(shards).await;
+                return Err(error);
+            }
+            Err(RecordError::Unknown(error)) => {
+                self.roll_back(shards).await;
+                tracing::warn!(user, statement, outcome = "unknown", %error, "write");
+                bail!(
+                    Incomplete,
+                    "No shard has changed yet, but the journal may have the change; if it has, the \
+                     proxy will finish it. See vrproxy.changes. {error}"
+                );
+            }
+        };
+
+        let specs: Vec<_> = shards.iter().map(|locked| locked.shard.clone()).collect();
+        let commits = specs
+            .iter()
+            .zip(shards)
+            .map(|(shard, locked)| self.shards.step(shard, locked.commit()));
+        let answers = join_all(commits.collect::<Vec<_>>()).await;
+        drop(place);
+
+        let mut faults = Faults::default();
+        let mut parts = changes.chunk_by_mut(|a, b| same_shard(&a.key, &b.key)).peekable();
+        let mut reloads = Vec::new();
+        for (shard, answer) in specs.iter().zip(answers) {
+            // A shard whose streams were only checked has no part.
+            let Some(part) = parts.next_if(|part| part[0].key.is_on(shard)) else { continue };
+            part.iter_mut().for_each(|change| change.progress = after_commit(&answer, change));
+            match answer {
+                Ok(()) => {
+                    reloads.push(async move { (shard, self.reload(shard, part, turn).await) })
+                }
+                Err(fault) => faults.0.push((shard.clone(), fault)),
+            }
+        }
+        let mut warnings = Vec::new();
+        for (shard, reloaded) in join_all(reloads).await {
+            match reloaded {
+                Ok(found) => warnings.extend(found),
+                Err(fault) => faults.0.push((shard.clone(), fault)),
+            }
+        }
+
+        let settled = self.journal.settle(turn, id, &changes).await;
+        let status = ChangeStatus::of(&changes);
+        let (streams, shards) = (changes.len(), specs.len());
+        tracing::info!(
+            user,
+            statement,
+            outcome = status.name(),
+            change = id,
+            streams,
+            shards,
+            "write"
+        );
+        if status == ChangeStatus::Pending {
+            return Err(incomplete(id, &changes, faults.sentences()));
+        }
+        if let Err(error) = settled {
+            warnings.push(Warning::new(format!(
+                "Change {id} is done, but still listed as pending. {error}"
+            )));
+        }
+        Ok(Committed { id: Some(id), warnings })
+    }
+
+    async fn roll_back(&self, shards: Vec<Locked>) {
+        let limit = self.shards.limits().shard_timeout;
+        // A rollback that fails or hangs loses its connection, which comes to the same.
+        let _ =
+            tokio::time::timeout(limit, join_all(shards.into_iter().map(Locked::rollback))).await;
+    }
+}
+
+/// How far a stream has come, given its shard's answer to COMMIT.
+pub(super) fn after_commit(answer: &Result<(), Fault>, change: &StreamChange) -> Progress {
+    match answer {
+        Ok(()) if change.reload => Progress::NotReloaded,
+        Ok(()) => Progress::Applied,
+        Err(Fault::Connection(_) | Fault::Timeout(_) | Fault::Locked) => Progress::Unknown,
+        Err(_) => Progress::Pending,
+    }
+}
+
+/// Error 1180: what became of each shard, and why.
+pub(super) fn incomplete(
+    id: u64,
+    changes: &[StreamChange],
+    mut reasons: impl Iterator<Item = String>,
+) -> Error {
+    let mut shards = BTreeMap::<_, Vec<_>>::new();
+    for part in changes.chunk_by(|a, b| same_shard(&a.key, &b.key)) {
+        let least = part.iter().map(|change| change.progress).min().unwrap_or(Progress::Pending);
+        shards
+            .entry(least)
+            .or_default()
+            .push(format!("{}/{}", part[0].key.keyspace, part[0].key.shard));
+    }
+    let outcomes = shards.into_iter().map(|(progress, shards)| {
+        let gloss =
+            if progress == Progress::NotReloaded { " (stored, not yet in effect)" } else { "" };
+        format!("{}{gloss}: {}", progress.name(), listing(shards))
+    });
+    Kind::Incomplete.error(format!(
+        "Change {id} is not finished; {}. The proxy will finish it: see vrproxy.change_streams, or \
+         use RETRY CHANGE {id} or ABANDON CHANGE {id}. {}",
+        outcomes.collect::<Vec<_>>().join("; "),
+        reasons.next().unwrap_or_default()
+    ))
+}

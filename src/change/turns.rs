@@ -1,0 +1,156 @@
+//! Resolves a write in the turn of its workflows.
+//!
+//! Rows read outside the turn may be half of another change: committed on one shard, and not yet on
+//! the next. A WHERE on them would match some streams of a workflow and miss the others. So a write
+//! counts as resolved only if it held every turn it needs before it read, with nothing pending.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::journal::Turn;
+use super::recovery::Urge;
+use super::{Change, ChangeSet, Request, Resolved, Staged, Writer, set};
+use crate::config::ShardSpec;
+use crate::error::{Kind, Result, bail};
+use crate::read::{Access, Reader};
+use crate::stream::StreamKey;
+
+/// How often a statement is resolved before it gives up on streams that keep changing.
+const ATTEMPTS: usize = 8;
+
+/// A turn, and the changes to its workflows that could not be finished, each with the reason.
+struct Cleared {
+    turn: Turn,
+    /// The workflows that were asked for. The turn may cover more.
+    wanted: BTreeSet<String>,
+    pending: Vec<(Change, String)>,
+}
+
+impl Cleared {
+    /// Refuses a write to a workflow that has a change pending on a shard that the write means.
+    /// An operator can thus stop the rest of a workflow, with a dead shard left out by name.
+    fn check(&self, means: impl Fn(&StreamKey, &str) -> bool) -> Result<()> {
+        for (change, reason) in &self.pending {
+            let mut open = change.streams.iter().filter(|stream| !stream.progress.is_settled());
+            if let Some(stream) = open.find(|it| means(&it.key, &set::turn_name(&it.workflow))) {
+                let id = change.id;
+                bail!(
+                    LockTimeout,
+                    "Change {id} is still pending on stream {}. {reason} Nothing changed. Try \
+                     again, or use RETRY CHANGE {id} or ABANDON CHANGE {id}.",
+                    stream.key
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Writer {
+    /// Resolves a statement of a transaction, which holds no turn while its client thinks.
+    pub async fn resolve(&self, request: Request<'_>, reader: &Reader<'_>) -> Result<Resolved> {
+        let (resolved, cleared) = self.resolve_in_turn(request, reader, None).await?;
+        if let Some(cleared) = cleared {
+            cleared.turn.release().await;
+        }
+        Ok(resolved)
+    }
+
+    /// Resolves and stages a statement that commits by itself; again if someone got in between.
+    pub async fn stage_statement(
+        &self,
+        request: Request<'_>,
+        reader: &Reader<'_>,
+    ) -> Result<(Resolved, Option<Staged>)> {
+        let (mut held, mut attempt) = (None, 1);
+        loop {
+            let (resolved, cleared) = self.resolve_in_turn(request, reader, held).await?;
+            let Some(cleared) = cleared.filter(|_| !resolved.set.is_empty()) else {
+                return Ok((resolved, None));
+            };
+            match self.stage(&resolved.set, reader.topology).await {
+                Ok(written) => return Ok((resolved, Some(Staged { written, turn: cleared.turn }))),
+                Err(error) if error.kind() == Kind::Conflict && attempt < ATTEMPTS => attempt += 1,
+                Err(error) => return Err(error),
+            }
+            held = Some(cleared);
+        }
+    }
+
+    /// Stages a transaction's changes. Streams that have changed since it read them are a conflict.
+    pub async fn stage_transaction(&self, set: &ChangeSet, reader: &Reader<'_>) -> Result<Staged> {
+        let touched: BTreeSet<_> =
+            set.streams.keys().map(|key| (&*key.keyspace, &*key.shard)).collect();
+        let untouched =
+            |shard: &&Arc<ShardSpec>| !touched.contains(&(&*shard.keyspace, &*shard.shard));
+        let left_out: Vec<_> = reader.topology.shards.iter().filter(untouched).cloned().collect();
+        let cleared = self.clear(set.workflows(), &left_out, reader).await?;
+        cleared.check(|key, _| set.streams.contains_key(key))?;
+        Ok(Staged { written: self.stage(set, reader.topology).await?, turn: cleared.turn })
+    }
+
+    async fn resolve_in_turn(
+        &self,
+        request: Request<'_>,
+        reader: &Reader<'_>,
+        mut held: Option<Cleared>,
+    ) -> Result<(Resolved, Option<Cleared>)> {
+        let mut wanted = match &held {
+            Some(cleared) => cleared.wanted.clone(),
+            None => request.workflows(reader).await?,
+        };
+        for _ in 0..ATTEMPTS {
+            if held.is_none() && !wanted.is_empty() {
+                held = Some(self.clear(wanted.clone(), request.left_out(), reader).await?);
+            }
+            if let Some(cleared) = &held {
+                cleared
+                    .check(|key, workflow| wanted.contains(workflow) && request.may_touch(key))?;
+            }
+            reader.restart();
+            let resolved = request.resolve(reader, Access::Write).await?;
+            let needed = resolved.set.workflows();
+            if needed.iter().all(|name| wanted.contains(name)) {
+                return Ok((resolved, held));
+            }
+            wanted.extend(needed);
+            // A second turn is never taken while one is held, so that writers cannot deadlock.
+            if let Some(cleared) = held.take() {
+                cleared.turn.release().await;
+            }
+        }
+        bail!(Conflict, "The workflows that match keep changing. Nothing changed; try again.")
+    }
+
+    /// Takes the turn of some workflows, and finishes what is pending for them, but not on the
+    /// shards that are left out.
+    async fn clear(
+        &self,
+        wanted: BTreeSet<String>,
+        left_out: &[Arc<ShardSpec>],
+        reader: &Reader<'_>,
+    ) -> Result<Cleared> {
+        let mut workflows = wanted.clone();
+        loop {
+            let turn =
+                self.journal.take_turn(&workflows, self.shards.limits().turn_timeout).await?;
+            let mut changes =
+                self.journal.pending().await.map_err(|it| it.and("Nothing changed."))?;
+            changes.retain(|change| !change.workflows().is_disjoint(&wanted));
+            // A change is finished in the turn of all its workflows.
+            workflows.extend(changes.iter().flat_map(Change::workflows));
+            if !workflows.iter().all(|name| turn.covers(name)) {
+                turn.release().await;
+                continue;
+            }
+            let mut pending = Vec::new();
+            for mut change in changes {
+                let reasons =
+                    self.finish(&mut change, &turn, reader.topology, left_out, Urge::Routine);
+                let reason = reasons.await?.into_iter().next().unwrap_or_default();
+                pending.push((change, reason));
+            }
+            return Ok(Cleared { turn, wanted, pending });
+        }
+    }
+}

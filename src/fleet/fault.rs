@@ -1,0 +1,132 @@
+//! What can go wrong on a shard, and the error that tells a client of it.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mysql_async::ServerError;
+
+use crate::config::ShardSpec;
+use crate::error::{Error, Kind};
+use crate::vitess::root_cause;
+
+const NO_SUCH_COLUMN: u16 = 1054;
+/// A lock wait timed out; a deadlock.
+const LOCKED: [u16; 2] = [1205, 1213];
+/// `read_only` or `super_read_only`; InnoDB in read-only mode.
+const READ_ONLY: [u16; 2] = [1290, 1836];
+/// The server is going away, or has ended the connection.
+const DISCONNECTING: [u16; 6] = [1053, 1152, 1158, 1159, 1927, 4031];
+
+#[derive(Clone, Debug)]
+pub(crate) enum Fault {
+    NoPrimary,
+    /// The connection failed, so that what was sent may or may not have run.
+    Connection(String),
+    Timeout(Duration),
+    ReadOnly,
+    Locked,
+    /// Any other refusal by the server.
+    Server(ServerError),
+    Tablet(String),
+    /// A stream is stored, and the tablet was not made to pick it up.
+    NotReloaded(String),
+    /// Recovery leaves a stream as it is.
+    Held(String),
+    /// No fault of the shard's: the statement as a whole fails so.
+    Statement(Error),
+}
+
+impl From<mysql_async::Error> for Fault {
+    fn from(error: mysql_async::Error) -> Self {
+        match error {
+            mysql_async::Error::Server(error) => match error.code {
+                code if LOCKED.contains(&code) => Self::Locked,
+                code if READ_ONLY.contains(&code) => Self::ReadOnly,
+                code if DISCONNECTING.contains(&code) => Self::Connection(error.message),
+                _ => Self::Server(error),
+            },
+            other => Self::Connection(root_cause(&other).to_string()),
+        }
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self::Statement(error)
+    }
+}
+
+impl Fault {
+    pub fn is_unknown_column(&self) -> bool {
+        matches!(self, Self::Server(error) if error.code == NO_SUCH_COLUMN)
+    }
+}
+
+/// What the shard does, to follow its name.
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoPrimary => f.write_str("has no primary with a known address"),
+            Self::Connection(cause) => write!(f, "is unreachable: {cause}"),
+            Self::Timeout(limit) => write!(f, "did not answer within {limit:?}"),
+            Self::ReadOnly => f.write_str("is read-only"),
+            Self::Locked => f.write_str("has a stream's row locked by someone else"),
+            Self::Server(error) => {
+                write!(f, "refused with error {}: {}", error.code, error.message)
+            }
+            Self::Tablet(cause) => write!(f, "has no tablet that answers: {cause}"),
+            Self::NotReloaded(cause) => write!(f, "was not reloaded: {cause}"),
+            Self::Held(cause) => write!(f, "is left as it is: {cause}"),
+            Self::Statement(error) => write!(f, "failed: {error}"),
+        }
+    }
+}
+
+/// The shards that failed one step.
+#[derive(Debug, Default)]
+pub(crate) struct Faults(pub Vec<(Arc<ShardSpec>, Fault)>);
+
+impl Faults {
+    pub fn one(shard: &Arc<ShardSpec>, fault: Fault) -> Self {
+        Self(vec![(shard.clone(), fault)])
+    }
+
+    /// A sentence for each shard.
+    pub fn sentences(&self) -> impl Iterator<Item = String> {
+        self.0.iter().map(|(shard, fault)| match &shard.tablet {
+            Some(tablet) => format!("Shard {shard} ({tablet}) {fault}."),
+            None => format!("Shard {shard} {fault}."),
+        })
+    }
+
+    /// The error of a statement that has changed nothing, unless no shard failed.
+    pub fn check(self) -> Result<(), Error> {
+        if self.0.is_empty() { Ok(()) } else { Err(self.into()) }
+    }
+}
+
+impl From<Faults> for Error {
+    fn from(faults: Faults) -> Self {
+        const DESCRIBED: usize = 2;
+        let mut message = faults.sentences().take(DESCRIBED).collect::<Vec<_>>().join(" ");
+        if let Some(others @ [_, ..]) = faults.0.get(DESCRIBED..) {
+            let others = crate::error::listing(others.iter().map(|(shard, _)| shard));
+            message += &format!(" Also failed: {others}.");
+        }
+        let own = faults.0.iter().find(|(_, fault)| matches!(fault, Fault::Statement(_)));
+        match own.or(faults.0.first()) {
+            Some((_, Fault::Statement(error))) => error.clone(),
+            Some((_, Fault::Locked)) => {
+                Kind::LockTimeout.error(format!("{message} Nothing changed; try again."))
+            }
+            Some((shard, fault)) if !matches!(fault, Fault::Server(_)) => {
+                Kind::Unreachable.error(format!(
+                    "{message} Nothing changed. Try again, or leave it out: AND shard <> '{}'.",
+                    shard.shard
+                ))
+            }
+            _ => Kind::Unreachable.error(format!("{message} Nothing changed. Run vrproxy check.")),
+        }
+    }
+}

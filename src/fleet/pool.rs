@@ -1,0 +1,215 @@
+//! A bounded pool of connections to one MySQL server.
+//!
+//! A connection goes back only by [`Lease::release`]. One that is dropped, as after a timeout, is
+//! closed: it may have an answer or a transaction outstanding.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use bytes::Bytes;
+use mysql_async::prelude::Queryable;
+use mysql_async::{Conn, Opts, Value};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::{Fault, options};
+use crate::config::{Account, Address, Limits};
+use crate::lock;
+use crate::plan::Dialect;
+use crate::stream::Columns;
+
+/// What a pool's connections are for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// The proxy's own statements.
+    Shard,
+    /// Clients' queries. These connections cannot write.
+    Evaluator,
+}
+
+/// A row of a text result.
+pub(crate) type TextRow = Vec<Option<Bytes>>;
+
+/// Sees each row as it arrives, and can refuse it.
+pub(super) type Admit<'a> = &'a (dyn Fn(&[Value]) -> crate::Result<()> + Sync);
+
+pub(crate) struct Pool {
+    pub address: Address,
+    /// The columns that the shard's `vreplication` lacked when last asked.
+    pub(super) missing: Mutex<Columns>,
+    options: Opts,
+    purpose: Purpose,
+    limits: Limits,
+    permits: Arc<Semaphore>,
+    idle: Mutex<Vec<(Conn, String)>>,
+    failed: AtomicBool,
+}
+
+/// A connection in use.
+pub(crate) struct Lease {
+    pub conn: Conn,
+    /// The SET that it last ran for a client.
+    pub settings: String,
+    /// Whether it has been idle, so that the server may have closed it meanwhile.
+    pub reused: bool,
+    pool: Arc<Pool>,
+    _permit: OwnedSemaphorePermit,
+}
+
+fn whole_seconds(duration: Duration) -> u128 {
+    duration.as_millis().div_ceil(1000).max(1)
+}
+
+impl Pool {
+    pub(super) fn new(
+        address: &Address,
+        account: &Account,
+        purpose: Purpose,
+        limits: &Limits,
+    ) -> Arc<Self> {
+        let size = match purpose {
+            Purpose::Shard => limits.shard_connections,
+            // As many again for UPDATEs, which do not queue behind SELECTs.
+            Purpose::Evaluator => 2 * limits.evaluations,
+        };
+        Arc::new(Self {
+            address: address.clone(),
+            missing: Mutex::default(),
+            options: options(address, account).stmt_cache_size(0).into(),
+            purpose,
+            limits: limits.clone(),
+            permits: Arc::new(Semaphore::new(size)),
+            idle: Mutex::default(),
+            failed: AtomicBool::new(false),
+        })
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.failed.load(Ordering::Relaxed)
+    }
+
+    pub fn set_failed(&self, failed: bool) {
+        self.failed.store(failed, Ordering::Relaxed);
+    }
+
+    pub async fn lease(self: &Arc<Self>) -> Result<Lease, Fault> {
+        let permit = self.permits.clone().acquire_owned().await;
+        let permit = permit.map_err(|closed| Fault::Connection(closed.to_string()))?;
+        let idle = lock(&self.idle).pop();
+        let reused = idle.is_some();
+        let (conn, settings) = match idle {
+            Some(idle) => idle,
+            None => (self.connect().await?, String::new()),
+        };
+        Ok(Lease { conn, settings, reused, pool: self.clone(), _permit: permit })
+    }
+
+    /// Forgets the idle connections: where one has turned out dead, the others are too.
+    pub fn clear(&self) {
+        lock(&self.idle).clear();
+    }
+
+    async fn connect(&self) -> Result<Conn, Fault> {
+        let mut conn = Conn::new(self.options.clone()).await?;
+        let (access, limit) = match self.purpose {
+            Purpose::Shard => ("read write", self.limits.shard_timeout),
+            Purpose::Evaluator => ("read only", self.limits.statement_timeout),
+        };
+        // The server's own limit ends a query even if the proxy is gone.
+        let time_limit = match dialect(&conn) {
+            Dialect::Mysql => {
+                format!("max_execution_time = {}", limit.as_millis().min(u32::MAX.into()))
+            }
+            Dialect::Mariadb => format!("max_statement_time = {}", limit.as_secs_f64()),
+        };
+        let lock_wait = whole_seconds(self.limits.lock_timeout);
+        conn.query_drop(format!(
+            "set names utf8mb4, autocommit = 1, sql_mode = 'STRICT_ALL_TABLES', \
+             time_zone = '+00:00', sql_select_limit = {}, sql_safe_updates = 0, {time_limit}, \
+             innodb_lock_wait_timeout = {lock_wait}, lock_wait_timeout = {lock_wait}; \
+             set session transaction isolation level read committed, {access}",
+            u64::MAX
+        ))
+        .await?;
+        Ok(conn)
+    }
+
+    /// Runs statements that are safe to run twice, on a new connection if an idle one is dead.
+    pub async fn query(
+        self: &Arc<Self>,
+        sql: &str,
+        admit: Admit<'_>,
+    ) -> Result<(Lease, Vec<TextRow>), Fault> {
+        loop {
+            let mut lease = self.lease().await?;
+            match lease.query(sql, admit).await {
+                Err(Fault::Connection(_)) if lease.reused => self.clear(),
+                rows => return Ok((lease, rows?)),
+            }
+        }
+    }
+
+    /// The statement after which the server ends a connection, and so its transaction, if the
+    /// proxy falls silent.
+    pub(super) fn deadline(&self) -> String {
+        let seconds = whole_seconds(self.limits.shard_timeout);
+        format!(
+            "set wait_timeout = {seconds}, net_read_timeout = {seconds}, net_write_timeout = {seconds}"
+        )
+    }
+
+    /// Ends a query that nobody waits for any more. Closing its connection would not.
+    pub fn kill(self: &Arc<Self>, connection: u32) {
+        let (options, limit) = (self.options.clone(), self.limits.shard_timeout);
+        let kill = async move {
+            let mut conn = Conn::new(options).await?;
+            conn.query_drop(format!("kill {connection}")).await?;
+            conn.disconnect().await
+        };
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime.spawn(tokio::time::timeout(limit, kill));
+        }
+    }
+}
+
+fn dialect(conn: &Conn) -> Dialect {
+    // MariaDB has 10 to 12; MySQL goes from 9 to numbering by the year.
+    if (10..26).contains(&conn.server_version().0) { Dialect::Mariadb } else { Dialect::Mysql }
+}
+
+impl Lease {
+    /// The kind of server, unless it is too old for `JSON_TABLE`.
+    pub fn dialect(&self) -> Option<Dialect> {
+        let dialect = dialect(&self.conn);
+        let least = if dialect == Dialect::Mysql { (8, 0, 21) } else { (10, 6, 0) };
+        (self.conn.server_version() >= least).then_some(dialect)
+    }
+
+    /// Runs statements, and returns the rows of them all.
+    pub async fn query(&mut self, sql: &str, admit: Admit<'_>) -> Result<Vec<TextRow>, Fault> {
+        let mut result = self.conn.query_iter(sql).await?;
+        let mut rows = Vec::new();
+        while !result.is_empty() {
+            while let Some(row) = result.next().await? {
+                let values = row.unwrap();
+                admit(&values)?;
+                let text =
+                    |value| if let Value::Bytes(text) = value { Some(text.into()) } else { None };
+                rows.push(values.into_iter().map(text).collect());
+            }
+        }
+        result.drop_result().await?;
+        Ok(rows)
+    }
+
+    /// Ends a transaction with `commit` or `rollback`, lifts its deadline, and releases.
+    pub async fn end(mut self, verb: &str) -> Result<(), Fault> {
+        self.query(&format!("{verb}; set wait_timeout = default"), &|_| Ok(())).await?;
+        self.release();
+        Ok(())
+    }
+
+    pub fn release(self) {
+        lock(&self.pool.idle).push((self.conn, self.settings));
+    }
+}

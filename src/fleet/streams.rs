@@ -1,0 +1,111 @@
+//! Reads the streams of one shard, whichever columns its version of Vitess has.
+
+use std::sync::Arc;
+
+use super::pool::Admit;
+use super::{Fault, Lease, Pool, Shards, TextRow};
+use crate::config::ShardSpec;
+use crate::plan::{ShardRead, shard_sql};
+use crate::stream::{Column, Columns, Stream, shown};
+use crate::{lock, sql};
+
+/// What streams are read for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Intention {
+    Read,
+    /// To decide a write: the server has to be writable.
+    Write,
+    /// To write them now: the connection is left in a transaction that holds their locks.
+    Lock,
+}
+
+impl Shards {
+    /// One step that reads a shard's streams and locks nothing.
+    pub async fn streams(
+        &self,
+        read: &ShardRead,
+        columns: Columns,
+        intention: Intention,
+        admit: Admit<'_>,
+    ) -> Result<Vec<Stream>, Fault> {
+        let work = async {
+            let (lease, streams) =
+                self.pool(&read.shard)?.streams(read, columns, intention, admit).await?;
+            lease.release();
+            Ok(streams)
+        };
+        self.step(&read.shard, work).await
+    }
+}
+
+impl Pool {
+    /// The streams, by id, and the connection that read them.
+    pub async fn streams(
+        self: &Arc<Self>,
+        read: &ShardRead,
+        columns: Columns,
+        intention: Intention,
+        admit: Admit<'_>,
+    ) -> Result<(Lease, Vec<Stream>), Fault> {
+        // A column that was missing may have come with an upgrade, so it is looked for each time.
+        let mut unsure = !lock(&self.missing).intersection(columns.inputs()).is_empty();
+        loop {
+            let missing =
+                if unsure { self.find_missing(&read.shard).await? } else { Columns::default() };
+            let select = shard_sql::streams(read, columns, missing);
+            let sql = match intention {
+                Intention::Read => select,
+                Intention::Write => format!("{select}; select @@read_only"),
+                Intention::Lock => {
+                    format!("{}; start transaction; {select} for update", self.deadline())
+                }
+            };
+            let (lease, mut rows) = match self.query(&sql, admit).await {
+                Err(fault) if fault.is_unknown_column() && !unsure => {
+                    unsure = true;
+                    continue;
+                }
+                result => result?,
+            };
+            if intention == Intention::Write && !rows.pop().is_some_and(|row| is_writable(&row)) {
+                lease.release();
+                return Err(Fault::ReadOnly);
+            }
+            let stored: Vec<_> = shard_sql::stored(columns).without(missing).iter().collect();
+            let stream = |row| stream(&read.shard, row, &stored, missing);
+            let mut streams: Vec<_> = rows.into_iter().map(stream).collect();
+            streams.sort_by_key(|stream| stream.id);
+            return Ok((lease, streams));
+        }
+    }
+
+    async fn find_missing(self: &Arc<Self>, shard: &ShardSpec) -> Result<Columns, Fault> {
+        let sql = format!("show columns from {}.vreplication", sql::name(&shard.sidecar));
+        let (lease, rows) = self.query(&sql, &|_| Ok(())).await?;
+        lease.release();
+        let present = rows.iter().filter_map(|row| Column::named(&shown(row.first()?.as_ref()?)));
+        let missing = Columns::of(&Column::ALL[..Column::STORED]).without(present.collect());
+        *lock(&self.missing) = missing;
+        Ok(missing)
+    }
+}
+
+/// Reads the answer to `select @@read_only`.
+fn is_writable(row: &TextRow) -> bool {
+    matches!(&row[..], [Some(value)] if matches!(&value[..], b"0" | b"OFF"))
+}
+
+fn stream(shard: &Arc<ShardSpec>, row: TextRow, stored: &[Column], missing: Columns) -> Stream {
+    let number = |value: Option<Option<bytes::Bytes>>| {
+        value.flatten().and_then(|text| shown(&text).parse().ok()).unwrap_or(0)
+    };
+    let mut values = row.into_iter();
+    let mut stream = Stream::new(shard.clone(), number(values.next()));
+    for column in stored {
+        stream.set(*column, values.next().flatten());
+    }
+    stream.now = number(values.next());
+    stream.copying = number(values.next()) != 0;
+    stream.missing = missing;
+    stream
+}

@@ -1,0 +1,143 @@
+//! The list of shards: from the configuration, or from vtctld as of a moment ago.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use crate::config::{Address, Config, ShardSpec, TopologySource};
+use crate::error::{Result, bail};
+use crate::lock;
+use crate::vitess::{Discovery, Vtctld};
+
+/// How old a topology may be for a read. Vitess takes longer to give a new shard a workflow.
+const RECENT: Duration = Duration::from_millis(500);
+
+/// The shards at one moment.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Topology {
+    /// By keyspace and name.
+    pub shards: Vec<Arc<ShardSpec>>,
+    /// The cells and their aliases, where vtctld has told them.
+    pub cells: Option<BTreeSet<String>>,
+    /// Why it could not be refreshed.
+    pub stale: Option<String>,
+}
+
+impl Topology {
+    fn new(shards: Vec<ShardSpec>, cells: Option<BTreeSet<String>>) -> Self {
+        let mut shards: Vec<_> = shards.into_iter().map(Arc::new).collect();
+        shards.sort_by(|a, b| (&a.keyspace, &a.shard).cmp(&(&b.keyspace, &b.shard)));
+        Self { shards, cells, stale: None }
+    }
+
+    pub fn find(&self, keyspace: &str, shard: &str) -> Option<&Arc<ShardSpec>> {
+        let order = |it: &Arc<ShardSpec>| (&*it.keyspace, &*it.shard).cmp(&(keyspace, shard));
+        self.shards.binary_search_by(order).ok().map(|at| &self.shards[at])
+    }
+}
+
+/// How new a topology has to be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Freshness {
+    /// Asked for after this call began: for a write.
+    Current,
+    /// For a read.
+    Recent,
+    /// For names alone: a recent one if vtctld has been answering, else the last.
+    Any,
+}
+
+pub(super) enum Source {
+    Listed(Arc<Topology>),
+    Discovered(Box<Discoverer>),
+}
+
+pub(super) struct Discoverer {
+    address: Address,
+    vtctld: Vtctld,
+    /// Held while vtctld is asked, so that those who wait share the next answer.
+    asking: tokio::sync::Mutex<()>,
+    last: Mutex<Option<Answer>>,
+}
+
+#[derive(Clone)]
+struct Answer {
+    asked: Instant,
+    /// Until when a read may use it.
+    expires: Instant,
+    topology: Arc<Topology>,
+}
+
+impl Source {
+    pub fn new(config: &Config, previous: Option<&Self>) -> Result<Self> {
+        Ok(match &config.topology {
+            TopologySource::Listed(shards) => {
+                Self::Listed(Topology::new(shards.clone(), None).into())
+            }
+            TopologySource::Vtctld { address, grpc } => {
+                let last = match previous {
+                    Some(Self::Discovered(old)) if old.address == *address => {
+                        lock(&old.last).clone()
+                    }
+                    _ => None,
+                };
+                Self::Discovered(Box::new(Discoverer {
+                    address: address.clone(),
+                    vtctld: Vtctld::new(address, grpc)?,
+                    asking: tokio::sync::Mutex::default(),
+                    last: Mutex::new(last),
+                }))
+            }
+        })
+    }
+
+    pub async fn get(&self, freshness: Freshness, timeout: Duration) -> Result<Arc<Topology>> {
+        match self {
+            Self::Listed(topology) => Ok(topology.clone()),
+            Self::Discovered(discoverer) => discoverer.get(freshness, timeout).await,
+        }
+    }
+}
+
+impl Discoverer {
+    async fn get(&self, freshness: Freshness, timeout: Duration) -> Result<Arc<Topology>> {
+        let called = Instant::now();
+        let usable = || {
+            let recent = |last: &Answer| match freshness {
+                Freshness::Current => false,
+                Freshness::Recent => called < last.expires,
+                Freshness::Any => called < last.expires || last.topology.stale.is_some(),
+            };
+            let last = lock(&self.last).clone().filter(|last| last.asked >= called || recent(last));
+            last.map(|last| last.topology)
+        };
+        if let Some(topology) = usable() {
+            return Ok(topology);
+        }
+        let _asking = self.asking.lock().await;
+        if let Some(topology) = usable() {
+            return Ok(topology);
+        }
+        let asked = Instant::now();
+        let answer = self.vtctld.discover(timeout).await;
+        let mut last = lock(&self.last);
+        let known = last.as_ref().map(|last| last.topology.clone());
+        let topology = match (answer, &known) {
+            (Ok(Discovery { shards, cells }), _) => Topology::new(shards, Some(cells)),
+            (Err(cause), Some(known)) => {
+                let stale = format!("vtctld at {} does not answer ({cause})", self.address);
+                Topology { stale: Some(stale), ..Topology::clone(known) }
+            }
+            (Err(cause), None) => bail!(
+                Unreachable,
+                "vtctld at {} does not answer ({cause}), so the shards are unknown. Nothing changed.",
+                self.address
+            ),
+        };
+        // After a slow failure, reads go on for as long again before they wait for another.
+        let expires = Instant::now() + RECENT.max(asked.elapsed());
+        let topology = known.filter(|known| **known == topology).unwrap_or_else(|| topology.into());
+        *last = Some(Answer { asked, expires, topology: topology.clone() });
+        Ok(topology)
+    }
+}

@@ -1,0 +1,172 @@
+//! The guard: every OR branch of an UPDATE's WHERE has to name a workflow, a tag or a stream.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Place;
+use crate::error::{Result, bail};
+use crate::statement::{ColumnName, Condition, Literal, Test, Update};
+
+/// What one branch says, as a set of bits. A WHERE has too many branches to list, but only so many
+/// different sets.
+type Facts = u8;
+const BOUNDED: Facts = 1;
+const SOME_KEYSPACES: Facts = 2;
+const ONE_KEYSPACE: Facts = 4;
+const ONE_SHARD_NAME: Facts = 8;
+const NAMES_IDS: Facts = 16;
+const MENTIONS_ID: Facts = 32;
+/// It names streams by their keys, so that an id has its shard.
+const NAMES_KEYS: Facts = 64;
+const ONE_SHARD: Facts = SOME_KEYSPACES | ONE_KEYSPACE | ONE_SHARD_NAME;
+
+/// A workflow that an UPDATE names.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct NamedWorkflow {
+    pub name: String,
+    /// Whether every branch that names it names its keyspace too.
+    pub placed: bool,
+}
+
+pub(super) struct Guard<'a> {
+    condition: &'a Condition,
+    alias: &'a str,
+    /// What the client's database says, in every branch.
+    given: Facts,
+    /// Whether `id` is somewhere in a part of the WHERE that is not understood.
+    hidden_id: bool,
+}
+
+fn has(facts: Facts, wanted: Facts) -> bool {
+    facts & wanted == wanted
+}
+
+impl<'a> Guard<'a> {
+    pub fn new(update: &'a Update, place: &Place) -> Self {
+        let condition = &update.query.selects[0].condition;
+        let mut understood = 0;
+        condition.for_each_leaf(&mut |leaf| {
+            understood +=
+                usize::from(matches!(leaf, Condition::Test(column, _) if column.name == "id"));
+        });
+        let given = match place {
+            Place { shard: Some(_), .. } => ONE_SHARD,
+            Place { keyspace: Some(_), .. } => SOME_KEYSPACES | ONE_KEYSPACE,
+            _ => 0,
+        };
+        let alias = &update.query.tables[0].alias;
+        Self { condition, alias, given, hidden_id: update.id_mentions > understood }
+    }
+
+    pub fn check(&self, safe_updates: bool) -> Result<()> {
+        let branches = self.branches(self.condition).into_iter().map(|facts| facts | self.given);
+        let branches: Vec<_> = branches.collect();
+        let stray_id = |&facts: &Facts| {
+            has(facts, MENTIONS_ID) && !has(facts, ONE_SHARD) && !has(facts, NAMES_KEYS)
+        };
+        if branches.iter().any(stray_id) {
+            bail!(
+                Ambiguous,
+                "Ids repeat from shard to shard; nothing changed. Use stream_key, or add one \
+                 tablet, or one keyspace and shard: AND tablet = 'zone1-300'."
+            );
+        }
+        let bounded = |&facts: &Facts| has(facts, BOUNDED) || has(facts, ONE_SHARD | NAMES_IDS);
+        if safe_updates && !branches.iter().all(bounded) {
+            bail!(
+                Unbounded,
+                "The UPDATE is not bounded; nothing changed. Every OR branch of its WHERE needs \
+                 workflow = '...', has_tag(tags, '...'), stream_key = '...', or a tablet and an id. \
+                 An operator can SET sql_safe_updates = 0."
+            );
+        }
+        Ok(())
+    }
+
+    fn branches(&self, condition: &Condition) -> BTreeSet<Facts> {
+        match condition {
+            Condition::Any(parts) => parts.iter().flat_map(|part| self.branches(part)).collect(),
+            Condition::All(parts) => parts.iter().fold(BTreeSet::from([0]), |so_far, part| {
+                let next = self.branches(part);
+                so_far.iter().flat_map(|a| next.iter().map(move |b| a | b)).collect()
+            }),
+            leaf => BTreeSet::from([self.facts(leaf)]),
+        }
+    }
+
+    fn name<'c>(&self, column: &'c ColumnName) -> &'c str {
+        if column.table.as_ref().is_none_or(|table| table == self.alias) {
+            &column.name
+        } else {
+            ""
+        }
+    }
+
+    fn facts(&self, leaf: &Condition) -> Facts {
+        let hidden = if self.hidden_id { MENTIONS_ID } else { 0 };
+        let names = |values: &[Literal]| {
+            values.iter().all(|value| value.text().is_some_and(|text| !text.is_empty()))
+        };
+        match leaf {
+            Condition::Test(column, test) => match (self.name(column), test) {
+                ("id", Test::In(ids)) if ids.iter().all(|id| id.integer().is_some()) => {
+                    NAMES_IDS | MENTIONS_ID
+                }
+                ("id", _) => MENTIONS_ID,
+                ("tags", Test::HasTag(tag) | Test::InSet(tag)) if !tag.trim().is_empty() => BOUNDED,
+                (column, Test::In(values)) if names(values) => match (column, values.len()) {
+                    ("workflow" | "tags", _) => BOUNDED,
+                    ("stream_key", _) => BOUNDED | NAMES_KEYS | SOME_KEYSPACES,
+                    ("tablet", 1) => ONE_SHARD,
+                    ("keyspace", 1) => SOME_KEYSPACES | ONE_KEYSPACE,
+                    ("keyspace" | "tablet", _) => SOME_KEYSPACES,
+                    ("shard", 1) => ONE_SHARD_NAME,
+                    _ => 0,
+                },
+                _ => 0,
+            },
+            Condition::InSubquery(columns) => {
+                let lists = |wanted| columns.iter().any(|column| self.name(column) == wanted);
+                if lists("stream_key") {
+                    BOUNDED | NAMES_KEYS | SOME_KEYSPACES
+                } else if lists("keyspace") && lists("workflow") {
+                    BOUNDED | SOME_KEYSPACES | if lists("id") { MENTIONS_ID } else { 0 }
+                } else {
+                    hidden
+                }
+            }
+            _ => hidden,
+        }
+    }
+
+    /// The workflows that the WHERE names, in the order of their names.
+    pub fn named_workflows(&self) -> Vec<NamedWorkflow> {
+        let mut found = BTreeMap::new();
+        self.find_names(self.condition, has(self.given, SOME_KEYSPACES), &mut found);
+        found
+            .into_iter()
+            .map(|(name, placed)| NamedWorkflow { name: name.into(), placed })
+            .collect()
+    }
+
+    fn find_names(
+        &self,
+        condition: &'a Condition,
+        placed: bool,
+        found: &mut BTreeMap<&'a str, bool>,
+    ) {
+        match condition {
+            Condition::All(parts) | Condition::Any(parts) => {
+                let places = |facts| has(facts, SOME_KEYSPACES);
+                let placed = placed || self.branches(condition).into_iter().all(places);
+                parts.iter().for_each(|part| self.find_names(part, placed, found));
+            }
+            Condition::Test(column, Test::In(values)) if self.name(column) == "workflow" => {
+                let names: Option<Vec<_>> = values.iter().map(Literal::text).collect();
+                for name in names.into_iter().flatten().filter(|name| !name.is_empty()) {
+                    *found.entry(name).or_insert(true) &= placed;
+                }
+            }
+            _ => {}
+        }
+    }
+}

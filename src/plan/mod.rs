@@ -1,0 +1,25 @@
+//! From a statement to a plan: which shards to ask for which columns, and what to do with their
+//! rows. Roles and the guard are checked here. Nothing here does I/O.
+//!
+//! A plan may gather more rows than a query needs, never fewer: the client's own WHERE is always
+//! applied afterwards, by MySQL or by a [`Shortcut`] that gives the same answer.
+
+mod explain;
+mod guard;
+mod predicate;
+mod route;
+mod scope;
+mod select;
+pub(crate) mod shard_sql;
+mod shortcut;
+mod update;
+
+#[cfg(test)]
+mod golden;
+
+pub(crate) use guard::NamedWorkflow;
+pub(crate) use route::{Filter, Route, ShardRead};
+pub(crate) use scope::{Place, Scope};
+pub(crate) use select::{Dialect, ReadPlan, Source, compared_columns, plan_listing, plan_select};
+pub(crate) use shortcut::{Output, Shortcut};
+pub(crate) use update::{UpdatePlan, plan_update};

@@ -1,0 +1,301 @@
+//! The plan of a query: its tables' sources, and the SQL that the evaluator runs over them.
+
+use std::collections::BTreeSet;
+
+use super::predicate::Predicate;
+use super::route::{Dimension, Restriction};
+use super::{Place, Route, Scope, Shortcut};
+use crate::catalog::{ColumnDef, TABLE_COLLATION, Table, Type};
+use crate::config::Role;
+use crate::error::{Result, bail};
+use crate::reply::{Field, Value};
+use crate::sql;
+use crate::statement::{ColumnName, Query, Select, TableUse, With};
+use crate::stream::{Column, Columns};
+
+#[derive(Debug)]
+pub(crate) struct ReadPlan {
+    pub sources: Vec<Source>,
+    /// How to answer without the evaluator, where that can be done.
+    pub shortcut: Option<Shortcut>,
+    with: With,
+    /// The client's query, on the sources' CTEs.
+    pub(super) body: String,
+}
+
+/// The rows that stand for a table.
+#[derive(Debug)]
+pub(crate) struct Source {
+    /// `None` for the listing of a SHOW.
+    pub table: Option<Table>,
+    pub place: Place,
+    /// The columns that the query may read, in the table's order.
+    pub columns: Vec<ColumnDef>,
+    pub route: Route,
+    /// The only changes that matter, for the journal's tables.
+    pub changes: Option<BTreeSet<i64>>,
+    /// For each use of the table, a test that every row that it selects passes.
+    uses: Vec<Predicate>,
+}
+
+/// The kind of server that evaluates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Dialect {
+    Mysql,
+    Mariadb,
+}
+
+pub(crate) fn plan_select(query: &Query, scope: &Scope) -> Result<ReadPlan> {
+    if query.locking {
+        scope.user.require(Role::Tagger, "SELECT ... FOR UPDATE")?;
+    }
+    let mut plan = plan_sources(query, scope, false)?;
+    plan.shortcut = scope.shortcuts.then(|| Shortcut::of(query, plan.sources.first())).flatten();
+    Ok(plan)
+}
+
+/// The plan of a SHOW's WHERE, over a listing with these columns.
+pub(crate) fn plan_listing(query: &Query, columns: &[ColumnDef]) -> Result<ReadPlan> {
+    if query.tables.len() > 1 {
+        bail!(NotSupported, "The WHERE of a SHOW cannot read tables. Use information_schema.");
+    }
+    let source = Source {
+        table: None,
+        place: Place::default(),
+        columns: columns.to_vec(),
+        route: Route::default(),
+        changes: None,
+        uses: Vec::new(),
+    };
+    let body = query.sql(|_| cte_name(0));
+    Ok(ReadPlan { sources: vec![source], shortcut: None, with: query.with, body })
+}
+
+/// Gives each table one source, however often it is used. With `first_apart`, the first use has
+/// one to itself.
+pub(super) fn plan_sources(query: &Query, scope: &Scope, first_apart: bool) -> Result<ReadPlan> {
+    let tablet = query.tablet.as_ref().map(|alias| scope.tablet(alias)).transpose()?;
+    let mut found = Vec::new();
+    for table in &query.tables {
+        let (table, place) = scope.table(&table.name)?;
+        found.push((table, tablet.clone().unwrap_or(place)));
+    }
+    let shared_from = usize::from(first_apart);
+    let first_use = |at: usize| (shared_from..at).find(|&it| found[it] == found[at]).unwrap_or(at);
+    let firsts: Vec<_> = (0..found.len()).filter(|&at| first_use(at) == at).collect();
+
+    let mut sources = Vec::new();
+    for &first in &firsts {
+        let (table, place) = found[first].clone();
+        let uses =
+            (0..found.len()).filter(|&at| first_use(at) == first).map(|at| &query.tables[at]);
+        let columns = columns_read(query, table);
+        let use_of = |used| Use { query, found: &found, used, table };
+        let restriction =
+            Restriction::Any(uses.clone().map(|it| use_of(it).restriction()).collect());
+        let mut route = match table.is_on_shards() {
+            true => Route::new(&restriction, &place, scope.visible()),
+            false => Route::default(),
+        };
+        if table == Table::Streams && columns.iter().any(|it| it.name == Column::Protected.name()) {
+            route = route.with_siblings(scope.shards);
+        }
+        let uses = uses.map(|used| use_of(used).predicate(&columns)).collect();
+        let changes = restriction.ids();
+        sources.push(Source { table: Some(table), place, columns, route, changes, uses });
+    }
+    check_joins(query, &sources)?;
+    let body = query.sql(|at| cte_name(firsts.partition_point(|&first| first < first_use(at))));
+    Ok(ReadPlan { sources, shortcut: None, with: query.with, body })
+}
+
+fn columns_read(query: &Query, table: Table) -> Vec<ColumnDef> {
+    let all = table.definition().columns;
+    let read = |column: &ColumnDef| {
+        query.reads_all || query.names.contains(&column.name.to_ascii_lowercase())
+    };
+    // A table has at least one column, if only to be counted.
+    Some(all.iter().copied().filter(read).collect::<Vec<_>>())
+        .filter(|columns| !columns.is_empty())
+        .unwrap_or_else(|| all[..1].to_vec())
+}
+
+fn check_joins(query: &Query, sources: &[Source]) -> Result<()> {
+    let details = |source: &Source| matches!(source.table, Some(Table::Log | Table::CopyState));
+    let mut shards = sources.iter().flat_map(|source| &source.route.reads).map(|read| &read.shard);
+    let first = shards.next();
+    let several = shards.any(|shard| Some(shard) != first);
+    if query.mixes_shards && query.tables.len() > 1 && several && sources.iter().any(details) {
+        bail!(
+            Ambiguous,
+            "Ids repeat from shard to shard, so matching vrepl_id with an id would mix streams. \
+             Join on stream_key."
+        );
+    }
+    Ok(())
+}
+
+/// The columns of a matched stream that a COMMIT checks, after a query that read `read`: those
+/// that operators set, and never those that a stream keeps moving.
+pub(crate) fn compared_columns(read: Columns) -> Columns {
+    let compared = |column| match column {
+        Column::Status => Some(Column::State),
+        Column::Source => Some(Column::OnDdl),
+        Column::Protected => Some(column),
+        _ => column.writer().map(|_| column),
+    };
+    read.iter().filter_map(compared).collect()
+}
+
+/// One use of a table in a query.
+struct Use<'a> {
+    query: &'a Query,
+    /// The table of each of the query's uses.
+    found: &'a [(Table, Place)],
+    used: &'a TableUse,
+    table: Table,
+}
+
+impl Use<'_> {
+    fn select(&self) -> &Select {
+        &self.query.selects[self.used.select]
+    }
+
+    fn owns(&self, column: &ColumnName) -> bool {
+        column.table.as_ref().map_or(self.select().one_table, |table| *table == self.used.alias)
+    }
+
+    fn predicate(&self, columns: &[ColumnDef]) -> Predicate {
+        Predicate::of(&self.select().condition, columns, &|column| self.owns(column))
+    }
+
+    fn restriction(&self) -> Restriction {
+        Restriction::of(&self.select().condition, &|column| match self.owns(column) {
+            true => dimension(self.table, &column.name),
+            false => self.linked_dimension(column),
+        })
+    }
+
+    /// A condition on another table restricts this one too, where a join makes the two agree.
+    fn linked_dimension(&self, column: &ColumnName) -> Option<Dimension> {
+        let alias = column.table.as_ref()?;
+        let is_other = |it: &TableUse| it.select == self.used.select && it.alias == *alias;
+        let (other, _) = self.found[self.query.tables.iter().position(is_other)?];
+        let journal = |table| matches!(table, Table::Changes | Table::ChangeStreams);
+        let links = |(a, b, name): &(String, String, String)| {
+            ((a, b) == (alias, &self.used.alias) || (b, a) == (alias, &self.used.alias))
+                && (*name == column.name || name == "stream_key")
+                && dimension(self.table, name).is_some()
+                && dimension(self.table, name) == dimension(other, name)
+        };
+        let linked =
+            !journal(other) && !journal(self.table) && self.select().links.iter().any(links);
+        dimension(other, &column.name).filter(|_| linked)
+    }
+}
+
+/// The part of a row's identity that a column is.
+fn dimension(table: Table, column: &str) -> Option<Dimension> {
+    use Table::*;
+    table.definition().position(column)?;
+    Some(match (table, column) {
+        (Streams | Changes, "id")
+        | (Log | CopyState, "vrepl_id")
+        | (ChangeStreams, "change_id") => Dimension::Id,
+        (Changes | ChangeStreams | Information(_), _) => return None,
+        (_, "keyspace") => Dimension::Keyspace,
+        (_, "shard") => Dimension::Shard,
+        (_, "tablet") => Dimension::Tablet,
+        (_, "stream_key") => Dimension::Key,
+        (_, "workflow") => Dimension::Workflow,
+        _ => return None,
+    })
+}
+
+pub(super) fn cte_name(source: usize) -> String {
+    format!("vrproxy:{}", source + 1)
+}
+
+impl Source {
+    /// The columns of `_vt.vreplication` that the rows are, or are made from.
+    pub fn stream_columns(&self) -> Columns {
+        use Column::*;
+        let behind = |column: &ColumnDef| match (self.table, column.name) {
+            (Some(Table::Streams), name) => Column::named(name).into_iter().collect(),
+            (Some(Table::Tags), _) => Columns::of(&[Workflow, Tags]),
+            (_, "type") => Columns::of(&[Workflow, WorkflowType]),
+            (_, "state" | "message") => Columns::of(&[Workflow, Status]),
+            (_, "max_lag_seconds") => Columns::of(&[Workflow, LagSeconds]),
+            (_, "uniform") => Columns::of(&[Workflow, Tags, Cell, TabletTypes, OnDdl, State]),
+            (_, name) => Column::named(name).into_iter().chain([Workflow]).collect(),
+        };
+        self.columns.iter().map(behind).fold(Columns::default(), Columns::union)
+    }
+
+    /// Whether the query may select this row.
+    pub fn may_select(&self, row: &[Value]) -> bool {
+        self.uses.iter().any(|predicate| predicate.admits(row))
+    }
+
+    /// Describes a column that a result has just as it is.
+    pub fn field(&self, at: usize, alias: &str, heading: &str) -> Field {
+        let field = Field::of_column(&self.columns[at], self.table.map(Table::definition));
+        let schema = self.place.keyspace.clone().filter(|_| field.schema == b"_vt");
+        let schema = schema.map_or(field.schema.clone(), String::into_bytes);
+        Field { schema, table: alias.into(), name: heading.into(), ..field }
+    }
+
+    /// The CTE that turns a JSON array of rows into a table. Its LIMIT makes MySQL materialize it,
+    /// without which a join parses the JSON again for every row.
+    fn cte(&self, index: usize, dialect: Dialect) -> String {
+        let (binary, caseless) = match dialect {
+            Dialect::Mysql => (TABLE_COLLATION, "utf8mb4_0900_ai_ci"),
+            Dialect::Mariadb => ("utf8mb4_nopad_bin", "utf8mb4_general_ci"),
+        };
+        let definition = |(at, column): (usize, &ColumnDef)| {
+            let text = |ty, collation| format!("{ty} CHARACTER SET utf8mb4 COLLATE {collation}");
+            let ty = match column.ty {
+                Type::Json => text(Type::LongText, binary),
+                Type::Name(_) => text(column.ty, caseless),
+                ty if ty.is_text() => text(ty, binary),
+                ty => ty.to_string(),
+            };
+            format!("{} {ty} PATH '$[{at}]' ERROR ON ERROR", sql::name(column.name))
+        };
+        // JSON travels as text, which keeps SQL's NULL apart from JSON's null.
+        let item = |column: &ColumnDef| match (column.ty, sql::name(column.name)) {
+            (Type::Json, name) if dialect == Dialect::Mysql => {
+                format!("CAST({name} AS JSON) AS {name}")
+            }
+            (_, name) => name,
+        };
+        format!(
+            "{} AS (SELECT {} FROM JSON_TABLE(CONVERT(? USING utf8mb4), '$[*]' COLUMNS ({})) j LIMIT {})",
+            sql::name(&cte_name(index)),
+            sql::list(self.columns.iter().map(item)),
+            sql::list(self.columns.iter().enumerate().map(definition)),
+            u64::MAX,
+        )
+    }
+}
+
+impl ReadPlan {
+    /// The evaluator's statement. Its first parameters are the sources' rows.
+    pub fn sql(&self, dialect: Dialect) -> String {
+        let ctes = sql::list(self.sources.iter().enumerate().map(|(at, it)| it.cte(at, dialect)));
+        let comma = if ctes.is_empty() { "" } else { "," };
+        match self.with {
+            With::None if ctes.is_empty() => self.body.clone(),
+            With::None => format!("WITH {ctes} {}", self.body),
+            With::Plain => format!("WITH {ctes}{comma} {}", self.body),
+            With::Recursive => format!("WITH RECURSIVE {ctes}{comma} {}", self.body),
+        }
+    }
+
+    /// The source whose CTE has this name.
+    pub fn source_named(&self, name: &[u8]) -> Option<&Source> {
+        (0..self.sources.len())
+            .find(|at| cte_name(*at).as_bytes() == name)
+            .map(|at| &self.sources[at])
+    }
+}

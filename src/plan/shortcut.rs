@@ -1,0 +1,127 @@
+//! Answers a plain query without the evaluator. That saves its round trips, and lets a client log
+//! in and read `vrproxy.shards` while no shard is up.
+
+use std::cmp::Ordering;
+
+use super::Source;
+use super::predicate::Predicate;
+use crate::catalog::Type;
+use crate::reply::{Field, Rows, Value};
+use crate::statement::{ColumnName, Item, Query};
+
+/// MySQL sorts by no more than this many bytes of a value.
+const SORTED_BYTES: u32 = 1024;
+
+#[derive(Debug)]
+pub(crate) struct Shortcut {
+    pub fields: Vec<Field>,
+    pub(super) outputs: Vec<Output>,
+    pub(super) filter: Predicate,
+    /// Columns of the source, each with whether it descends.
+    pub(super) order: Vec<(usize, bool)>,
+    pub(super) offset: u64,
+    pub(super) limit: Option<u64>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Output {
+    /// A column of the source.
+    Column(usize),
+    Constant(Value),
+}
+
+impl Shortcut {
+    /// The exact predicate of a query that has one SELECT from one table.
+    pub(super) fn filter(query: &Query, source: &Source) -> Option<Predicate> {
+        let ([table], [select]) = (&query.tables[..], &query.selects[..]) else { return None };
+        let owns = |column: &ColumnName| column.table.as_ref().is_none_or(|it| *it == table.alias);
+        Some(Predicate::of(&select.condition, &source.columns, &owns))
+            .filter(|filter| filter.is_exact() && !query.approximate)
+    }
+
+    pub(super) fn of(query: &Query, source: Option<&Source>) -> Option<Self> {
+        let plain = query.plain.as_ref()?;
+        let filter = match source {
+            Some(source) => Self::filter(query, source)?,
+            // Without a table there is no FROM, or FROM DUAL.
+            None => Some(Predicate::All(Vec::new()))
+                .filter(|_| query.selects.iter().all(|it| it.condition.conjuncts().is_empty()))?,
+        };
+        let alias = query.tables.first().map(|table| &table.alias);
+        let owned = |table: &Option<String>| table.is_none() || table.as_ref() == alias;
+        let find = |column: &ColumnName| {
+            let mut columns = source.filter(|_| owned(&column.table))?.columns.iter();
+            columns.position(|known| known.name.eq_ignore_ascii_case(&column.name))
+        };
+
+        let (mut fields, mut outputs) = (Vec::new(), Vec::new());
+        for item in &plain.items {
+            match item {
+                Item::All(table) => {
+                    let source = source.filter(|_| owned(table))?;
+                    for (at, column) in source.columns.iter().enumerate() {
+                        fields.push(source.field(at, alias?, column.name));
+                        outputs.push(Output::Column(at));
+                    }
+                }
+                Item::Column { column, heading } => {
+                    fields.push(source?.field(find(column)?, alias?, heading));
+                    outputs.push(Output::Column(find(column)?));
+                }
+                Item::Constant { value, heading } => {
+                    fields.push(Field::of_constant(heading, value));
+                    outputs.push(Output::Constant(value.clone()));
+                }
+            }
+            if fields.len() > Rows::MOST_FIELDS {
+                return None;
+            }
+        }
+
+        let sort_key = |(column, descending): &(ColumnName, bool)| {
+            let at = find(column)?;
+            // In ORDER BY, an alias hides a column of the same name.
+            let hides = |(field, output): (&Field, &Output)| {
+                field.name.eq_ignore_ascii_case(column.name.as_bytes())
+                    && *output != Output::Column(at)
+            };
+            let sortable = match source?.columns[at].ty {
+                Type::Varchar(length) => length <= SORTED_BYTES,
+                ty => !ty.is_text() && ty != Type::Json,
+            };
+            (sortable && !fields.iter().zip(&outputs).any(hides)).then_some((at, *descending))
+        };
+        let order = plain.order.iter().map(sort_key).collect::<Option<_>>()?;
+        Some(Self { fields, outputs, filter, order, offset: plain.offset, limit: plain.limit })
+    }
+
+    /// The result's rows, from the source's.
+    pub fn apply(&self, mut rows: Vec<Vec<Value>>) -> impl Iterator<Item = Vec<Value>> {
+        rows.retain(|row| self.filter.admits(row));
+        if !self.order.is_empty() {
+            rows.sort_by(|a, b| self.compare(a, b));
+        }
+        let count = |count: u64| usize::try_from(count).unwrap_or(usize::MAX);
+        let limit = self.limit.map_or(usize::MAX, count);
+        // The last use of a value takes it.
+        let is_last = |at: usize| !self.outputs[at + 1..].contains(&self.outputs[at]);
+        let last: Vec<_> = (0..self.outputs.len()).map(is_last).collect();
+        rows.into_iter().skip(count(self.offset)).take(limit).map(move |mut row| {
+            let value = |(output, last): (&Output, &bool)| match output {
+                Output::Column(at) if *last => std::mem::replace(&mut row[*at], Value::NULL),
+                Output::Column(at) => row[*at].clone(),
+                Output::Constant(value) => value.clone(),
+            };
+            self.outputs.iter().zip(&last).map(value).collect()
+        })
+    }
+
+    /// Within a column all values are of one variant, or NULL, which comes first.
+    fn compare(&self, a: &[Value], b: &[Value]) -> Ordering {
+        let mut orders = self.order.iter().map(|&(at, descending)| {
+            let order = a[at].partial_cmp(&b[at]).unwrap_or(Ordering::Equal);
+            if descending { order.reverse() } else { order }
+        });
+        orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+    }
+}

@@ -1,0 +1,115 @@
+//! The plan of an UPDATE: the read that resolves it, and the columns that it assigns.
+
+use super::guard::Guard;
+use super::select::{compared_columns, plan_sources};
+use super::{NamedWorkflow, Output, ReadPlan, Scope, Shortcut};
+use crate::catalog::Table;
+use crate::config::Role;
+use crate::error::{Result, bail, excerpt};
+use crate::statement::{Assignment, Update};
+use crate::stream::{Column, Columns, values};
+
+#[derive(Debug)]
+pub(crate) struct UpdatePlan {
+    /// Gives `stream_key`, then a new value for each of [`UpdatePlan::assigned`]. Its first source
+    /// is the table under change.
+    pub read: ReadPlan,
+    pub assigned: Vec<Column>,
+    /// The columns that must be at COMMIT as they were read.
+    pub compared: Columns,
+    /// The columns to gather of the table under change.
+    pub gathered: Columns,
+    pub named: Vec<NamedWorkflow>,
+}
+
+impl UpdatePlan {
+    /// Whether its streams are reloaded even where the value stands.
+    pub fn restates(&self) -> bool {
+        self.assigned == [Column::State]
+    }
+}
+
+pub(crate) fn plan_update(update: &Update, scope: &Scope) -> Result<UpdatePlan> {
+    scope.user.require(Role::Tagger, "UPDATE")?;
+    let mut read = plan_sources(&update.query, scope, true)?;
+    let target = match read.sources.first_mut().filter(|_| update.query.tables[0].select == 0) {
+        Some(target) if target.table == Some(Table::Streams) => target,
+        _ => bail!(Denied, "The table is read-only. Only _vt.vreplication can be updated."),
+    };
+    let assigned = plan_assignments(&update.assignments, scope)?;
+    let guard = Guard::new(update, &target.place);
+    guard.check(scope.safe_updates || scope.user.role < Role::Operator)?;
+
+    let mut gathered = target.stream_columns().union(Columns::of(&assigned));
+    let mut compared = compared_columns(gathered);
+    if assigned.iter().any(|column| column.writer() == Some(Role::Operator)) {
+        compared = compared.with(Column::Protected);
+        target.route = std::mem::take(&mut target.route).with_siblings(scope.shards);
+    }
+    gathered = gathered.union(compared).with(Column::Workflow);
+
+    let constant = |it: &Assignment| Some(Output::Constant(it.constant.as_deref()?.into()));
+    let key = target.columns.iter().position(|column| column.name == Column::StreamKey.name());
+    let outputs =
+        [key.map(Output::Column)].into_iter().chain(update.assignments.iter().map(constant));
+    read.shortcut = (outputs.collect::<Option<_>>())
+        .zip(Shortcut::filter(&update.query, target).filter(|_| scope.shortcuts))
+        .map(|(outputs, filter)| Shortcut {
+            fields: Vec::new(),
+            outputs,
+            filter,
+            order: Vec::new(),
+            offset: 0,
+            limit: None,
+        });
+    Ok(UpdatePlan { read, assigned, compared, gathered, named: guard.named_workflows() })
+}
+
+fn plan_assignments(assignments: &[Assignment], scope: &Scope) -> Result<Vec<Column>> {
+    let mut assigned = Vec::new();
+    for assignment in assignments {
+        let Some(column) = Column::named(&assignment.column) else {
+            bail!(
+                UnknownColumn,
+                "Unknown column '{}' in 'field list'",
+                excerpt(&assignment.column)
+            );
+        };
+        if column.is_moving() {
+            bail!(
+                ColumnDenied,
+                "Column '{column}' is the stream's to write; nothing changed. Assign only what you \
+                 change: save(update_fields=[...]) in Django, @DynamicUpdate in Hibernate, \
+                 Updates in GORM."
+            );
+        }
+        if assigned.contains(&column) {
+            bail!(NotSupported, "Column '{column}' is assigned twice. Assign it once.");
+        }
+        // MySQL would give the later expression the new value, and the SELECT gives it the old.
+        let inputs = assignment.reads.inputs();
+        if let Some(earlier) =
+            assigned.iter().find(|it| !it.inputs().intersection(inputs).is_empty())
+        {
+            bail!(
+                NotSupported,
+                "The value of '{column}' reads '{earlier}', which is assigned before it. Put \
+                 '{column}' first, or use two statements."
+            );
+        }
+        assigned.push(column);
+    }
+    // One constant can be judged before any shard is asked. Among several, as an ORM saves them,
+    // a value that could not be written may well be the one that the column has.
+    if let ([column], [assignment]) = (&assigned[..], assignments)
+        && let Some(role) = column.writer()
+    {
+        if scope.user.role < role {
+            return Err(values::denied(*column, scope.user));
+        }
+        if let Some(constant) = &assignment.constant {
+            values::validate(*column, Some(constant.as_bytes()), None)?;
+        }
+    }
+    Ok(assigned)
+}

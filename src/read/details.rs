@@ -1,0 +1,102 @@
+//! Reads what the shards have beside their streams: the log, the copy state, and their own health.
+
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+
+use super::{Reader, Relation, typed};
+use crate::catalog::{ColumnDef, Table};
+use crate::config::{Rpc, ShardSpec};
+use crate::error::Result;
+use crate::fleet::{Fault, Intention, TextRow};
+use crate::plan::{Filter, ShardRead, Source, shard_sql};
+use crate::reply::Value;
+use crate::stream::{Columns, shown};
+
+impl Reader<'_> {
+    /// The rows of `vreplication_log` or `copy_state`.
+    pub(super) async fn details(&self, table: Table, source: &Source) -> Result<Relation> {
+        let reads = source.route.reads.iter().map(|read| async move {
+            let rows =
+                self.shards.step(&read.shard, self.read_details(table, read, &source.columns));
+            (read.shard.clone(), rows.await)
+        });
+        let parts = self.answers(join_all(reads.collect::<Vec<_>>()).await)?;
+        Ok(parts.into_iter().flatten().collect())
+    }
+
+    async fn read_details(
+        &self,
+        table: Table,
+        read: &ShardRead,
+        columns: &[ColumnDef],
+    ) -> Result<Relation, Fault> {
+        let shard = &read.shard;
+        let shares = |it: &&Arc<ShardSpec>| it.mysql == shard.mysql && it.sidecar == shard.sidecar;
+        let own_sidecar = self.topology.shards.iter().filter(shares).count() == 1;
+        let limits = self.shards.limits();
+        // The server stops soon after the proxy does.
+        let sql = |has_id| {
+            let select = shard_sql::details(table, read, columns, own_sidecar, has_id);
+            format!("{select} limit {}", limits.gathered_rows.saturating_add(1))
+        };
+        let admit = |row: &[Value]| self.notes.budget.spend(row, limits);
+        let pool = self.shards.pool(shard)?;
+        let (lease, rows) = match pool.query(&sql(true), &admit).await {
+            Err(fault) if fault.is_unknown_column() => pool.query(&sql(false), &admit).await?,
+            result => result?,
+        };
+        lease.release();
+        Ok(rows.into_iter().map(|row| detail(shard, row, columns)).collect())
+    }
+
+    /// The rows of `vrproxy.shards`. A shard that is down is a row like any other.
+    pub(super) async fn shard_rows(&self, source: &Source) -> Relation {
+        let asks = |column: &ColumnDef| ["reachable", "writable", "error"].contains(&column.name);
+        let probe = source.columns.iter().any(asks);
+        let rows = source.route.reads.iter().map(|read| self.shard_row(&read.shard, probe));
+        join_all(rows.collect::<Vec<_>>()).await
+    }
+
+    async fn shard_row(&self, shard: &Arc<ShardSpec>, probe: bool) -> Vec<Value> {
+        let (mysql, tablet) = match probe {
+            true => tokio::join!(self.probe_mysql(shard), async {
+                if shard.rpc == Rpc::Unconfigured { Ok(()) } else { self.shards.probe(shard).await }
+            }),
+            false => (Ok(()), Ok(())),
+        };
+        let reachable = matches!(mysql, Ok(()) | Err(Fault::ReadOnly));
+        if probe {
+            self.note_asked(shard, reachable);
+        }
+        vec![
+            shard.keyspace.as_str().into(),
+            shard.shard.as_str().into(),
+            shard.tablet.as_ref().map(ToString::to_string).into(),
+            shard.mysql.as_ref().map(ToString::to_string).into(),
+            Value::Int(reachable.into()),
+            Value::Int(mysql.is_ok().into()),
+            mysql.and(tablet).err().map(|fault| format!("The shard {fault}.")).into(),
+        ]
+    }
+
+    async fn probe_mysql(&self, shard: &Arc<ShardSpec>) -> Result<(), Fault> {
+        let nothing = ShardRead { shard: shard.clone(), filter: Filter::ids([0]) };
+        self.shards
+            .streams(&nothing, Columns::default(), Intention::Write, &|_| Ok(()))
+            .await
+            .map(drop)
+    }
+}
+
+fn detail(shard: &ShardSpec, row: TextRow, columns: &[ColumnDef]) -> Vec<Value> {
+    let mut stored = row.into_iter();
+    let id = stored.next().flatten().unwrap_or_default();
+    let value = |column: &ColumnDef| match column.name {
+        "keyspace" => shard.keyspace.as_str().into(),
+        "shard" => shard.shard.as_str().into(),
+        "stream_key" => format!("{shard}/{}", shown(&id)).into(),
+        _ => typed(stored.next().flatten().as_deref(), column.ty),
+    };
+    columns.iter().map(value).collect()
+}

@@ -1,0 +1,296 @@
+//! Has a MySQL server run the client's query over the gathered rows.
+//!
+//! The query is prepared, so it is one statement; its connection is read-only and has no default
+//! database; and it is killed on the server as soon as nobody waits for it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use mysql_async::prelude::Queryable;
+use mysql_async::{Params, Statement};
+use tokio::sync::Semaphore;
+
+use super::budget::Budget;
+use super::{Access, Reader, Relation, json};
+use crate::config::{Limits, ShardSpec};
+use crate::error::{Error, Kind, Result, bail};
+use crate::fleet::{Fault, Lease, Pool};
+use crate::plan::{Dialect, ReadPlan};
+use crate::reply::{BINARY, ColumnFlags, Field, Level, Rows, UTF8MB4, Value, Warning};
+use crate::{lock, sql};
+
+/// MySQL 8.4's defaults for the variables that a client may pass on, whatever the server's are.
+const DEFAULTS: [(&str, &str); 7] = [
+    ("default_week_format", "0"),
+    ("div_precision_increment", "4"),
+    ("group_concat_max_len", "1024"),
+    ("lc_time_names", "'en_US'"),
+    (
+        "sql_mode",
+        "'ONLY_FULL_GROUP_BY,STRICT_TRANS_TABLES,NO_ZERO_IN_DATE,NO_ZERO_DATE,\
+         ERROR_FOR_DIVISION_BY_ZERO,NO_ENGINE_SUBSTITUTION'",
+    ),
+    ("sql_notes", "1"),
+    ("time_zone", "'+00:00'"),
+];
+
+/// Bounds the queries under evaluation. UPDATEs have a queue of their own, so that heavy SELECTs
+/// cannot hold up an operator's change.
+pub(crate) struct Evaluations {
+    reads: Semaphore,
+    writes: Semaphore,
+}
+
+impl Evaluations {
+    pub fn new(limits: &Limits) -> Self {
+        Self {
+            reads: Semaphore::new(limits.evaluations),
+            writes: Semaphore::new(limits.evaluations),
+        }
+    }
+}
+
+/// Kills a query on its server when dropped before the query has ended.
+struct Running(Option<(Arc<Pool>, u32)>);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if let Some((pool, connection)) = self.0.take() {
+            pool.kill(connection);
+        }
+    }
+}
+
+impl Reader<'_> {
+    /// The columns of a query's result, without running it.
+    pub async fn describe(&self, plan: &ReadPlan) -> Result<Vec<Field>> {
+        if let Some(shortcut) = &plan.shortcut {
+            return Ok(shortcut.fields.clone());
+        }
+        let _place = self.evaluations.reads.acquire().await;
+        let (_, mut lease, statement) = self.prepare(plan, Access::Read).await?;
+        let fields = statement.columns().iter().map(|column| field(column, plan)).collect();
+        if lease.conn.close(statement).await.is_ok() {
+            lease.release();
+        }
+        Ok(fields)
+    }
+
+    pub(super) async fn evaluate(
+        &self,
+        plan: &ReadPlan,
+        relations: Vec<Relation>,
+        access: Access,
+    ) -> Result<Rows> {
+        let Evaluations { reads, writes } = self.evaluations;
+        let _place = if access == Access::Write { writes } else { reads }.acquire().await;
+        let parameters: Vec<_> = relations.into_iter().map(|it| json::encode(it).into()).collect();
+        let (pool, mut lease, statement) = self.prepare(plan, access).await?;
+        let mut running = Running(Some((pool.clone(), lease.conn.id())));
+        let result = self.execute(&mut lease, &statement, plan, parameters).await;
+        if matches!(result, Ok(_) | Err(Fault::Server(_))) {
+            running.0 = None;
+            if lease.conn.close(statement).await.is_ok() {
+                lease.release();
+            }
+        }
+        result.map_err(|fault| failure(&pool, fault))
+    }
+
+    async fn execute(
+        &self,
+        lease: &mut Lease,
+        statement: &Statement,
+        plan: &ReadPlan,
+        parameters: Vec<Value>,
+    ) -> Result<Rows, Fault> {
+        let parameters = if parameters.is_empty() { Params::Empty } else { parameters.into() };
+        let mut result = lease.conn.exec_iter(statement, parameters).await?;
+        let fields: Vec<_> =
+            result.columns_ref().iter().map(|column| field(column, plan)).collect();
+        if fields.len() > Rows::MOST_FIELDS {
+            let message = format!("A result has at most {} columns.", Rows::MOST_FIELDS);
+            return Err(Kind::TooBig.error(message).into());
+        }
+        let (budget, mut rows) = (Budget::default(), Vec::new());
+        while let Some(row) = result.next().await? {
+            let row = row.unwrap();
+            budget.spend(&row, self.shards.limits())?;
+            rows.push(row);
+        }
+        result.drop_result().await?;
+        if lease.conn.get_warnings() > 0 {
+            for row in lease.query("show warnings", &|_| Ok(())).await? {
+                let text = |at: usize| {
+                    String::from_utf8_lossy(
+                        row.get(at).and_then(Option::as_deref).unwrap_or_default(),
+                    )
+                };
+                let level = if text(0) == "Note" { Level::Note } else { Level::Warning };
+                self.warn(Warning {
+                    level,
+                    code: text(1).parse().unwrap_or(0),
+                    message: text(2).into(),
+                });
+            }
+        }
+        Ok(Rows { fields, rows })
+    }
+
+    /// Prepares the query on the first server that can: a shard that has just answered before one
+    /// that was not asked, and never one that failed or is left out.
+    async fn prepare(
+        &self,
+        plan: &ReadPlan,
+        access: Access,
+    ) -> Result<(Arc<Pool>, Lease, Statement)> {
+        let asked = lock(&self.notes.asked).clone();
+        let shunned = |shard: &ShardSpec| {
+            let left_out = plan.sources.iter().flat_map(|source| &source.route.left_out);
+            let failed = asked.iter().filter(|(_, answered)| !answered).map(|(shard, _)| shard);
+            left_out.chain(failed).any(|other| other.mysql == shard.mysql)
+        };
+        let answered = asked.iter().filter(|(_, answered)| *answered).map(|(shard, _)| &**shard);
+        let others =
+            self.topology.shards.iter().map(|shard| &**shard).filter(|shard| !shunned(shard));
+        let pools = self.shards.evaluators(answered.chain(others));
+
+        let limit = self.shards.limits().shard_timeout;
+        let mut last = None;
+        for pool in pools {
+            let attempt = tokio::time::timeout(limit, self.prepare_on(&pool, plan, access)).await;
+            let attempt = attempt.unwrap_or(Err(Fault::Timeout(limit)));
+            pool.set_failed(!matches!(attempt, Ok(_) | Err(Fault::Statement(_))));
+            match attempt {
+                Ok((lease, statement)) => return Ok((pool, lease, statement)),
+                Err(Fault::Statement(error)) => return Err(error),
+                Err(fault) => last = Some(format!(" {} {fault}.", pool.address)),
+            }
+        }
+        bail!(
+            Unreachable,
+            "No MySQL server can evaluate the query.{} Nothing changed. A plain SELECT of columns, \
+             with = and IN, needs none.",
+            last.unwrap_or_default()
+        )
+    }
+
+    async fn prepare_on(
+        &self,
+        pool: &Arc<Pool>,
+        plan: &ReadPlan,
+        access: Access,
+    ) -> Result<(Lease, Statement), Fault> {
+        loop {
+            let mut lease = pool.lease().await?;
+            let Some(dialect) = lease.dialect() else {
+                lease.release();
+                return Err(Fault::Connection(
+                    "it is too old for JSON_TABLE; set evaluator".into(),
+                ));
+            };
+            let settings = self.settings(dialect, access);
+            let prepared = async {
+                if lease.settings != settings {
+                    lease.settings.clear();
+                    lease.conn.query_drop(&settings).await?;
+                    lease.settings = settings;
+                }
+                lease.conn.prep(plan.sql(dialect)).await
+            };
+            match prepared.await.map_err(Fault::from) {
+                Ok(statement) => return Ok((lease, statement)),
+                Err(Fault::Connection(_)) if lease.reused => pool.clear(),
+                Err(fault @ Fault::Server(_)) => {
+                    lease.release();
+                    return Err(failure(pool, fault).into());
+                }
+                Err(fault) => return Err(fault),
+            }
+        }
+    }
+
+    /// The SET that gives a connection the client's variables.
+    fn settings(&self, dialect: Dialect, access: Access) -> String {
+        let mut settings = BTreeMap::from(DEFAULTS.map(|(name, value)| (name, value.to_owned())));
+        let collation = match dialect {
+            Dialect::Mysql => crate::catalog::DEFAULT_COLLATION,
+            Dialect::Mariadb => "utf8mb4_general_ci",
+        };
+        settings.insert("collation_connection", sql::text(collation));
+        settings.insert("cte_max_recursion_depth", "1000".into());
+        settings.extend(self.settings.iter().map(|(name, value)| (*name, value.as_sql(false))));
+        if access == Access::Write {
+            // Otherwise an aggregate in a subquery could fold an UPDATE's streams into one row.
+            settings.entry("sql_mode").and_modify(|mode| {
+                *mode = format!("trim(leading ',' from concat({mode}, ',ONLY_FULL_GROUP_BY'))");
+            });
+        }
+        if dialect == Dialect::Mariadb {
+            settings.remove("cte_max_recursion_depth");
+        }
+        format!(
+            "set {}",
+            sql::list(settings.iter().map(|(name, value)| format!("{name} = {value}")))
+        )
+    }
+}
+
+/// The client's error for a failure on the evaluator. MySQL's verdict on the query is passed on,
+/// but no code that would make a driver give up its own connection.
+fn failure(pool: &Pool, fault: Fault) -> Error {
+    const TIMED_OUT: [u16; 2] = [3024, 1969];
+    const PACKET_TOO_LARGE: [u16; 2] = [1153, 1105];
+    let address = &pool.address;
+    match fault {
+        Fault::Statement(error) => error,
+        Fault::Server(error) if TIMED_OUT.contains(&error.code) => {
+            Kind::Timeout.error("The query ran past limits.statement_timeout. Nothing changed.")
+        }
+        Fault::Server(error)
+            if PACKET_TOO_LARGE.contains(&error.code) && error.message.contains("packet") =>
+        {
+            Kind::TooBig.error(format!(
+                "The gathered rows are more than the max_allowed_packet of {address}. Name a \
+                 workflow or a shard, or select fewer columns."
+            ))
+        }
+        Fault::Server(error) if !error.state.starts_with("08") && error.code != 1317 => {
+            Error::from_evaluator(error.code, &error.state, error.message)
+        }
+        fault => Kind::Unreachable
+            .error(format!("The server that evaluates, {address}, {fault}. Nothing changed.")),
+    }
+}
+
+/// A result's column as the client is to see it: of the proxy's tables, and text as text.
+fn field(column: &mysql_async::Column, plan: &ReadPlan) -> Field {
+    let mut field = Field {
+        schema: Vec::new(),
+        table: column.table_ref().into(),
+        original_table: Vec::new(),
+        name: column.name_ref().into(),
+        original_name: column.org_name_ref().into(),
+        collation: if column.character_set() == BINARY { BINARY } else { UTF8MB4 },
+        length: column.column_length(),
+        ty: column.column_type(),
+        flags: column.flags(),
+        decimals: column.decimals(),
+    };
+    if field.collation != BINARY && field.ty.is_character_type() {
+        field.flags.remove(ColumnFlags::BINARY_FLAG);
+    }
+    let origin = plan.source_named(column.org_table_ref()).and_then(|source| {
+        let is_it = |it: &crate::catalog::ColumnDef| it.name.as_bytes() == column.org_name_ref();
+        Some(source.field(source.columns.iter().position(is_it)?, "", ""))
+    });
+    if let Some(Field { schema, original_table, flags, .. }) = origin {
+        field = Field {
+            schema,
+            original_table,
+            flags: field.flags | (flags & ColumnFlags::PRI_KEY_FLAG),
+            ..field
+        };
+    }
+    field
+}

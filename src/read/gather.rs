@@ -1,0 +1,151 @@
+//! Reads streams from the shards, all at once.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+
+use super::Reader;
+use crate::config::ShardSpec;
+use crate::error::{Result, listing};
+use crate::fleet::{Fault, Faults, Intention};
+use crate::lock;
+use crate::plan::{Route, ShardRead};
+use crate::reply::{Value, Warning};
+use crate::stream::{Column, Columns, Protection, Stream};
+
+/// Why rows are read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    Read,
+    /// To be changed: every shard has to answer, and to be writable.
+    Write,
+}
+
+/// The streams of a [`Route`].
+pub(crate) struct Gathered {
+    /// In the order of their keys.
+    pub streams: Vec<Stream>,
+    /// The other streams of their workflows, with only what tells their protection.
+    pub siblings: Vec<Stream>,
+}
+
+impl Reader<'_> {
+    /// Gathers these columns, with the client's own writes laid over them.
+    pub async fn streams(
+        &self,
+        route: &Route,
+        columns: Columns,
+        access: Access,
+    ) -> Result<Gathered> {
+        let intention = if access == Access::Write { Intention::Write } else { Intention::Read };
+        let protection = Columns::of(&[Column::Protected]);
+        let own = route.reads.iter().map(|read| (read, columns, intention));
+        let others = route.siblings.iter().map(|read| (read, protection, Intention::Read));
+        let reads = own.chain(others).map(|(read, columns, intention)| async move {
+            (read.shard.clone(), self.read(read, columns, intention).await)
+        });
+        let mut parts = self.answers(join_all(reads.collect::<Vec<_>>()).await)?;
+        let siblings = parts.split_off(route.reads.len());
+
+        let mut streams: Vec<_> = parts.into_iter().flatten().collect();
+        if let Some(own) = self.overlay {
+            streams.iter_mut().for_each(|stream| own.overlay(stream));
+        }
+        let mut siblings: Vec<_> = siblings.into_iter().flatten().collect();
+        if !siblings.is_empty() {
+            let known: HashSet<_> =
+                streams.iter().map(|it| (Arc::as_ptr(&it.shard), it.id)).collect();
+            siblings.retain(|it| !known.contains(&(Arc::as_ptr(&it.shard), it.id)));
+        }
+        if columns.contains(Column::Protected) {
+            extend_protection(&mut streams, &siblings);
+            self.warn_of_left_out(route, &streams);
+        }
+        Ok(Gathered { streams, siblings })
+    }
+
+    /// The streams of the shards that answer, and the shards that do not.
+    pub async fn survey(
+        &self,
+        reads: impl Iterator<Item = ShardRead>,
+        columns: Columns,
+    ) -> (Vec<Stream>, Vec<Arc<ShardSpec>>) {
+        let read = |read: ShardRead| async move {
+            self.read(&read, columns, Intention::Read).await.map_err(|_| read.shard)
+        };
+        let (mut streams, mut unseen) = (Vec::new(), Vec::new());
+        for answer in join_all(reads.map(read).collect::<Vec<_>>()).await {
+            match answer {
+                Ok(found) => streams.extend(found),
+                Err(shard) => unseen.push(shard),
+            }
+        }
+        (streams, unseen)
+    }
+
+    async fn read(
+        &self,
+        read: &ShardRead,
+        columns: Columns,
+        why: Intention,
+    ) -> Result<Vec<Stream>, Fault> {
+        let admit = |row: &[Value]| self.notes.budget.spend(row, self.shards.limits());
+        self.shards.streams(read, columns, why, &admit).await
+    }
+
+    /// Each shard's rows. A shard that failed fails the statement, or has none in a partial read.
+    pub(super) fn answers<T>(
+        &self,
+        answers: Vec<(Arc<ShardSpec>, Result<Vec<T>, Fault>)>,
+    ) -> Result<Vec<Vec<T>>> {
+        let (mut parts, mut faults) = (Vec::new(), Faults::default());
+        for (shard, answer) in answers {
+            self.note_asked(&shard, answer.is_ok());
+            parts.push(answer.unwrap_or_else(|fault| {
+                if !faults.0.iter().any(|(failed, _)| *failed == shard) {
+                    faults.0.push((shard, fault));
+                }
+                Vec::new()
+            }));
+        }
+        if !self.partial || faults.0.iter().any(|(_, fault)| matches!(fault, Fault::Statement(_))) {
+            return faults.check().map(|()| parts);
+        }
+        for sentence in faults.sentences() {
+            let warning =
+                Warning { code: 1429, ..Warning::new(sentence + " Its rows are missing.") };
+            if !lock(&self.notes.warnings).contains(&warning) {
+                self.warn(warning);
+            }
+        }
+        Ok(parts)
+    }
+
+    pub(super) fn note_asked(&self, shard: &Arc<ShardSpec>, answered: bool) {
+        lock(&self.notes.asked).push((shard.clone(), answered));
+    }
+
+    fn warn_of_left_out(&self, route: &Route, streams: &[Stream]) {
+        let matters =
+            |shard: &&Arc<ShardSpec>| streams.iter().any(|it| it.shard.keyspace == shard.keyspace);
+        let shards = listing(route.left_out.iter().filter(matters));
+        if !shards.is_empty() {
+            self.warn(Warning::new(format!(
+                "Left out, and not contacted: {shards}. Streams there keep their values, and a \
+                 cutover that only they show has not been seen."
+            )));
+        }
+    }
+}
+
+/// One stream that is frozen or in cutover protects its whole workflow.
+fn extend_protection(streams: &mut [Stream], siblings: &[Stream]) {
+    let all = streams.iter().chain(siblings);
+    let protected: HashMap<_, _> = all.filter_map(Protection::of_workflow).collect();
+    if !protected.is_empty() {
+        streams
+            .iter_mut()
+            .for_each(|it| it.inherited = protected.get(&it.qualified_workflow()).copied());
+    }
+}

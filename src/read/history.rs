@@ -1,0 +1,63 @@
+//! The rows of `vrproxy.changes` and `vrproxy.change_streams`, from the journal.
+
+use super::{Reader, Relation, typed};
+use crate::catalog::{Table, Type};
+use crate::change::Change;
+use crate::error::Result;
+use crate::plan::Source;
+use crate::reply::Value;
+
+impl Reader<'_> {
+    /// A user sees a change only if it touched none but that user's keyspaces.
+    pub(super) async fn history(&self, table: Table, source: &Source) -> Result<Relation> {
+        let user = self.scope.user;
+        let with_streams = table == Table::ChangeStreams || user.keyspaces.is_some();
+        let mut rows = Vec::new();
+        for (change, streams) in self.journal.history(source.changes.as_ref(), with_streams).await?
+        {
+            if !change.is_visible_to(user) {
+                continue;
+            }
+            let first = rows.len();
+            match table {
+                Table::Changes => rows.push(change_row(&change, streams)),
+                _ => rows.extend(stream_rows(&change)),
+            }
+            rows[first..]
+                .iter()
+                .try_for_each(|row| self.notes.budget.spend(row, self.shards.limits()))?;
+        }
+        Ok(rows)
+    }
+}
+
+fn change_row(change: &Change, streams: usize) -> Vec<Value> {
+    let time = humantime::format_rfc3339_seconds(change.time).to_string();
+    vec![
+        Value::Int(change.id as i64),
+        typed(Some(time.replace('T', " ").trim_end_matches('Z').as_bytes()), Type::DateTime),
+        change.user.as_str().into(),
+        change.statement.as_str().into(),
+        change.status.name().into(),
+        Value::Int(streams as i64),
+    ]
+}
+
+fn stream_rows(change: &Change) -> impl Iterator<Item = Vec<Value>> {
+    let text = |value: &Option<bytes::Bytes>| typed(value.as_deref(), Type::MediumText);
+    change.streams.iter().flat_map(move |stream| {
+        stream.edits.iter().map(move |edit| {
+            vec![
+                Value::Int(change.id as i64),
+                stream.key.to_string().into(),
+                edit.column.name().into(),
+                text(&edit.old),
+                text(&edit.new),
+                stream.progress.name().into(),
+                (&*stream.key.keyspace).into(),
+                (&*stream.key.shard).into(),
+                text(&stream.workflow),
+            ]
+        })
+    })
+}

@@ -1,0 +1,58 @@
+//! A relation as the JSON array of arrays that the evaluator's `JSON_TABLE` reads.
+
+use std::io::{self, Write};
+
+use serde::{Serialize, Serializer};
+
+use super::Relation;
+use crate::reply::Value;
+
+/// The text is all ASCII, so that no character set of the client's can alter it on the way.
+pub(super) fn encode(relation: Relation) -> Vec<u8> {
+    let mut json = Vec::new();
+    let mut serializer = serde_json::Serializer::with_formatter(&mut json, Ascii);
+    serializer.collect_seq(relation.into_iter().map(Row)).expect("a Vec takes any bytes");
+    json
+}
+
+struct Row(Vec<Value>);
+
+struct Cell<'a>(&'a Value);
+
+impl Serialize for Row {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.iter().map(Cell))
+    }
+}
+
+impl Serialize for Cell<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Value::Int(number) => serializer.serialize_i64(*number),
+            Value::UInt(number) => serializer.serialize_u64(*number),
+            Value::Bytes(text) => serializer.serialize_str(&String::from_utf8_lossy(text)),
+            Value::Date(year, month, day, hour, minute, second, _) => serializer.collect_str(
+                &format_args!("{year:04}-{month:02}-{day:02} {hour:02}:{minute:02}:{second:02}"),
+            ),
+            _ => serializer.serialize_none(),
+        }
+    }
+}
+
+struct Ascii;
+
+impl serde_json::ser::Formatter for Ascii {
+    fn write_string_fragment<W: Write + ?Sized>(
+        &mut self,
+        out: &mut W,
+        text: &str,
+    ) -> io::Result<()> {
+        if text.is_ascii() {
+            return out.write_all(text.as_bytes());
+        }
+        text.encode_utf16().try_for_each(|unit| match u8::try_from(unit) {
+            Ok(byte) if byte.is_ascii() => out.write_all(&[byte]),
+            _ => write!(out, "\\u{unit:04x}"),
+        })
+    }
+}

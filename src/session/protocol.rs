@@ -1,0 +1,129 @@
+//! A session as the wire protocol uses it.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use secrecy::SecretString;
+use tokio_util::sync::CancellationToken;
+
+use super::{Session, Variables, encode};
+use crate::catalog::SIDECAR;
+use crate::error::{Result, bail};
+use crate::fleet::Topology;
+use crate::plan::{Scope, plan_select};
+use crate::proxy::Proxy;
+use crate::reply::{Field, Parameter, Reply};
+use crate::statement::{self, Parameters, Statement, TableName};
+use crate::wire::{self, Login, Prepared, Status};
+
+impl wire::Sessions for Arc<Proxy> {
+    type Session = Session;
+
+    fn password(&self, user: &str) -> Option<SecretString> {
+        let config = self.config().borrow().clone();
+        config.users.iter().find(|known| known.name == user).map(|known| known.password.clone())
+    }
+
+    async fn open(&self, login: Login) -> Result<Session> {
+        if !Variables::supports(login.collation) {
+            let id = login.collation;
+            bail!(
+                UnknownCharset,
+                "The character set of collation {id} is not supported. Use utf8mb4."
+            );
+        }
+        let database = login.database.clone().filter(|name| !name.is_empty());
+        let mut session = Session::new(self.clone(), login, None);
+        if let Some(database) = database {
+            wire::Session::use_database(&mut session, database.as_bytes()).await?;
+        }
+        Ok(session)
+    }
+}
+
+impl Session {
+    async fn describe(&mut self, sql: &[u8]) -> Result<Prepared> {
+        let run = self.begin_run(sql)?;
+        let parsed = self.parse(sql, Parameters::Unknown, &run)?;
+        let Ok(parameters) = u16::try_from(parsed.parameters) else {
+            bail!(StatementTooLarge, "A prepared statement has at most {} parameters.", u16::MAX);
+        };
+        // As in MySQL, the other statements that have rows describe them when they are run.
+        let mut fields = match &parsed.statement {
+            Statement::Select(query) | Statement::ShowWorkflow(query) => {
+                let topology = self.topology_for(query, &run).await?;
+                let reader = self.reader(&run, &topology);
+                run.limited(reader.describe(&plan_select(query, &reader.scope)?)).await?
+            }
+            Statement::Show(show) => {
+                let unfiltered = statement::Show { subject: show.subject.clone(), filter: None };
+                self.show(&unfiltered, &run).await.map(|listing| listing.fields).unwrap_or_default()
+            }
+            _ => Vec::new(),
+        };
+        encode::fields(&mut fields, self.variables.results_charset());
+        Ok(Prepared { parameters, fields })
+    }
+}
+
+impl wire::Session for Session {
+    fn status(&self) -> Status {
+        Status {
+            autocommit: self.variables.autocommit(),
+            in_transaction: self.transaction.is_some(),
+            warnings: u16::try_from(self.warnings.len()).unwrap_or(u16::MAX),
+        }
+    }
+
+    fn split(&self, sql: &[u8]) -> Vec<Range<usize>> {
+        statement::split(sql)
+    }
+
+    async fn execute(&mut self, sql: &[u8], parameters: Option<&[Parameter]>) -> Result<Reply> {
+        self.run(sql, parameters.map_or(Parameters::None, Parameters::Bound)).await
+    }
+
+    async fn prepare(&mut self, sql: &[u8]) -> Result<Prepared> {
+        self.warnings.clear();
+        let prepared = Box::pin(self.describe(sql)).await;
+        self.registration.end(self.database.as_deref());
+        prepared
+    }
+
+    async fn use_database(&mut self, name: &[u8]) -> Result<()> {
+        self.warnings.clear();
+        let run = self.begin_run(b"USE")?;
+        let entered = Box::pin(self.enter(String::from_utf8_lossy(name).into_owned(), &run)).await;
+        self.registration.end(self.database.as_deref());
+        entered
+    }
+
+    fn fields(&self, table: &[u8]) -> Result<Vec<Field>> {
+        let database = self.database.as_deref().unwrap_or(SIDECAR);
+        let table = Scope::find_table(database, &String::from_utf8_lossy(table))?.definition();
+        let mut fields: Vec<_> =
+            table.columns.iter().map(|it| Field::of_column(it, Some(table))).collect();
+        encode::fields(&mut fields, self.variables.results_charset());
+        Ok(fields)
+    }
+
+    fn statistics(&self) -> String {
+        let clients = self.proxy.clients();
+        let (uptime, threads) = (clients.uptime().as_secs(), clients.count());
+        format!("Uptime: {uptime}  Threads: {threads}  Questions: {}", clients.questions())
+    }
+
+    fn reset(&mut self) {
+        self.variables = Variables::new(self.login.collation, self.proxy.writer().shards.limits());
+        (self.transaction, self.next_read_only, self.row_count) = (None, None, 0);
+        self.warnings.clear();
+    }
+
+    fn encode(&self, message: &str) -> Vec<u8> {
+        self.variables.results_charset().encode(message).into_owned()
+    }
+
+    fn killed(&self) -> CancellationToken {
+        self.registration.killed()
+    }
+}

@@ -1,0 +1,169 @@
+//! `SHOW`: a listing, filtered by its LIKE in the proxy or by its WHERE like any query.
+
+use std::fmt::Display;
+
+use super::{Run, Session, Variables};
+use crate::catalog::Type::{Int, LongText, Name, Varchar};
+use crate::catalog::{ColumnDef, Listing, show};
+use crate::error::Result;
+use crate::plan::{Scope, plan_listing};
+use crate::read::Access;
+use crate::reply::{Level, Reply, Rows, UTF8MB4, Value};
+use crate::statement::{Show, ShowFilter, Statement, Subject};
+
+const NAME_AND_VALUE: [ColumnDef; 2] =
+    [ColumnDef::new("Variable_name", Name(64)), ColumnDef::nullable("Value", Name(1024))];
+
+/// Whether a statement reports on the last one, and so keeps its warnings.
+pub(super) fn is_diagnostic(statement: &Statement) -> bool {
+    matches!(statement, Statement::Show(Show { subject: Subject::Warnings { .. }, .. }))
+}
+
+/// A plan as a result, a row for each line.
+pub(super) fn plan(plan: &impl Display) -> Reply {
+    let lines = plan.to_string().lines().map(|line| vec![line.into()]).collect();
+    Reply::Rows(Rows::new(&[ColumnDef::new("EXPLAIN", LongText)], lines))
+}
+
+impl Session {
+    pub(super) async fn show(&self, Show { subject, filter }: &Show, run: &Run) -> Result<Rows> {
+        let topology = match subject {
+            Subject::Warnings { .. } | Subject::ProcessList { .. } => Default::default(),
+            _ => self.any_topology(run).await,
+        };
+        let reader = self.reader(run, &topology);
+        let Listing { columns, mut rows } = self.listing(subject, &reader.scope, run)?;
+        let mut answer = match filter {
+            Some(ShowFilter::Where(query)) => {
+                let plan = plan_listing(query, &columns)?;
+                run.limited(reader.answer(&plan, vec![rows], Access::Read)).await?
+            }
+            Some(ShowFilter::Like(pattern)) => {
+                rows.retain(|row| matches!(&row[0], Value::Bytes(name) if like(pattern, name)));
+                Rows::new(&columns, rows)
+            }
+            None => Rows::new(&columns, rows),
+        };
+        if let Subject::Tables { database, .. } = subject {
+            let mut heading =
+                format!("Tables_in_{}", reader.scope.schema(database.as_deref())?.name);
+            if let Some(ShowFilter::Like(pattern)) = filter {
+                heading += &format!(" ({})", crate::error::excerpt(pattern));
+            }
+            answer.fields[0].name = heading.into();
+        }
+        Ok(answer)
+    }
+
+    fn listing(&self, subject: &Subject, scope: &Scope, run: &Run) -> Result<Listing> {
+        let table = |name| scope.table(name).map(|(table, _)| table.definition());
+        let listing = |columns: &[ColumnDef], rows| Listing { columns: columns.to_vec(), rows };
+        Ok(match subject {
+            Subject::Databases => show::databases(&scope.schemas()),
+            Subject::Tables { database, full } => {
+                show::tables(&scope.schema(database.as_deref())?, *full)
+            }
+            Subject::TableStatus(database) => {
+                show::table_status(&scope.schema(database.as_deref())?)
+            }
+            Subject::Columns { table: name, full } => show::columns(table(name)?, *full),
+            Subject::Index(name) => show::index(table(name)?),
+            Subject::CreateTable(name) => show::create_table(table(name)?),
+            Subject::CreateDatabase(name) => show::create_database(&scope.schema(Some(name))?),
+            Subject::CharacterSets => show::character_sets(),
+            Subject::Collations => show::collations(),
+            Subject::Engines => show::engines(),
+            Subject::Empty(kind) => {
+                show::empty(kind).unwrap_or_else(|| listing(&NAME_AND_VALUE, vec![]))
+            }
+            Subject::Variables { global: false } => listing(&NAME_AND_VALUE, self.variables.rows()),
+            Subject::Variables { global: true } => {
+                listing(&NAME_AND_VALUE, Variables::new(UTF8MB4, run.writer.shards.limits()).rows())
+            }
+            Subject::Status => listing(&NAME_AND_VALUE, self.status_rows()),
+            Subject::ProcessList { full } => self.proxy.clients().process_list(&run.user, *full),
+            Subject::Grants => {
+                let keyspaces = run.user.keyspaces.as_ref().map_or("*".into(), |it| it.join(", "));
+                let grant = format!("GRANT {} ON {keyspaces} TO {}", run.user.role, run.user.name);
+                listing(&[ColumnDef::new("Grants", Varchar(4096))], vec![vec![grant.into()]])
+            }
+            Subject::Warnings { errors_only, offset, limit } => {
+                let count = |count: u64| usize::try_from(count).unwrap_or(usize::MAX);
+                let wanted =
+                    self.warnings.iter().filter(|it| !errors_only || it.level == Level::Error);
+                let rows =
+                    wanted.skip(count(*offset)).take(limit.map_or(usize::MAX, count)).map(|it| {
+                        vec![
+                            format!("{:?}", it.level).into(),
+                            Value::Int(it.code.into()),
+                            it.message.as_str().into(),
+                        ]
+                    });
+                let columns = [
+                    ColumnDef::new("Level", Varchar(7)),
+                    ColumnDef::new("Code", Int),
+                    ColumnDef::new("Message", Varchar(4096)),
+                ];
+                listing(&columns, rows.collect())
+            }
+        })
+    }
+
+    fn status_rows(&self) -> Vec<Vec<Value>> {
+        let clients = self.proxy.clients();
+        [
+            ("Questions", clients.questions().to_string()),
+            ("Ssl_cipher", self.login.cipher.clone().unwrap_or_default()),
+            ("Threads_connected", clients.count().to_string()),
+            ("Uptime", clients.uptime().as_secs().to_string()),
+        ]
+        .map(|(name, value)| vec![name.into(), value.into()])
+        .into()
+    }
+}
+
+/// SQL's LIKE, ignoring the case of ASCII letters. After a mismatch only the last `%` has to give
+/// way, so that no pattern takes long.
+fn like(pattern: &str, name: &[u8]) -> bool {
+    let pattern = pattern.as_bytes();
+    let (mut at, mut seen, mut retry) = (0, 0, None);
+    loop {
+        let same = |byte: u8| name.get(seen).is_some_and(|it| it.eq_ignore_ascii_case(&byte));
+        let step = match pattern[at..] {
+            [] if seen == name.len() => return true,
+            [b'%', ..] => {
+                at += 1;
+                retry = Some((at, seen));
+                continue;
+            }
+            [b'\\', escaped, ..] => same(escaped).then_some(2),
+            [b'_', ..] => (seen < name.len()).then_some(1),
+            [byte, ..] => same(byte).then_some(1),
+            [] => None,
+        };
+        match (step, retry) {
+            (Some(step), _) => (at, seen) = (at + step, seen + 1),
+            (None, Some((after, from))) if from < name.len() => {
+                (at, seen) = (after, from + 1);
+                retry = Some((at, seen));
+            }
+            _ => return false,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn like_has_wildcards_and_escapes() {
+        for (pattern, matches) in [
+            ("SQL%", true),
+            ("%m_de", true),
+            (r"sql\_mode", true),
+            (r"sq\_\_mode", false),
+            ("sql", false),
+        ] {
+            assert_eq!(super::like(pattern, b"sql_mode"), matches, "{pattern}");
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! A client's writes: at once, or as part of its transaction.
+
+use super::{Run, Session};
+use crate::change::{Committed, Request, Resolved};
+use crate::error::{Error, Kind, Result, bail};
+use crate::fleet::Freshness;
+use crate::plan::{Scope, UpdatePlan, plan_update};
+use crate::read::Access;
+use crate::reply::{Done, Rows};
+use crate::statement::Write;
+
+/// A write with its plan, where it has one.
+enum Planned {
+    Update(Box<UpdatePlan>),
+    Undo(u64),
+}
+
+impl Planned {
+    fn new(write: &Write, scope: &Scope) -> Result<Self> {
+        Ok(match write {
+            Write::Update(update) => Self::Update(Box::new(plan_update(update, scope)?)),
+            Write::Undo(id) => {
+                scope.user.require(crate::config::Role::Tagger, "UNDO CHANGE")?;
+                Self::Undo(*id)
+            }
+        })
+    }
+
+    fn request(&self, strict: bool) -> Request<'_> {
+        match self {
+            Self::Update(plan) => Request::Update { plan, strict },
+            Self::Undo(id) => Request::Undo(*id),
+        }
+    }
+}
+
+impl Session {
+    pub(super) async fn write(&mut self, write: &Write, text: &str, run: &Run) -> Result<Done> {
+        self.begin_implicitly();
+        let resolved = match self.transaction {
+            Some(_) => self.write_later(write, text, run).await.inspect_err(|error| {
+                log_failure(run, text, error);
+            })?,
+            None => {
+                let written = self.write_now(write, text, run).await;
+                log(run, text, written.as_ref().map(|(_, committed)| committed));
+                let (resolved, committed) = written?;
+                self.warnings.extend(committed.warnings);
+                resolved
+            }
+        };
+        self.tallies = resolved.tallies;
+        let matched: u64 = self.tallies.iter().map(|tally| tally.matched).sum();
+        let changed: u64 = self.tallies.iter().map(|tally| tally.changed).sum();
+        Ok(Done {
+            rows_affected: if self.login.found_rows { matched } else { changed },
+            info: format!(
+                "Rows matched: {matched}  Changed: {changed}  Warnings: {}  Shards: {}",
+                self.warnings.len(),
+                self.tallies.len()
+            ),
+        })
+    }
+
+    async fn write_now(
+        &mut self,
+        write: &Write,
+        text: &str,
+        run: &Run,
+    ) -> Result<(Resolved, Committed)> {
+        if self.next_read_only.take().unwrap_or(self.variables.read_only()) {
+            bail!(ReadOnlyTransaction, "Cannot execute statement in a READ ONLY transaction.");
+        }
+        let topology = self.topology(run, Freshness::Current).await?;
+        let reader = self.reader(run, &topology);
+        let planned = Planned::new(write, &reader.scope)?;
+        let request = planned.request(self.variables.strict());
+        let (resolved, staged) = run.limited(run.writer.stage_statement(request, &reader)).await?;
+        let warnings = reader.restart();
+        self.warnings.extend(warnings);
+        let committed = match staged {
+            Some(staged) => run.writer.commit(staged, &run.user.name, text).await?,
+            None => Committed::default(),
+        };
+        Ok((resolved, committed))
+    }
+
+    async fn write_later(&mut self, write: &Write, text: &str, run: &Run) -> Result<Resolved> {
+        if self.transaction.as_ref().is_some_and(|transaction| transaction.read_only) {
+            bail!(ReadOnlyTransaction, "Cannot execute statement in a READ ONLY transaction.");
+        }
+        let topology = self.topology(run, Freshness::Current).await?;
+        let reader = self.reader(run, &topology);
+        let planned = Planned::new(write, &reader.scope)?;
+        let request = planned.request(self.variables.strict());
+        let mut resolved = run.limited(run.writer.resolve(request, &reader)).await?;
+        let warnings = reader.restart();
+        self.warnings.extend(warnings);
+        if let Some(transaction) = &mut self.transaction {
+            transaction.add(
+                std::mem::take(&mut resolved.set),
+                Some(text),
+                run.writer.shards.limits(),
+            )?;
+        }
+        Ok(resolved)
+    }
+
+    /// `EXPLAIN UPDATE`: takes no turn, locks nothing and changes nothing.
+    pub(super) async fn explain(&mut self, write: &Write, run: &Run) -> Result<Rows> {
+        let topology = self.topology(run, Freshness::Current).await?;
+        let reader = self.reader(run, &topology);
+        let planned = Planned::new(write, &reader.scope)?;
+        let request = planned.request(self.variables.strict());
+        let rows = run.limited(request.resolve(&reader, Access::Write)).await?.explain(&reader);
+        let warnings = reader.restart();
+        self.warnings.extend(warnings);
+        Ok(rows)
+    }
+}
+
+/// Gives a write its line in the log, unless it reached the journal: the commit logs those, since
+/// their client may be gone by then.
+pub(super) fn log(run: &Run, statement: &str, result: Result<&Committed, &Error>) {
+    match result {
+        Ok(Committed { id: None, .. }) => {
+            tracing::info!(user = run.user.name, statement, outcome = "unchanged", "write");
+        }
+        Ok(_) => {}
+        Err(error) => log_failure(run, statement, error),
+    }
+}
+
+fn log_failure(run: &Run, statement: &str, error: &Error) {
+    if error.kind() != Kind::Incomplete {
+        let (user, code) = (&run.user.name, error.code());
+        tracing::info!(user, statement, outcome = "refused", code, %error, "write");
+    }
+}
+
+/// Logs an operator's `RETRY CHANGE` or `ABANDON CHANGE`.
+pub(super) fn log_decision(run: &Run, verb: &str, change: u64, result: Result<u64>) -> Result<u64> {
+    let (user, statement) = (&run.user.name, format!("{verb} CHANGE {change}"));
+    match &result {
+        Ok(streams) => tracing::info!(user, statement, outcome = "done", change, streams, "write"),
+        Err(error) => {
+            tracing::info!(user, statement, outcome = "refused", code = error.code(), %error, "write");
+        }
+    }
+    result
+}

@@ -1,0 +1,41 @@
+//! Values and names as SQL text. Every statement that the proxy writes takes its values from here.
+
+use std::fmt::{Display, Write};
+
+/// An identifier in backticks.
+pub(crate) fn name(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
+/// Stored bytes as a literal that means the same in every `sql_mode` and character set: quoted if
+/// they are plain, else in hex.
+pub(crate) fn bytes(value: &[u8]) -> String {
+    let plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-.,:/ ".contains(byte);
+    match str::from_utf8(value) {
+        Ok(text) if value.iter().all(plain) => format!("'{text}'"),
+        _ => hex(value),
+    }
+}
+
+/// Bytes as a hexadecimal literal.
+pub(crate) fn hex(value: &[u8]) -> String {
+    let mut literal = String::from("x'");
+    for byte in value {
+        let _ = write!(literal, "{byte:02x}");
+    }
+    literal + "'"
+}
+
+/// Text as a string literal, for a connection in utf8mb4 that has backslash escapes.
+pub(crate) fn text(value: &str) -> String {
+    format!("'{}'", value.replace('\\', r"\\").replace('\'', "''").replace('\0', r"\0"))
+}
+
+/// Items with commas between them.
+pub(crate) fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    let mut list = String::new();
+    for item in items {
+        let _ = write!(list, "{}{item}", if list.is_empty() { "" } else { ", " });
+    }
+    list
+}

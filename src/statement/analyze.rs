@@ -1,0 +1,285 @@
+//! Walks a query's tree for its tables and its SELECTs.
+
+use std::ops::{ControlFlow, Range};
+
+use sqlparser::ast::{
+    self, Expr, JoinConstraint, JoinOperator, SelectItem, TableFactor, TableWithJoins, Visit,
+    Visitor,
+};
+
+use super::grammar::position;
+use super::token::{Token, is_keyword, outermost, syntax_error};
+use super::{Condition, Select, TableName, TableUse, functions};
+use crate::error::{Error, Result, bail, excerpt};
+
+/// The most tables that a query may use. MySQL joins at most 61, but subqueries have their own.
+const MOST_TABLES: usize = 512;
+
+#[derive(Default)]
+pub(super) struct Analysis {
+    pub tables: Vec<TableUse>,
+    pub selects: Vec<Select>,
+    /// The selected expressions that have no alias, each with whether it names a result's column.
+    pub unnamed: Vec<(Range<usize>, bool)>,
+    pub reads_all: bool,
+    pub limited: bool,
+}
+
+pub(super) fn analyze(tree: &ast::Query, tokens: &[Token]) -> Result<Analysis> {
+    let found = Analysis { limited: tree.limit_clause.is_some(), ..Analysis::default() };
+    let mut walk = Walk { tokens, found, ctes: Vec::new() };
+    if let ControlFlow::Break(error) = tree.visit(&mut walk) {
+        return Err(error);
+    }
+    // A SELECT that sqlparser took for something else would have tables that nobody checked.
+    let selects = (0..tokens.len()).filter(|at| is_keyword(tokens, *at, &["select"]));
+    if selects.count() != walk.found.selects.len() {
+        return Err(syntax_error(tokens));
+    }
+    Ok(walk.found)
+}
+
+struct Walk<'a> {
+    tokens: &'a [Token],
+    found: Analysis,
+    /// For each query that the walk is in: its CTEs, and the token from which each is visible.
+    ctes: Vec<Vec<(String, usize)>>,
+}
+
+impl Visitor for Walk<'_> {
+    type Break = Error;
+
+    fn pre_visit_query(&mut self, query: &ast::Query) -> ControlFlow<Error> {
+        let ctes = query.with.iter().flat_map(|with| {
+            with.cte_tables.iter().map(|cte| {
+                let name = &cte.alias.name;
+                let from = if with.recursive { name.span } else { cte.closing_paren_token.0.span };
+                (name.value.clone(), position(from).unwrap_or_default())
+            })
+        });
+        self.ctes.push(ctes.collect());
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, _: &ast::Query) -> ControlFlow<Error> {
+        self.ctes.pop();
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_select(&mut self, select: &ast::Select) -> ControlFlow<Error> {
+        self.select(select).map_or_else(ControlFlow::Break, ControlFlow::Continue)
+    }
+
+    fn pre_visit_expr(&mut self, expression: &Expr) -> ControlFlow<Error> {
+        if let Expr::Function(call) = expression {
+            let name = call.name.0.last().and_then(|part| part.as_ident());
+            let name = name.map_or("", |name| &name.value);
+            let builtin = functions::is_function(name) || functions::is_keyword(name);
+            if !builtin && call.args != ast::FunctionArguments::None {
+                return ControlFlow::Break(functions::unknown(name));
+            }
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+fn alias_of(factor: &TableFactor) -> Option<&str> {
+    match factor {
+        TableFactor::Table { alias: Some(alias), .. } => Some(&alias.name.value),
+        TableFactor::Table { name, .. } => Some(&name.0.last()?.as_ident()?.value),
+        _ => None,
+    }
+}
+
+/// The links that a condition's equalities make.
+fn links(condition: &Condition) -> impl Iterator<Item = (String, String, String)> {
+    condition.conjuncts().iter().filter_map(|part| match part {
+        Condition::Equal(a, b) if a.name == b.name => {
+            Some((a.table.clone()?, b.table.clone()?, a.name.clone()))
+        }
+        _ => None,
+    })
+}
+
+impl Walk<'_> {
+    fn select(&mut self, select: &ast::Select) -> Result<()> {
+        let condition = Condition::of(select.selection.as_ref(), self.tokens);
+        let one_table = matches!(
+            &select.from[..],
+            [TableWithJoins { relation: TableFactor::Table { .. }, joins }] if joins.is_empty()
+        );
+        self.found.selects.push(Select {
+            links: links(&condition).collect(),
+            condition,
+            one_table,
+        });
+        select.from.iter().try_for_each(|tables| self.joined(tables))?;
+
+        let start = position(select.select_token.0.span).unwrap_or_default();
+        let outermost = self.ctes.len() == 1;
+        for (item, tokens) in select.projection.iter().zip(items(self.tokens, start)) {
+            match item {
+                SelectItem::UnnamedExpr(_) if !tokens.is_empty() => {
+                    self.found.unnamed.push((tokens, outermost));
+                }
+                SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..) => {
+                    self.found.reads_all = true;
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn joined(&mut self, tables: &TableWithJoins) -> Result<()> {
+        self.factor(&tables.relation)?;
+        // A column of USING is the first table's, until a RIGHT JOIN makes it another's.
+        let mut first = alias_of(&tables.relation);
+        for join in &tables.joins {
+            use JoinOperator::*;
+            self.factor(&join.relation)?;
+            let (Join(on) | Inner(on) | CrossJoin(on) | StraightJoin(on) | Left(on)
+            | LeftOuter(on) | Right(on) | RightOuter(on)) = &join.join_operator
+            else {
+                bail!(Syntax, "You have an error in your SQL syntax: MySQL has no such join.");
+            };
+            let left = first;
+            if matches!(join.join_operator, Right(_) | RightOuter(_)) {
+                first = None;
+            }
+            self.found.reads_all |= matches!(on, JoinConstraint::Natural);
+            let Some(right) = alias_of(&join.relation) else { continue };
+            let found: Vec<_> = match (on, left) {
+                (JoinConstraint::On(on), _) => links(&Condition::of(Some(on), self.tokens))
+                    .filter(|(a, b, _)| a == right || b == right)
+                    .collect(),
+                (JoinConstraint::Using(columns), Some(left)) => columns
+                    .iter()
+                    .filter_map(|column| column.0.last()?.as_ident())
+                    .map(|column| (left.into(), right.into(), column.value.to_ascii_lowercase()))
+                    .collect(),
+                _ => Vec::new(),
+            };
+            if let Some(select) = self.found.selects.last_mut() {
+                select.links.extend(found);
+            }
+        }
+        Ok(())
+    }
+
+    fn factor(&mut self, factor: &TableFactor) -> Result<()> {
+        let (name, alias) = match factor {
+            TableFactor::Table { name, args: None, alias, .. } => (name, alias),
+            TableFactor::Table { name, .. }
+                if name.to_string().eq_ignore_ascii_case("json_table") =>
+            {
+                return Ok(());
+            }
+            TableFactor::Derived { .. } => return Ok(()),
+            TableFactor::NestedJoin { table_with_joins, .. } => {
+                return self.joined(table_with_joins);
+            }
+            _ => bail!(NotSupported, "FROM takes tables, subqueries and JSON_TABLE."),
+        };
+        let path: Vec<_> = name.0.iter().filter_map(|part| part.as_ident()).collect();
+        let (schema, table) = match path[..] {
+            [table] => (None, table),
+            [schema, table] => (Some(schema), table),
+            _ => bail!(Syntax, "'{}' is no table's name.", excerpt(&name.to_string())),
+        };
+        let (Some(start), Some(end)) = (position(path[0].span), position(table.span)) else {
+            return Err(syntax_error(self.tokens));
+        };
+        let is_cte = |(cte, from): &(String, usize)| *cte == table.value && *from < start;
+        if schema.is_none()
+            && (self.tokens[start].is("dual") || self.ctes.iter().flatten().any(is_cte))
+        {
+            return Ok(());
+        }
+        if self.tokens[end].name().is_none() {
+            return Err(syntax_error(&self.tokens[end..]));
+        }
+        if self.found.tables.len() == MOST_TABLES {
+            bail!(StatementTooLarge, "The statement uses more than {MOST_TABLES} tables.");
+        }
+        self.found.tables.push(TableUse {
+            name: TableName {
+                schema: schema.map(|it| it.value.clone()),
+                name: table.value.clone(),
+            },
+            alias: alias.as_ref().map_or(table, |alias| &alias.name).value.clone(),
+            aliased: alias.is_some(),
+            select: self.found.selects.len() - 1,
+            tokens: start..end + 1,
+        });
+        Ok(())
+    }
+}
+
+/// Where the items of the SELECT at `select` lie.
+fn items(tokens: &[Token], select: usize) -> Vec<Range<usize>> {
+    const MODIFIERS: &[&str] = &[
+        "all",
+        "distinct",
+        "distinctrow",
+        "high_priority",
+        "straight_join",
+        "sql_small_result",
+        "sql_big_result",
+        "sql_buffer_result",
+        "sql_no_cache",
+    ];
+    const ENDS: &[&str] = &[
+        "from",
+        "where",
+        "group",
+        "having",
+        "window",
+        "order",
+        "limit",
+        "union",
+        "except",
+        "intersect",
+    ];
+    let first = (select + 1..).find(|at| !is_keyword(tokens, *at, MODIFIERS)).unwrap_or(select);
+    let mut items = Vec::new();
+    let mut item = first..first;
+    for (offset, token) in outermost(&tokens[first.min(tokens.len())..]) {
+        let at = first + offset;
+        if is_keyword(tokens, at, ENDS) {
+            break;
+        } else if token.is(",") {
+            items.push(std::mem::replace(&mut item, at + 1..at + 1));
+        } else {
+            item.end = 1 + if token.is("(") { super::token::closing(tokens, at) } else { at };
+        }
+    }
+    items.push(item);
+    items
+}
+
+/// Whether a query matches `vrepl_id` with a stream's id, which repeats from shard to shard, and
+/// nowhere matches the shards too.
+pub(super) fn mixes_shards(tokens: &[Token]) -> bool {
+    // Without qualifiers and the words of `IN (SELECT`, a match is three tokens.
+    let is_noise = |at: usize| {
+        is_keyword(tokens, at + 1, &["."]) || tokens[at].is_any(&[".", "(", "select", "distinct"])
+    };
+    let bare: Vec<_> =
+        (0..tokens.len()).filter(|at| !is_noise(*at)).map(|at| &tokens[at]).collect();
+    let matched = |a: &str, b: &str| {
+        let compares = |three: &[&Token]| {
+            three[1].is_any(&["=", "<=>", "in"])
+                && ((three[0].names(a) && three[2].names(b))
+                    || (three[0].names(b) && three[2].names(a)))
+        };
+        let lists = |at: usize| {
+            let list = bare[at + 1..].iter().take(16).take_while(|token| !token.is(")"));
+            a == b && bare[at].is("using") && list.into_iter().any(|token| token.names(a))
+        };
+        bare.windows(3).any(compares) || (0..bare.len()).any(lists)
+    };
+    let same = |column| matched(column, column);
+    (matched("vrepl_id", "id") || same("vrepl_id"))
+        && !(same("stream_key") || (same("keyspace") && same("shard")))
+}

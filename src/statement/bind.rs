@@ -1,0 +1,176 @@
+//! Puts values in the place of `?`, `@@variable` and the functions that describe the session.
+//!
+//! They become literal tokens before anything is parsed, so that a bound value meets the same guard
+//! and validation as a written one, and so that nothing is learnt about the evaluating server.
+
+use super::token::{Class, Token, is_keyword, syntax_error};
+use super::{Context, Fact, Parameters};
+use crate::error::{Result, bail, excerpt};
+use crate::reply::{Parameter, Value};
+use crate::sql;
+
+/// Binds every `?`. Returns how many there are.
+pub(super) fn parameters(tokens: &mut [Token], context: &Context) -> Result<usize> {
+    let mut count = 0;
+    for at in 0..tokens.len() {
+        if tokens[at].class != Class::Placeholder {
+            continue;
+        }
+        let counts = wants_count(tokens, at);
+        let parameter = match context.parameters {
+            Parameters::None => return Err(syntax_error(&tokens[at..])),
+            Parameters::Unknown if counts => &Parameter::Int(1),
+            Parameters::Unknown => {
+                count += 1;
+                substitute(&mut tokens[at], Class::Text("?".into()), "?");
+                continue;
+            }
+            Parameters::Bound(values) => match values.get(count) {
+                Some(value) => value,
+                None => bail!(BadArgument, "The statement has more parameters than values."),
+            },
+        };
+        count += 1;
+        let (class, sql) = match counts {
+            true => as_count(parameter, count)?,
+            false => literal(parameter, count, context)?,
+        };
+        substitute(&mut tokens[at], class, &sql);
+    }
+    Ok(count)
+}
+
+/// Whether MySQL's grammar takes only a whole number here.
+fn wants_count(tokens: &[Token], at: usize) -> bool {
+    let before = |back: usize, words: &[&str]| at >= back && is_keyword(tokens, at - back, words);
+    before(1, &["limit", "offset"])
+        || (before(1, &[","]) && before(3, &["limit"]))
+        || (before(1, &["("]) && before(2, &["ntile"]))
+        || is_keyword(tokens, at + 1, &["preceding", "following"])
+}
+
+/// Drivers send a count as a number of any type, or as text.
+fn as_count(parameter: &Parameter, position: usize) -> Result<(Class, String)> {
+    let count = match parameter {
+        Parameter::Int(count) => u64::try_from(*count).ok(),
+        Parameter::UInt(count) => Some(*count),
+        Parameter::Double(count) => count.to_string().parse().ok(),
+        Parameter::Text(count) | Parameter::Decimal(count) => {
+            String::from_utf8_lossy(count).parse().ok()
+        }
+        _ => None,
+    };
+    match count {
+        Some(count) => Ok(integer(count.into())),
+        None => bail!(BadArgument, "Parameter {position} must be a whole number, 0 or more."),
+    }
+}
+
+fn literal(parameter: &Parameter, position: usize, context: &Context) -> Result<(Class, String)> {
+    let typed = |ty, value| (Class::Literal, format!("{ty} {}", sql::text(value)));
+    let binary = |bytes| (Class::Literal, format!("_binary {}", sql::hex(bytes)));
+    Ok(match parameter {
+        Parameter::Null => null(),
+        Parameter::Int(number) => integer((*number).into()),
+        Parameter::UInt(number) => integer((*number).into()),
+        Parameter::Double(number) if number.is_finite() => {
+            (Class::Literal, format!("({number:e})"))
+        }
+        Parameter::Decimal(number) if is_decimal(number) => {
+            (Class::Literal, format!("({})", String::from_utf8_lossy(number)))
+        }
+        Parameter::Double(_) | Parameter::Decimal(_) => {
+            bail!(BadArgument, "Parameter {position} is not a number.")
+        }
+        Parameter::Text(bytes) => match context.charset.decode(bytes) {
+            Some(value) => text(&value),
+            None => binary(bytes),
+        },
+        // Some drivers send every long string as a BLOB.
+        Parameter::Binary(bytes) => str::from_utf8(bytes).map_or_else(|_| binary(bytes), text),
+        Parameter::Date(value) => typed("DATE", value),
+        Parameter::DateTime(value) => typed("TIMESTAMP", value),
+        Parameter::Time(value) => typed("TIME", value),
+    })
+}
+
+fn is_decimal(number: &[u8]) -> bool {
+    number.iter().all(|byte| byte.is_ascii_digit() || b"+-.eE".contains(byte))
+        && String::from_utf8_lossy(number).parse::<f64>().is_ok()
+}
+
+fn null() -> (Class, String) {
+    (Class::Literal, "NULL".into())
+}
+
+fn integer(number: i128) -> (Class, String) {
+    (Class::Integer(number), if number < 0 { format!("({number})") } else { number.to_string() })
+}
+
+/// The parentheses keep MySQL from joining the string to a neighbour.
+fn text(value: &str) -> (Class, String) {
+    (Class::Text(value.to_owned()), format!("({})", sql::text(value)))
+}
+
+fn substitute(token: &mut Token, class: Class, sql: &str) {
+    token.replace(format!(" {sql} "));
+    token.class = class;
+}
+
+/// The name of a system variable, and whether its global value is meant.
+pub(super) fn system_variable(token: &Token) -> Result<(String, bool)> {
+    let Some(name) = token.sql.strip_prefix("@@").map(str::to_ascii_lowercase) else {
+        bail!(NotSupported, "vrproxy has no user variables ({}).", excerpt(&token.sql));
+    };
+    Ok(match name.split_once('.') {
+        Some(("session" | "local", name)) => (name.to_owned(), false),
+        Some(("global" | "persist" | "persist_only", name)) => (name.to_owned(), true),
+        _ => (name, false),
+    })
+}
+
+/// Replaces variables and the session's functions in a query.
+pub(super) fn facts(tokens: Vec<Token>, context: &Context) -> Result<Vec<Token>> {
+    let mut bound: Vec<Token> = Vec::with_capacity(tokens.len());
+    let mut tokens = tokens.into_iter();
+    while let Some(mut token) = tokens.next() {
+        let called =
+            matches!(tokens.as_slice(), [open, close, ..] if open.is("(") && close.is(")"));
+        let qualified = bound.last().is_some_and(|previous| previous.is("."));
+        let fact = match token.name() {
+            _ if token.class == Class::Variable => {
+                let (name, global) = system_variable(&token)?;
+                Some(Fact::Variable { name, global })
+            }
+            Some(name) if !qualified && (called || token.is("current_user")) => function(name),
+            _ => None,
+        };
+        if let Some(fact) = fact {
+            if called && token.class != Class::Variable {
+                tokens.by_ref().take(2).for_each(|parenthesis| token.absorb(&parenthesis));
+            }
+            let (class, sql) = match (context.facts)(&fact)? {
+                Value::Int(number) => integer(number.into()),
+                Value::UInt(number) => integer(number.into()),
+                Value::Bytes(bytes) => text(&String::from_utf8_lossy(&bytes)),
+                _ => null(),
+            };
+            substitute(&mut token, class, &sql);
+        }
+        bound.push(token);
+    }
+    Ok(bound)
+}
+
+fn function(name: &str) -> Option<Fact> {
+    Some(match name.to_ascii_lowercase().as_str() {
+        "database" | "schema" => Fact::Database,
+        "user" | "session_user" | "system_user" => Fact::User,
+        "current_user" => Fact::CurrentUser,
+        "version" => Fact::Variable { name: "version".into(), global: false },
+        "connection_id" => Fact::ConnectionId,
+        "row_count" => Fact::RowCount,
+        "last_insert_id" => Fact::LastInsertId,
+        _ => return None,
+    })
+}

@@ -1,0 +1,185 @@
+//! Tells the statements apart by their first word, and reads the short ones.
+
+use super::cursor::Cursor;
+use super::token::{self, Token};
+use super::{Context, Parameters, Query, Statement, TransactionControl, Update, Write, set, show};
+use crate::catalog::Charset;
+use crate::error::{Result, bail, excerpt};
+use crate::sql;
+use crate::stream::TabletAlias;
+
+const QUERY_STARTS: &[&str] = &["select", "with", "table", "values", "("];
+
+pub(super) fn parse(tokens: &[Token], context: &Context) -> Result<Statement> {
+    let mut cursor = Cursor::new(tokens);
+    if tokens.first().is_some_and(|first| first.is_any(QUERY_STARTS)) {
+        return Ok(Statement::Select(Query::parse(tokens.to_vec(), context)?));
+    }
+    let verb = cursor.name()?.to_ascii_lowercase();
+    let statement = match verb.as_str() {
+        "update" => {
+            let update = Update::parse(cursor.rest, context)?;
+            return Ok(Statement::Write(Write::Update(Box::new(update))));
+        }
+        "do" => {
+            let select = Token::phrase("SELECT").chain(cursor.rest.iter().cloned());
+            return Ok(Statement::Do(Query::parse(select.collect(), context)?));
+        }
+        "set" => return Ok(Statement::Set(set::parse(cursor.rest, context)?)),
+        "show" => return Ok(Statement::Show(show::parse(cursor, context)?)),
+        "explain" | "describe" | "desc" => return parse_explain(cursor, context),
+        "workflow" => parse_workflow(&mut cursor, context)?,
+        "vreplicationexec" => parse_vreplication_exec(&mut cursor, context)?,
+        "use" => Statement::Use(cursor.argument()?),
+        "kill" => {
+            let query_only = cursor.eat_any(&["query", "connection"]) == Some("query");
+            Statement::Kill { query_only, connection: cursor.count()? }
+        }
+        "retry" => Statement::RetryChange(parse_change(&mut cursor)?),
+        "abandon" => Statement::AbandonChange(parse_change(&mut cursor)?),
+        "undo" => Statement::Write(Write::Undo(parse_change(&mut cursor)?)),
+        "begin" | "start" | "commit" | "rollback" | "savepoint" | "release" => {
+            Statement::Transaction(parse_transaction(&verb, &mut cursor)?)
+        }
+        _ => return Err(refusal(&verb).unwrap_or_else(|| token::syntax_error(tokens))),
+    };
+    cursor.end()?;
+    Ok(statement)
+}
+
+/// The refusal of a statement that MySQL has and the proxy has not.
+pub(super) fn refusal(verb: &str) -> Option<crate::Error> {
+    let way_out = match verb {
+        "insert" | "replace" | "load" => {
+            "Create streams with vtctldclient MoveTables, Reshard or Materialize create."
+        }
+        "delete" | "truncate" => {
+            "Remove a workflow with vtctldclient workflow delete, or its cancel or complete."
+        }
+        "create" | "alter" | "drop" | "rename" => {
+            "The tablets own the sidecar's schema; for a keyspace's, use vtctldclient ApplySchema."
+        }
+        "prepare" | "execute" | "deallocate" => "Use your driver's prepared statements.",
+        "lock" | "unlock" | "xa" => "Use a transaction, with SELECT ... FOR UPDATE.",
+        "grant" | "revoke" => "Users and their roles are in the configuration file.",
+        "analyze" | "optimize" | "repair" | "check" | "checksum" | "flush" | "reset" | "call"
+        | "handler" | "install" | "uninstall" | "shutdown" | "restart" | "purge" | "change"
+        | "stop" | "help" => "vrproxy has SELECT, UPDATE, SHOW, WORKFLOW and transactions.",
+        _ => return None,
+    };
+    let message = format!("{} is not supported. {way_out}", verb.to_ascii_uppercase());
+    Some(crate::error::Kind::NotSupported.error(message))
+}
+
+fn parse_change(cursor: &mut Cursor) -> Result<u64> {
+    cursor.expect("change")?;
+    cursor.count()
+}
+
+fn parse_transaction(verb: &str, cursor: &mut Cursor) -> Result<TransactionControl> {
+    use TransactionControl::*;
+    let savepoint = |cursor: &mut Cursor| match cursor.name()? {
+        name if name.len() > 256 => bail!(StatementTooLarge, "The savepoint's name is too long."),
+        name => Ok(name.to_lowercase()),
+    };
+    match verb {
+        "savepoint" => return Ok(Savepoint(savepoint(cursor)?)),
+        "release" => {
+            return cursor.expect("savepoint").and_then(|()| savepoint(cursor)).map(Release);
+        }
+        "start" => cursor.expect("transaction")?,
+        _ => drop(cursor.eat("work")),
+    }
+    if verb == "rollback" && cursor.eat_any(&["to savepoint", "to"]).is_some() {
+        return Ok(RollbackTo(savepoint(cursor)?));
+    }
+    if matches!(verb, "commit" | "rollback") {
+        let chain = cursor.eat_any(&["and chain", "and no chain"]) == Some("and chain");
+        cursor.eat("no release");
+        return Ok(if verb == "commit" { Commit { chain } } else { Rollback { chain } });
+    }
+    if cursor.eat("with consistent snapshot") {
+        bail!(NotSupported, "Shards have no common snapshot: leave out WITH CONSISTENT SNAPSHOT.");
+    }
+    let mode = cursor.eat_any(&["read only", "read write"]);
+    Ok(Begin { read_only: mode.map(|mode| mode == "read only") })
+}
+
+fn parse_explain(mut cursor: Cursor, context: &Context) -> Result<Statement> {
+    let tree = cursor.eat("format = tree");
+    if cursor.eat_any(&["analyze", "format =", "for connection"]).is_some() {
+        bail!(NotSupported, "vrproxy has EXPLAIN and EXPLAIN FORMAT=TREE, and no other form.");
+    }
+    let verbs = ["update", "workflow", "vreplicationexec", "undo", "insert", "delete", "replace"];
+    if !cursor.rest.first().is_some_and(|first| first.is_any(QUERY_STARTS) || first.is_any(&verbs))
+    {
+        return Ok(Statement::Show(show::parse_describe(cursor)?));
+    }
+    Ok(match parse(cursor.rest, context)? {
+        Statement::Select(query) | Statement::ShowWorkflow(query) => {
+            Statement::ExplainSelect(query)
+        }
+        Statement::Write(Write::Update(update)) if tree => Statement::ExplainUpdate(*update),
+        Statement::Write(write) => Statement::Explain(write),
+        _ => return Err(cursor.error()),
+    })
+}
+
+/// `WORKFLOW keyspace.name TAGS 'a,b' | START | STOP | SHOW`, as the SQL that it stands for.
+fn parse_workflow(cursor: &mut Cursor, context: &Context) -> Result<Statement> {
+    let target = cursor.argument()?;
+    let streams = match target.split_once('.') {
+        Some((keyspace, name)) => {
+            format!("keyspace = {} AND workflow = {}", sql::text(keyspace), sql::text(name))
+        }
+        None => format!("workflow = {}", sql::text(&target)),
+    };
+    let update = |set: &str| format!("UPDATE _vt.vreplication SET {set} WHERE {streams}");
+    let text = match cursor.eat_any(&["tags", "start", "stop", "show"]) {
+        Some("tags") if cursor.rest.first().is_some_and(|value| value.sql.trim() == "NULL") => {
+            bail!(Null, "Column 'tags' cannot be null; use '' to reset it.")
+        }
+        Some("tags") => update(&format!("tags = {}", sql::text(cursor.text()?))),
+        Some("start") => update("state = 'Running'"),
+        Some("stop") => update("state = 'Stopped'"),
+        Some(_) => format!(
+            "SELECT keyspace, workflow, shard, tablet, id, source_keyspace, source_shard, state, \
+             status, lag_seconds, tags, cell, tablet_types, on_ddl, protected, message \
+             FROM _vt.vreplication WHERE {streams} ORDER BY keyspace, shard, id"
+        ),
+        None => {
+            return Err(cursor.error().and("Use WORKFLOW ks.name TAGS 'a,b', START, STOP or SHOW."));
+        }
+    };
+    Ok(match parse_inner(&text, context)? {
+        Statement::Select(query) => Statement::ShowWorkflow(query),
+        update => update,
+    })
+}
+
+/// `VReplicationExec zone1-300 "statement"`.
+fn parse_vreplication_exec(cursor: &mut Cursor, context: &Context) -> Result<Statement> {
+    let alias = cursor.argument()?;
+    let Some(tablet) = TabletAlias::parse(&alias) else {
+        bail!(Syntax, "'{}' is no tablet alias, such as zone1-300.", excerpt(&alias));
+    };
+    let mut statement = parse_inner(cursor.text()?, context)?;
+    match &mut statement {
+        Statement::Select(query) => query.tablet = Some(tablet),
+        Statement::Write(Write::Update(update)) => update.query.tablet = Some(tablet),
+        _ => bail!(NotSupported, "VReplicationExec takes a SELECT or an UPDATE."),
+    }
+    Ok(statement)
+}
+
+/// Parses a SELECT or an UPDATE that another statement holds, or stands for.
+fn parse_inner(text: &str, context: &Context) -> Result<Statement> {
+    let context = Context { charset: Charset::Utf8mb4, parameters: Parameters::None, ..*context };
+    let first = super::lexer::Lexer::new(text.as_bytes()).next();
+    let verb = first.and_then(|(_, span)| text.get(span)).unwrap_or_default().to_ascii_lowercase();
+    if verb != "update" && !QUERY_STARTS.contains(&verb.as_str()) {
+        refusal(&verb).map_or(Ok(()), Err)?;
+        bail!(NotSupported, "VReplicationExec takes a SELECT or an UPDATE.");
+    }
+    Ok(super::parse(text.as_bytes(), &context)?.statement)
+}

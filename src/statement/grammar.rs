@@ -1,0 +1,251 @@
+//! Has sqlparser find a query's structure: its SELECTs, their tables, and the AND and OR of a WHERE.
+//!
+//! MySQL itself judges the rest, so sqlparser is shown a simpler query of the same shape. Operators
+//! that it lacks, or ranks otherwise than MySQL does, are swapped for ones of the right rank, and
+//! a function's arguments are cut down to their subqueries. The line of every span in the tree is
+//! the position of a [`Token`], counted from 1.
+
+use sqlparser::ast;
+use sqlparser::dialect::MySqlDialect;
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::{self, Location, Span, Token as Sql, TokenWithSpan};
+
+use super::token::{Class, Token, closing, is_keyword, outermost, syntax_error};
+use super::{Context, functions};
+use crate::error::{Kind, Result, bail};
+
+/// The most tokens that may stand between two commas, counting those around their parentheses: a
+/// bound on the depth of the tree. It is enough for 2,500 comparisons joined by OR.
+const LONGEST_CHAIN: usize = 10_000;
+/// How deep sqlparser may recurse, for each level of parentheses that the limits allow.
+const RECURSION_PER_LEVEL: usize = 4;
+/// Stack for building and dropping a tree: at least, and for each token of its longest chain.
+const STACK: (usize, usize) = (256 << 10, 2 << 10);
+
+/// Keywords of other dialects, which are plain names in MySQL.
+const FOREIGN_KEYWORDS: &str = "anti apply array asof at cluster connect connect_by_root \
+    distribute end_exec exclude format full global ilike isnull lambda list map match_condition \
+    match_recognize minus notnull open operator output overlaps pivot prewhere prior qualify \
+    returning sample semi settings similar sort start struct tablesample top unnest unpivot user \
+    value view";
+
+/// The position of the token that a span came from.
+pub(super) fn position(span: Span) -> Option<usize> {
+    usize::try_from(span.start.line).ok()?.checked_sub(1)
+}
+
+/// Parses a query and hands the tree to `analyze`, on a stack that is deep enough for it.
+pub(super) fn with_tree<T>(
+    tokens: &[Token],
+    context: &Context,
+    analyze: impl FnOnce(&ast::Query) -> Result<T>,
+) -> Result<T> {
+    let chain = longest_chain(tokens);
+    if chain > LONGEST_CHAIN {
+        bail!(
+            StatementTooLarge,
+            "An expression has more than {LONGEST_CHAIN} tokens in a row. Use IN for a long list."
+        );
+    }
+    let out = Vec::with_capacity(tokens.len());
+    let mut outline = Outline { tokens, pipes_as_concat: context.pipes_as_concat, out };
+    outline.query(0, tokens.len())?;
+    let stack = STACK.0 + STACK.1 * chain;
+    stacker::maybe_grow(stack, stack, || {
+        let mut parser = Parser::new(&MySqlDialect {})
+            .with_recursion_limit(RECURSION_PER_LEVEL * (context.limits.nesting + 4))
+            .with_tokens_with_locations(outline.out);
+        let parsed = parser.parse_query();
+        let rest = |span| position(span).map_or(&[][..], |at| &tokens[at..]);
+        match parsed {
+            Ok(query) if parser.peek_token_ref().token == Sql::EOF => analyze(&query),
+            Ok(_) => Err(syntax_error(rest(parser.peek_token_ref().span))),
+            Err(ParserError::RecursionLimitExceeded) => Err(Kind::StatementTooLarge
+                .error("Expressions or joins nest too deep (limits.nesting).")),
+            Err(error) => {
+                // sqlparser tells where only in its message.
+                let message = error.to_string();
+                let line = message.rsplit_once(" at Line: ").and_then(|(_, at)| at.split_once(','));
+                let at = line.and_then(|(line, _)| line.parse::<usize>().ok()?.checked_sub(1));
+                Err(syntax_error(at.and_then(|at| tokens.get(at..)).unwrap_or_default()))
+            }
+        }
+    })
+}
+
+fn longest_chain(tokens: &[Token]) -> usize {
+    // For each open parenthesis: the tokens since the last comma, the longest chain nested in
+    // them, and the longest of the items before. A UNION chains across commas.
+    #[derive(Default)]
+    struct Level {
+        run: usize,
+        nested: usize,
+        longest: usize,
+    }
+    let total = |level: &Level| level.longest.max(level.run + level.nested);
+    let (mut level, mut outer, mut unions) = (Level::default(), Vec::new(), 0);
+    for token in tokens {
+        if token.is("(") {
+            outer.push(std::mem::take(&mut level));
+        } else if token.is(")") {
+            let inner = total(&level);
+            level = outer.pop().unwrap_or_default();
+            level.nested = level.nested.max(inner);
+            level.run += 1;
+        } else if token.is(",") {
+            level = Level { longest: total(&level), ..Level::default() };
+        } else {
+            level.run += 1;
+            unions += usize::from(token.is_any(&["union", "except", "intersect"]));
+        }
+    }
+    total(&level) + unions
+}
+
+/// The query as sqlparser is to see it.
+struct Outline<'a> {
+    tokens: &'a [Token],
+    pipes_as_concat: bool,
+    out: Vec<TokenWithSpan>,
+}
+
+impl Outline<'_> {
+    fn push(&mut self, token: Sql, at: usize) {
+        let location = Location::new(at as u64 + 1, 1);
+        self.out.push(TokenWithSpan::new(token, Span::new(location, location)));
+    }
+
+    fn is(&self, at: usize, keywords: &[&str]) -> bool {
+        is_keyword(self.tokens, at, keywords)
+    }
+
+    fn query(&mut self, mut at: usize, end: usize) -> Result<()> {
+        while at < end {
+            if self.is_call(at) {
+                at = self.call(at)?;
+            } else if let Some(token) = self.translate(at)? {
+                self.push(token, at);
+            }
+            at += 1;
+        }
+        Ok(())
+    }
+
+    /// Whether a built-in function is called here.
+    fn is_call(&self, at: usize) -> bool {
+        let Some(name) = self.tokens[at].name().filter(|_| self.is(at + 1, &["("])) else {
+            return false;
+        };
+        let declares = at > 0 && self.is(at - 1, &["with", "recursive", "as"]);
+        let has_list = || outermost(&self.tokens[at + 2..]).any(|(_, token)| token.is(","));
+        !declares && (functions::is_function(name) || (self.is(at, &["interval"]) && has_list()))
+    }
+
+    /// Outlines a call, and returns the position of its closing parenthesis.
+    fn call(&mut self, name: usize) -> Result<usize> {
+        let close = closing(self.tokens, name + 1);
+        self.push(plain_word(self.tokens[name].name().unwrap_or_default()), name);
+        self.push(Sql::LParen, name + 1);
+        if self.is(name, &["has_tag", "find_in_set"]) {
+            // These bound an UPDATE, so their arguments matter.
+            self.query(name + 2, close)?;
+        } else {
+            self.subqueries(name + 2, close)?;
+        }
+        self.push(Sql::RParen, close);
+        Ok(close)
+    }
+
+    /// Outlines only the subqueries among some arguments, and checks the calls around them.
+    fn subqueries(&mut self, mut at: usize, end: usize) -> Result<()> {
+        let first = self.out.len();
+        while at < end {
+            let token = &self.tokens[at];
+            if token.is("(") && self.holds_query(at) {
+                if self.out.len() > first {
+                    self.push(Sql::Comma, at);
+                }
+                let close = closing(self.tokens, at);
+                self.query(at, close + 1)?;
+                at = close;
+            } else if self.is(at, &["select"]) {
+                return Err(syntax_error(&self.tokens[at..]));
+            } else if let Some(name) = token.name().filter(|_| self.is(at + 1, &["("]))
+                && !functions::is_function(name)
+                && !(token.class == Class::Word && functions::is_keyword(name))
+            {
+                return Err(functions::unknown(name));
+            }
+            at += 1;
+        }
+        Ok(())
+    }
+
+    fn holds_query(&self, open: usize) -> bool {
+        let inside = &self.tokens[open + 1..];
+        self.is(open + 1, &["select", "with", "values"])
+            || outermost(inside)
+                .any(|(at, _)| is_keyword(inside, at, &["union", "except", "intersect"]))
+    }
+
+    fn translate(&self, at: usize) -> Result<Option<Sql>> {
+        let token = &self.tokens[at];
+        Ok(Some(match &token.class {
+            Class::Word => return Ok(self.word(at)),
+            Class::Name(name) => Sql::make_word(name, Some('`')),
+            Class::Text(_) => Sql::SingleQuotedString(String::new()),
+            Class::Integer(_) | Class::Literal => Sql::Number("0".into(), false),
+            Class::Symbol => match token.shown() {
+                "(" => Sql::LParen,
+                ")" => Sql::RParen,
+                "," => Sql::Comma,
+                "." => Sql::Period,
+                "=" => Sql::Eq,
+                "<=>" => Sql::Spaceship,
+                "<>" | "!=" => Sql::Neq,
+                "<" => Sql::Lt,
+                ">" => Sql::Gt,
+                "<=" => Sql::LtEq,
+                ">=" => Sql::GtEq,
+                "*" => Sql::Mul,
+                "||" if !self.pipes_as_concat => Sql::make_keyword("OR"),
+                "&&" => Sql::make_keyword("AND"),
+                // All the others bind tighter than a comparison, which is all that matters here.
+                _ => Sql::Minus,
+            },
+            Class::Variable | Class::Placeholder => return Err(syntax_error(&self.tokens[at..])),
+        }))
+    }
+
+    fn word(&self, at: usize) -> Option<Sql> {
+        let word = self.tokens[at].shown();
+        let after = |keywords| at > 0 && self.is(at - 1, keywords);
+        if after(&["."]) || self.is(at + 1, &["."]) {
+            return Some(plain_word(word));
+        }
+        Some(match word.to_ascii_lowercase().as_str() {
+            // Where `a XOR b` holds, so does `a OR b`, and both rank below AND.
+            "xor" => Sql::make_keyword("OR"),
+            "binary" if after(&["collate"]) => plain_word(word),
+            "binary" | "div" | "mod" => Sql::Minus,
+            "sounds" if self.is(at + 1, &["like"]) => return None,
+            "distinctrow" => Sql::make_keyword("DISTINCT"),
+            "year_month" | "day_hour" | "day_minute" | "day_second" | "day_microsecond"
+            | "hour_minute" | "hour_second" | "hour_microsecond" | "minute_second"
+            | "minute_microsecond" | "second_microsecond" => Sql::make_keyword("DAY"),
+            lower if FOREIGN_KEYWORDS.split(' ').any(|foreign| foreign == lower) => {
+                plain_word(word)
+            }
+            _ => Sql::make_word(word, None),
+        })
+    }
+}
+
+fn plain_word(word: &str) -> Sql {
+    Sql::Word(tokenizer::Word {
+        value: word.into(),
+        quote_style: None,
+        keyword: Keyword::NoKeyword,
+    })
+}

@@ -1,0 +1,166 @@
+//! From a client's text to a [`Statement`]. Nothing here does I/O, or knows the shards.
+//!
+//! [`lexer`] and [`token`] cut the text up as MySQL does, and [`bind`] puts in the parameters.
+//! A SELECT then becomes a [`Query`]: its tokens, checked by [`rewrite`], and what [`analyze`] finds
+//! in the tree that [`grammar`] gets from sqlparser. An UPDATE becomes the SELECT of its new values.
+//! The short statements are read straight from the tokens.
+
+mod analyze;
+mod bind;
+mod command;
+mod condition;
+mod cursor;
+mod functions;
+mod grammar;
+mod lexer;
+mod plain;
+mod query;
+mod rewrite;
+mod set;
+mod show;
+mod token;
+mod update;
+
+pub(crate) use condition::{ColumnName, Condition, Literal, Test};
+pub(crate) use lexer::split;
+pub(crate) use plain::{Item, Plain};
+pub(crate) use query::{Query, Select, TableName, TableUse, With};
+pub(crate) use set::{Setting, SettingValue};
+pub(crate) use show::{Show, ShowFilter, Subject};
+pub(crate) use update::{Assignment, Update};
+
+use crate::catalog::Charset;
+use crate::config::Limits;
+use crate::error::{Result, bail};
+use crate::reply::{Parameter, Value};
+
+/// One statement.
+#[derive(Debug)]
+pub(crate) enum Statement {
+    Select(Query),
+    /// `WORKFLOW ... SHOW`: a SELECT for which no rows is an error.
+    ShowWorkflow(Query),
+    /// A SELECT whose rows are not wanted.
+    Do(Query),
+    Write(Write),
+    /// The changes that a write would make.
+    Explain(Write),
+    /// The plan of a SELECT.
+    ExplainSelect(Query),
+    /// The plan of an UPDATE.
+    ExplainUpdate(Update),
+    Show(Show),
+    Set(Vec<Setting>),
+    Use(String),
+    Transaction(TransactionControl),
+    Kill {
+        connection: u64,
+        query_only: bool,
+    },
+    RetryChange(u64),
+    AbandonChange(u64),
+}
+
+/// A statement that changes streams.
+#[derive(Debug)]
+pub(crate) enum Write {
+    Update(Box<Update>),
+    Undo(u64),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum TransactionControl {
+    Begin { read_only: Option<bool> },
+    Commit { chain: bool },
+    Rollback { chain: bool },
+    Savepoint(String),
+    RollbackTo(String),
+    Release(String),
+}
+
+/// What the meaning of a text depends on.
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a> {
+    pub charset: Charset,
+    pub limits: &'a Limits,
+    /// Whether `||` joins strings, as the `sql_mode` of that name has it, or is OR.
+    pub pipes_as_concat: bool,
+    pub parameters: Parameters<'a>,
+    pub facts: &'a dyn Fn(&Fact) -> Result<Value>,
+}
+
+/// The values for a statement's `?`s.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Parameters<'a> {
+    /// A plain statement, in which `?` is an error.
+    None,
+    /// A statement that is being prepared.
+    Unknown,
+    Bound(&'a [Parameter]),
+}
+
+/// Something about the session that a query can ask for.
+#[derive(Debug)]
+pub(crate) enum Fact {
+    Variable { name: String, global: bool },
+    Database,
+    User,
+    CurrentUser,
+    ConnectionId,
+    RowCount,
+    LastInsertId,
+}
+
+/// A statement, and what is known of its text.
+#[derive(Debug)]
+pub(crate) struct Parsed {
+    pub statement: Statement,
+    pub parameters: usize,
+    /// For the log and the journal, where it is a write: the statement with its values bound.
+    pub text: String,
+}
+
+/// How much of a statement the log and the journal keep.
+pub(crate) const LONGEST_RECORD: usize = 16 << 10;
+
+pub(crate) fn parse(text: &[u8], context: &Context) -> Result<Parsed> {
+    let token::Tokens { mut list, has_versioned_comment } = token::tokenize(text, context)?;
+    if list.is_empty() {
+        bail!(EmptyStatement, "Query was empty");
+    }
+    let parameters = bind::parameters(&mut list, context)?;
+    let statement = command::parse(&list, context)?;
+    let mut text = String::new();
+    if matches!(statement, Statement::Write(_) | Statement::Explain(_)) {
+        if has_versioned_comment {
+            bail!(NotSupported, "A write may not have a /*! ... */ comment: remove it.");
+        }
+        text = token::bound(&list);
+        text.truncate(text.floor_char_boundary(LONGEST_RECORD));
+    }
+    Ok(Parsed { statement, parameters, text })
+}
+
+impl Statement {
+    /// Whether it has an effect only on later statements of its session.
+    pub fn needs_session(&self) -> bool {
+        matches!(self, Self::Set(_) | Self::Use(_) | Self::Transaction(_))
+    }
+
+    /// A label for metrics.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Select(_) | Self::ShowWorkflow(_) | Self::Do(_) => "select",
+            Self::Write(Write::Update(_)) => "update",
+            Self::Write(Write::Undo(_)) => "undo",
+            Self::Explain(_) | Self::ExplainSelect(_) | Self::ExplainUpdate(_) => "explain",
+            Self::Show(_) => "show",
+            Self::Set(_) | Self::Use(_) => "set",
+            Self::Transaction(TransactionControl::Commit { .. }) => "commit",
+            Self::Transaction(_) => "transaction",
+            Self::Kill { .. } => "kill",
+            Self::RetryChange(_) => "retry",
+            Self::AbandonChange(_) => "abandon",
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! The proxy's additions to, and subtractions from, a query's tokens: the tag functions, short
+//! tablet aliases, locking clauses, and what must never reach the evaluator.
+
+use super::token::{Class, Token, closing, is_keyword, outermost, syntax_error};
+use crate::error::{Result, bail, excerpt};
+use crate::sql;
+use crate::stream::TabletAlias;
+
+/// Refuses what would write, or run code, on the evaluating server.
+pub(super) fn check(tokens: &[Token]) -> Result<()> {
+    for (at, token) in tokens.iter().enumerate() {
+        if is_keyword(tokens, at, &["into"]) {
+            bail!(NotSupported, "SELECT ... INTO is not supported. Have the client save the rows.");
+        }
+        if is_keyword(tokens, at, &["sql_calc_found_rows"]) {
+            bail!(NotSupported, "SQL_CALC_FOUND_ROWS is not supported. Use COUNT(*) OVER ().");
+        }
+        if token.is(":=") {
+            return Err(syntax_error(&tokens[at..]));
+        }
+        if let [schema, dot, function, open, ..] = &tokens[at..]
+            && let (Some(schema), Some(function)) = (schema.name(), function.name())
+            && dot.is(".")
+            && open.is("(")
+        {
+            let name = excerpt(&format!("{schema}.{function}"));
+            bail!(NotSupported, "Stored functions are not supported ({name}).");
+        }
+    }
+    Ok(())
+}
+
+/// Spells `TABLE t` out, and removes `FOR UPDATE` and its kin: the evaluator has no rows to lock.
+/// Returns whether there was such a clause.
+pub(super) fn simplify(tokens: &mut Vec<Token>) -> bool {
+    let mut kept = Vec::with_capacity(tokens.len());
+    let (mut at, mut locking) = (0, false);
+    while at < tokens.len() {
+        if let Some(length) = locking_clause(tokens, at) {
+            locking = true;
+            at += length;
+            continue;
+        }
+        match is_keyword(tokens, at, &["table"]) {
+            true => kept.extend(Token::phrase("SELECT * FROM")),
+            false => kept.push(tokens[at].clone()),
+        }
+        at += 1;
+    }
+    *tokens = kept;
+    locking
+}
+
+/// The length of the locking clause that begins at `start`.
+fn locking_clause(tokens: &[Token], start: usize) -> Option<usize> {
+    let phrase = |at: usize, words: &[&str]| {
+        words.iter().zip(at..).all(|(word, at)| is_keyword(tokens, at, &[word]))
+    };
+    if phrase(start, &["lock", "in", "share", "mode"]) {
+        return Some(4);
+    }
+    if !phrase(start, &["for", "update"]) && !phrase(start, &["for", "share"]) {
+        return None;
+    }
+    let mut end = start + 2;
+    if phrase(end, &["of"]) {
+        end += 2;
+        while tokens.get(end).is_some_and(|token| token.is_any(&[",", "."])) {
+            end += 2;
+        }
+    }
+    end +=
+        usize::from(phrase(end, &["nowait"])) + 2 * usize::from(phrase(end, &["skip", "locked"]));
+    // Only names may have been skipped, or parentheses would no longer balance.
+    let skipped = tokens.get(start..end)?;
+    (!skipped.iter().any(|token| token.is_any(&["(", ")"]))).then_some(skipped.len())
+}
+
+/// Pads the literals that are compared with `tablet`: `'zone1-100'` means `'zone1-0000000100'`.
+pub(super) fn pad_tablet_aliases(tokens: &mut [Token]) {
+    const COMPARISONS: &[&str] = &["=", "<>", "!=", "<=>"];
+    for at in 0..tokens.len() {
+        if !tokens[at].names("tablet") {
+            continue;
+        }
+        let mut first = at;
+        while first >= 2 && tokens[first - 1].is(".") {
+            first -= 2;
+        }
+        let mut literals = Vec::new();
+        if first >= 2 && tokens[first - 1].is_any(COMPARISONS) {
+            literals.push(first - 2);
+        }
+        if is_keyword(tokens, at + 1, COMPARISONS) {
+            literals.push(at + 2);
+        }
+        let list = at + 2 + usize::from(is_keyword(tokens, at + 1, &["not"]));
+        if is_keyword(tokens, list - 1, &["in"]) && is_keyword(tokens, list, &["("]) {
+            literals.extend(outermost(&tokens[list + 1..]).map(|(item, _)| list + 1 + item));
+        }
+        for at in literals {
+            if let Some(token) = tokens.get_mut(at)
+                && let Class::Text(text) = &token.class
+                && let Some(alias) = TabletAlias::parse(text).map(|alias| alias.to_string())
+                && alias != *text
+            {
+                token.replace(format!(" {} ", sql::text(&alias)));
+                token.class = Class::Text(alias);
+            }
+        }
+    }
+}
+
+/// A tag function as the SQL before, between and after its two arguments. Each argument appears
+/// once, so that nested calls do not multiply. All three first bring the list to the form `,a,b,`.
+fn expansion(function: &str) -> Option<[&'static str; 3]> {
+    Some(match function.to_ascii_lowercase().as_str() {
+        "has_tag" => [
+            " (INSTR(REGEXP_REPLACE(CONCAT(',', ",
+            ", ','), ' *,[ ,]*', ','), CONCAT(',', TRIM(",
+            "), ',')) > 0) ",
+        ],
+        // A pattern can look ahead for a repeat but not back, so the list is reversed around it.
+        "tag_add" => [
+            " TRIM(BOTH ',' FROM REVERSE(REGEXP_REPLACE(REVERSE(REGEXP_REPLACE(CONCAT(',', ",
+            ", ',', ",
+            r", ','), ' *,[ ,]*', ',')), '(?-i),([^,]++)(?=(?:,[^,]++)*?,\\1,)', ''))) ",
+        ],
+        "tag_remove" => [
+            " TRIM(BOTH ',' FROM REPLACE(REPLACE(REGEXP_REPLACE(CONCAT(',', ",
+            ", ','), ' *,[ ,]*', ',,'), CONCAT(',', TRIM(",
+            "), ','), ''), ',,', ',')) ",
+        ],
+        _ => return None,
+    })
+}
+
+/// Turns `has_tag`, `tag_add` and `tag_remove` into MySQL's own functions.
+pub(super) fn expand_tag_functions(tokens: &mut [Token]) -> Result<()> {
+    for at in 1..tokens.len() {
+        let Some(function) = tokens[at - 1].name().filter(|_| tokens[at].is("(")) else { continue };
+        let Some([before, between, after]) = expansion(function) else { continue };
+        let close = closing(tokens, at);
+        let mut commas = outermost(&tokens[at + 1..]).filter(|(_, token)| token.is(","));
+        let (Some((comma, _)), None) = (commas.next(), commas.next()) else {
+            bail!(Syntax, "{function} takes a list and a tag, as in {function}(tags, 'pii').");
+        };
+        drop(commas);
+        let comma = at + 1 + comma;
+        if let [Token { class: Class::Text(tag), .. }] = &tokens[comma + 1..close]
+            && tag.contains(',')
+            && !function.eq_ignore_ascii_case("tag_add")
+        {
+            bail!(InvalidValue, "{function} takes one tag, and '{}' is a list.", excerpt(tag));
+        }
+        for (at, sql) in [(at - 1, ""), (at, before), (comma, between), (close, after)] {
+            tokens[at].replace(sql);
+        }
+    }
+    Ok(())
+}

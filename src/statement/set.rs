@@ -1,0 +1,120 @@
+//! `SET`, in all the forms that drivers send.
+
+use super::cursor::Cursor;
+use super::token::{Class, Token, split_list};
+use super::{Context, Query, bind};
+use crate::error::{Result, bail};
+use crate::reply::Value;
+
+/// One item of a SET.
+#[derive(Debug)]
+pub(crate) enum Setting {
+    Variable {
+        name: String,
+        value: SettingValue,
+    },
+    /// `SET TRANSACTION` without `SESSION`: a variable, for the next transaction only.
+    NextTransaction {
+        name: &'static str,
+        value: Value,
+    },
+    /// A character set of `None` is `DEFAULT`.
+    Names {
+        charset: Option<String>,
+        collation: Option<String>,
+    },
+    CharacterSet(Option<String>),
+}
+
+#[derive(Debug)]
+pub(crate) enum SettingValue {
+    Default,
+    Constant(Value),
+    /// The SELECT of an expression.
+    Computed(Box<Query>),
+}
+
+pub(super) fn parse(tokens: &[Token], context: &Context) -> Result<Vec<Setting>> {
+    let mut cursor = Cursor::new(tokens);
+    match cursor.eat_any(&["transaction", "session transaction", "local transaction"]) {
+        Some(scope) => {
+            let parse = |item| parse_characteristic(item, scope == "transaction");
+            split_list(cursor.rest).into_iter().map(parse).collect()
+        }
+        None => split_list(tokens).into_iter().map(|item| parse_item(item, context)).collect(),
+    }
+}
+
+fn parse_characteristic(tokens: &[Token], next_only: bool) -> Result<Setting> {
+    const LEVELS: &[&str] =
+        &["read uncommitted", "read committed", "repeatable read", "serializable"];
+    let mut cursor = Cursor::new(tokens);
+    let (name, value) = match cursor.eat_any(&["isolation level", "read only", "read write"]) {
+        Some("isolation level") => {
+            let level = cursor.eat_any(LEVELS).ok_or_else(|| cursor.error())?;
+            ("transaction_isolation", level.into())
+        }
+        Some(mode) => ("transaction_read_only", Value::Int((mode == "read only").into())),
+        None => return Err(cursor.error()),
+    };
+    cursor.end()?;
+    Ok(match next_only {
+        true => Setting::NextTransaction { name, value },
+        false => Setting::Variable { name: name.into(), value: SettingValue::Constant(value) },
+    })
+}
+
+fn parse_item(tokens: &[Token], context: &Context) -> Result<Setting> {
+    let mut cursor = Cursor::new(tokens);
+    let charset = |cursor: &mut Cursor| match cursor.eat("default") {
+        true => Ok(None),
+        false => cursor.name_or_text().map(|name| Some(name.to_owned())),
+    };
+    let setting = match cursor.eat_any(&["names", "character set", "char set", "charset"]) {
+        Some("names") => Setting::Names {
+            charset: charset(&mut cursor)?,
+            collation: if cursor.eat("collate") { charset(&mut cursor)? } else { None },
+        },
+        Some(_) => Setting::CharacterSet(charset(&mut cursor)?),
+        None => return parse_assignment(cursor, context),
+    };
+    cursor.end()?;
+    Ok(setting)
+}
+
+fn parse_assignment(mut cursor: Cursor, context: &Context) -> Result<Setting> {
+    if let Some(what) = cursor.eat_any(&["password", "role", "default role"]) {
+        let what = what.to_ascii_uppercase();
+        bail!(NotSupported, "SET {what} is not supported: users are in the configuration file.");
+    }
+    let scope = cursor.eat_any(&["session", "local", "global", "persist", "persist_only"]);
+    let (name, global) =
+        match cursor.take(|token| Some(token).filter(|t| t.class == Class::Variable)) {
+            Ok(variable) => bind::system_variable(variable)?,
+            Err(_) => (cursor.name()?.to_ascii_lowercase(), false),
+        };
+    if global || !matches!(scope, None | Some("session" | "local")) {
+        bail!(
+            NotSupported,
+            "Global variables cannot be set. Use SET SESSION, or the configuration."
+        );
+    }
+    cursor.eat_any(&["=", ":="]).ok_or_else(|| cursor.error())?;
+    let value = match cursor.rest {
+        [] => return Err(cursor.error()),
+        [word] if word.is("default") => SettingValue::Default,
+        [word] if word.is("null") => SettingValue::Constant(Value::NULL),
+        [word] if word.is_any(&["true", "false"]) => {
+            SettingValue::Constant(Value::Int(word.is("true").into()))
+        }
+        [Token { class: Class::Word, sql: text, .. }]
+        | [Token { class: Class::Text(text) | Class::Name(text), .. }] => {
+            SettingValue::Constant(text.as_str().into())
+        }
+        expression => {
+            let select = Token::phrase("SELECT").chain(expression.iter().cloned());
+            SettingValue::Computed(Box::new(Query::parse(select.collect(), context)?))
+        }
+    };
+    Ok(Setting::Variable { name, value })
+}

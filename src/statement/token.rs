@@ -1,0 +1,254 @@
+//! A statement as a list of tokens, each with the SQL that stands for it on the evaluator.
+//!
+//! A query is passed on token by token and never printed from a tree, so that it means to MySQL
+//! what it meant to the client. Comments and optimizer hints are dropped.
+
+use std::borrow::Cow;
+
+use super::Context;
+use super::lexer::{Lexeme, Lexer, is_space, unquote};
+use crate::error::{Error, Kind, Result, bail, excerpt};
+use crate::sql;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Class {
+    Word,
+    /// A name in backticks, with its value.
+    Name(String),
+    /// A string, with its value.
+    Text(String),
+    /// A whole number.
+    Integer(i128),
+    /// Any other literal. Its value is MySQL's business.
+    Literal,
+    Variable,
+    Placeholder,
+    Symbol,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Token {
+    pub class: Class,
+    pub sql: String,
+    /// The white space before it.
+    pub gap: Cow<'static, str>,
+    /// What the client wrote, where `sql` is something else.
+    pub original: Option<String>,
+}
+
+impl Token {
+    /// A token of the proxy's own making.
+    pub fn new(class: Class, sql: &str) -> Self {
+        Self { class, sql: sql.to_owned(), gap: " ".into(), original: None }
+    }
+
+    /// Words and symbols of the proxy's own making, from a text with spaces between them.
+    pub fn phrase(text: &str) -> impl Iterator<Item = Self> {
+        text.split(' ').map(|part| match part.starts_with(char::is_alphabetic) {
+            true => Self::new(Class::Word, part),
+            false => Self::new(Class::Symbol, part),
+        })
+    }
+
+    /// Whether this is the keyword or symbol.
+    pub fn is(&self, text: &str) -> bool {
+        matches!(self.class, Class::Word | Class::Symbol) && self.shown().eq_ignore_ascii_case(text)
+    }
+
+    pub fn is_any(&self, texts: &[&str]) -> bool {
+        texts.iter().any(|text| self.is(text))
+    }
+
+    /// The identifier that this may be.
+    pub fn name(&self) -> Option<&str> {
+        match &self.class {
+            Class::Word => Some(self.shown()),
+            Class::Name(name) => Some(name),
+            _ => None,
+        }
+    }
+
+    /// Whether this may be the column.
+    pub fn names(&self, column: &str) -> bool {
+        self.name().is_some_and(|name| name.eq_ignore_ascii_case(column))
+    }
+
+    /// The token as the client wrote it.
+    pub fn shown(&self) -> &str {
+        self.original.as_deref().unwrap_or(&self.sql)
+    }
+
+    /// Passes on other SQL in the token's place.
+    pub fn replace(&mut self, sql: impl Into<String>) {
+        let previous = std::mem::replace(&mut self.sql, sql.into());
+        self.original.get_or_insert(previous);
+    }
+
+    /// Takes the following token into this one, for the client's text of both.
+    pub fn absorb(&mut self, next: &Self) {
+        self.original = Some(format!("{}{}{}", self.shown(), next.gap, next.shown()));
+    }
+}
+
+/// The tokens as the client wrote them.
+pub(super) fn shown(tokens: &[Token]) -> String {
+    let text: String = tokens.iter().flat_map(|token| [&token.gap, token.shown()]).collect();
+    text.trim_start().to_owned()
+}
+
+/// The tokens as the client wrote them, with values in the place of `?`.
+pub(super) fn bound(tokens: &[Token]) -> String {
+    let piece = |token: &Token| match (token.shown(), &token.class) {
+        ("?", Class::Text(value)) => format!("{}{}", token.gap, sql::text(value)),
+        ("?", _) => format!("{}{}", token.gap, token.sql.trim()),
+        (written, _) => format!("{}{written}", token.gap),
+    };
+    tokens.iter().map(piece).collect::<String>().trim_start().to_owned()
+}
+
+/// Error 1064, pointing at the first of these tokens.
+pub(super) fn syntax_error(rest: &[Token]) -> Error {
+    match rest {
+        [] => Kind::Syntax.error("You have an error in your SQL syntax: the statement ends early."),
+        _ => error_near(&shown(&rest[..rest.len().min(40)])),
+    }
+}
+
+fn error_near(text: &str) -> Error {
+    Kind::Syntax.error(format!("You have an error in your SQL syntax near '{}'.", excerpt(text)))
+}
+
+/// The position of the parenthesis that closes the one at `open`.
+pub(super) fn closing(tokens: &[Token], open: usize) -> usize {
+    let mut depth = 0;
+    let closes = |token: &Token| {
+        depth += isize::from(token.is("(")) - isize::from(token.is(")"));
+        depth == 0
+    };
+    open + tokens[open..].iter().position(closes).unwrap_or(tokens.len() - open - 1)
+}
+
+/// The tokens outside all parentheses, with their positions. It ends at a `)` that closes nothing.
+pub(super) fn outermost(tokens: &[Token]) -> impl Iterator<Item = (usize, &Token)> {
+    let mut next = 0;
+    std::iter::from_fn(move || {
+        let at = next;
+        let token = tokens.get(at).filter(|token| !token.is(")"))?;
+        next = 1 + if token.is("(") { closing(tokens, at) } else { at };
+        Some((at, token))
+    })
+}
+
+/// Splits at the commas outside all parentheses.
+pub(super) fn split_list(tokens: &[Token]) -> Vec<&[Token]> {
+    let commas = outermost(tokens).filter(|(_, token)| token.is(",")).map(|(at, _)| at);
+    let mut start = 0;
+    let cut = |end: usize| &tokens[std::mem::replace(&mut start, end + 1)..end];
+    commas.chain([tokens.len()]).map(cut).collect()
+}
+
+/// Whether the token at `at` is this keyword, and not a column's name after a dot.
+pub(super) fn is_keyword(tokens: &[Token], at: usize, keywords: &[&str]) -> bool {
+    tokens.get(at).is_some_and(|token| token.is_any(keywords))
+        && !(at > 0 && tokens[at - 1].is("."))
+}
+
+/// A statement's tokens, with balanced parentheses.
+pub(super) struct Tokens {
+    pub list: Vec<Token>,
+    pub has_versioned_comment: bool,
+}
+
+pub(super) fn tokenize(text: &[u8], context: &Context) -> Result<Tokens> {
+    let Context { charset, limits, .. } = context;
+    let mut lexer = Lexer::new(text);
+    let mut list: Vec<Token> = Vec::new();
+    let (mut end, mut depth) = (0, 0_usize);
+    for (count, (lexeme, span)) in lexer.by_ref().enumerate() {
+        if count == limits.tokens {
+            bail!(StatementTooLarge, "The statement has more than {count} tokens (limits.tokens).");
+        }
+        let gap: Cow<str> = match &text[std::mem::replace(&mut end, span.end)..span.start] {
+            [] => "".into(),
+            gap if gap == b" " || !gap.iter().copied().all(is_space) => " ".into(),
+            gap => String::from_utf8_lossy(gap).into_owned().into(),
+        };
+        let near = || error_near(&String::from_utf8_lossy(&text[span.start..]));
+        let raw = &text[span.clone()];
+        match raw {
+            b"(" => depth += 1,
+            b")" => depth = depth.checked_sub(1).ok_or_else(near)?,
+            _ => {}
+        }
+        if depth > limits.nesting {
+            let limit = limits.nesting;
+            bail!(StatementTooLarge, "Parentheses nest more than {limit} deep (limits.nesting).");
+        }
+        let decoded = charset.decode(raw);
+        let value = || charset.decode(&unquote(raw)).map(Cow::into_owned).unwrap_or_default();
+        let introduced = list.last().is_some_and(|previous| is_introducer(previous, &gap));
+        let class = match lexeme {
+            Lexeme::Invalid => return Err(near()),
+            // Bytes that are no text in the connection's character set are passed on as bytes.
+            Lexeme::String if decoded.is_none() || (introduced && !raw.is_ascii()) => {
+                let original = Some(String::from_utf8_lossy(raw).into_owned());
+                let sql = format!(" {}", sql::hex(&unquote(raw)));
+                push(&mut list, Token { class: Class::Literal, sql, gap, original }, introduced);
+                continue;
+            }
+            Lexeme::String => Class::Text(value()),
+            Lexeme::Name => Class::Name(value()),
+            Lexeme::Word => Class::Word,
+            Lexeme::Number => {
+                String::from_utf8_lossy(raw).parse().map_or(Class::Literal, Class::Integer)
+            }
+            Lexeme::Bits => Class::Literal,
+            Lexeme::Variable => Class::Variable,
+            Lexeme::Placeholder => Class::Placeholder,
+            Lexeme::Symbol => Class::Symbol,
+        };
+        let Some(sql) = decoded.map(Cow::into_owned) else {
+            bail!(InvalidText, "A name is not valid in the connection's character set.");
+        };
+        let introduced = introduced && matches!(lexeme, Lexeme::String | Lexeme::Bits);
+        push(&mut list, Token { class, sql, gap, original: None }, introduced);
+    }
+    if depth > 0 {
+        return Err(syntax_error(&[]));
+    }
+    while list.pop_if(|token| token.is(";")).is_some() {}
+    if let Some(at) = list.iter().position(|token| token.is(";")) {
+        return Err(syntax_error(&list[at..]).and("Send one statement at a time."));
+    }
+    Ok(Tokens { list, has_versioned_comment: lexer.saw_versioned_comment })
+}
+
+/// Whether a word names the character set of the string after it: `_binary 'a'` or `N'a'`.
+fn is_introducer(word: &Token, gap: &str) -> bool {
+    word.class == Class::Word && (word.sql.starts_with('_') || (word.is("n") && gap.is_empty()))
+}
+
+/// Adds a token. A literal is one token with its introducer, and with the strings that follow it.
+fn push(list: &mut Vec<Token>, mut token: Token, introduced: bool) {
+    let continues = |previous: &&mut Token| {
+        let string = previous.sql.ends_with(['\'', '"']);
+        introduced || (string && matches!(token.class, Class::Text(_)))
+    };
+    let Some(previous) = list.last_mut().filter(continues) else {
+        return list.push(token);
+    };
+    let utf8 = introduced && previous.is("_utf8mb4");
+    if previous.original.is_some() || token.original.is_some() {
+        previous.absorb(&token);
+    }
+    if previous.is("n") || (previous.sql.eq_ignore_ascii_case("n") && token.original.is_some()) {
+        previous.sql = "_utf8mb3".into();
+        previous.original.get_or_insert_with(|| format!("N{}", token.sql));
+    }
+    previous.sql.extend([&token.gap, token.sql.as_str()]);
+    match (&mut previous.class, &mut token.class) {
+        (Class::Text(value), Class::Text(more)) => value.push_str(more),
+        (class, Class::Text(value)) if utf8 => *class = Class::Text(std::mem::take(value)),
+        (class, _) => *class = Class::Literal,
+    }
+}

@@ -1,0 +1,239 @@
+//! The `source` column: a `BinlogSource` message in protobuf's text format.
+//!
+//! Only its top level is read. An edit replaces one range of bytes and keeps all others, since
+//! spacing differs between builds of Vitess and a filter's SQL may contain anything.
+
+use std::ops::Range;
+
+/// The values of `on_ddl`, by their number.
+pub(crate) const ON_DDL_ACTIONS: [&str; 4] = ["IGNORE", "STOP", "EXEC", "EXEC_IGNORE"];
+
+/// The top-level fields that the proxy shows as columns.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Field {
+    Keyspace,
+    Shard,
+    OnDdl,
+}
+
+/// A replacement of one range of bytes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Splice {
+    pub range: Range<usize>,
+    pub text: Vec<u8>,
+}
+
+impl Splice {
+    pub fn apply(&self, source: &[u8]) -> Vec<u8> {
+        [&source[..self.range.start], &self.text, &source[self.range.end..]].concat()
+    }
+}
+
+/// A field's value; `None` if the text does not parse, or names no such keyspace or shard.
+pub(crate) fn get(source: &[u8], field: Field) -> Option<Vec<u8>> {
+    let name = match field {
+        Field::Keyspace => "keyspace",
+        Field::Shard => "shard",
+        Field::OnDdl => "on_ddl",
+    };
+    let value = find(source, name).ok()?.map(|entry| &source[entry.value]);
+    match (field, value) {
+        (Field::OnDdl, None) => Some(ON_DDL_ACTIONS[0].into()),
+        (Field::OnDdl, Some([digit @ b'0'..=b'3'])) => {
+            Some(ON_DDL_ACTIONS[usize::from(digit - b'0')].into())
+        }
+        (Field::OnDdl, Some(word)) => {
+            ON_DDL_ACTIONS.iter().any(|name| name.as_bytes() == word).then(|| word.to_vec())
+        }
+        (_, value) => unquote(value?),
+    }
+}
+
+/// The edit that sets `on_ddl`; `None` if the text does not parse. Like Vitess, it leaves the
+/// field out for `IGNORE`.
+pub(crate) fn set_on_ddl(source: &[u8], action: &[u8]) -> Option<Splice> {
+    let ignore = action == ON_DDL_ACTIONS[0].as_bytes();
+    let end = source.len();
+    Some(match find(source, "on_ddl").ok()? {
+        Some(Entry { value, .. }) if !is_word(source[value.start]) => return None,
+        Some(Entry { whole, .. }) if ignore => {
+            // The space before it goes too, unless that would join the neighbours.
+            let spaced = source.get(whole.end).is_none_or(u8::is_ascii_whitespace);
+            let space = usize::from(spaced && source[..whole.start].ends_with(b" "));
+            Splice { range: whole.start - space..whole.end, text: Vec::new() }
+        }
+        Some(Entry { value, .. }) => Splice { range: value, text: action.to_vec() },
+        None if ignore => Splice { range: end..end, text: Vec::new() },
+        None => {
+            let gap = if Scanner::ends_in_comment(source) { b"\n" } else { b" " };
+            Splice { range: end..end, text: [gap, &b"on_ddl:"[..], action].concat() }
+        }
+    })
+}
+
+struct Malformed;
+
+/// Where a field lies: from its name to its separator, and its value alone.
+struct Entry {
+    whole: Range<usize>,
+    value: Range<usize>,
+}
+
+/// Looks for a top-level field. A field that is there twice is as malformed to Vitess as bad syntax.
+fn find(source: &[u8], wanted: &str) -> Result<Option<Entry>, Malformed> {
+    let mut scanner = Scanner { source, at: 0 };
+    let mut found = None;
+    while let Some(name) = scanner.next()? {
+        if !is_word(source[name.start]) {
+            return Err(Malformed);
+        }
+        scanner.eat(b":");
+        let value = scanner.value()?;
+        scanner.eat(b",;");
+        let entry = Entry { whole: name.start..scanner.at, value };
+        if &source[name] == wanted.as_bytes() && found.replace(entry).is_some() {
+            return Err(Malformed);
+        }
+    }
+    Ok(found)
+}
+
+fn is_word(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"_.+-".contains(&byte)
+}
+
+#[derive(Clone)]
+struct Scanner<'a> {
+    source: &'a [u8],
+    at: usize,
+}
+
+impl Scanner<'_> {
+    fn ends_in_comment(source: &[u8]) -> bool {
+        let mut scanner = Scanner { source, at: 0 };
+        let last = std::iter::from_fn(|| scanner.next().ok().flatten()).last();
+        source[last.map_or(0, |token| token.end)..].contains(&b'#')
+    }
+
+    fn skip_while(&mut self, skip: impl Fn(u8) -> bool) {
+        self.at += self.source[self.at..].iter().take_while(|byte| skip(**byte)).count();
+    }
+
+    /// The next word, string or punctuation mark.
+    fn next(&mut self) -> Result<Option<Range<usize>>, Malformed> {
+        loop {
+            self.skip_while(|byte| byte.is_ascii_whitespace());
+            let start = self.at;
+            match self.source.get(start).copied() {
+                None => return Ok(None),
+                Some(b'#') => {
+                    self.skip_while(|byte| byte != b'\n');
+                    continue;
+                }
+                Some(quote @ (b'"' | b'\'')) => self.string(quote)?,
+                Some(byte) if is_word(byte) => self.skip_while(is_word),
+                Some(_) => self.at += 1,
+            }
+            return Ok(Some(start..self.at));
+        }
+    }
+
+    fn string(&mut self, quote: u8) -> Result<(), Malformed> {
+        self.at += 1;
+        loop {
+            let byte = *self.source.get(self.at).ok_or(Malformed)?;
+            self.at += if byte == b'\\' { 2 } else { 1 };
+            if byte == quote {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Takes the next token if it begins with one of these bytes.
+    fn eat(&mut self, first: &[u8]) -> bool {
+        let mut ahead = self.clone();
+        let found =
+            matches!(ahead.next(), Ok(Some(token)) if first.contains(&self.source[token.start]));
+        if found {
+            self.at = ahead.at;
+        }
+        found
+    }
+
+    /// A scalar, adjacent strings, or a whole nested message or list.
+    fn value(&mut self) -> Result<Range<usize>, Malformed> {
+        let start = self.clone().next()?.ok_or(Malformed)?.start;
+        let mut depth = 0_usize;
+        loop {
+            match self.source[self.next()?.ok_or(Malformed)?.start] {
+                b'{' | b'<' | b'[' => depth += 1,
+                b'}' | b'>' | b']' => depth = depth.checked_sub(1).ok_or(Malformed)?,
+                b'"' | b'\'' => while self.eat(b"\"'") {},
+                byte if depth == 0 && !is_word(byte) => return Err(Malformed),
+                _ => {}
+            }
+            if depth == 0 {
+                return Ok(start..self.at);
+            }
+        }
+    }
+}
+
+/// The text of one quoted string. Names of keyspaces and shards never need an escape.
+fn unquote(value: &[u8]) -> Option<Vec<u8>> {
+    match value {
+        [quote @ (b'"' | b'\''), text @ .., _]
+            if !text.contains(quote) && !text.contains(&b'\\') =>
+        {
+            Some(text.to_vec())
+        }
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TRAP: &str = r#"keyspace:"a" shard:"-80" filter:{rules:{filter:"} on_ddl:EXEC \" {"}}"#;
+
+    fn with(source: &str, action: &str) -> Option<String> {
+        let splice = set_on_ddl(source.as_bytes(), action.as_bytes())?;
+        Some(String::from_utf8(splice.apply(source.as_bytes())).unwrap())
+    }
+
+    #[test]
+    fn only_the_top_level_is_read() {
+        assert_eq!(get(TRAP.as_bytes(), Field::OnDdl).unwrap(), b"IGNORE");
+        assert_eq!(get(TRAP.as_bytes(), Field::Shard).unwrap(), b"-80");
+        assert_eq!(get(b"filter:<shard:'x' > on_ddl: 2", Field::OnDdl).unwrap(), b"EXEC");
+        assert_eq!(get(b"filter:<shard:'x' >", Field::Shard), None);
+    }
+
+    #[test]
+    fn an_edit_keeps_every_other_byte() {
+        let stopping = with(TRAP, "STOP").unwrap();
+        assert_eq!(stopping, format!("{TRAP} on_ddl:STOP"));
+        assert_eq!(with(&stopping, "IGNORE").unwrap(), TRAP);
+        assert_eq!(with("a:1  on_ddl: STOP  b:2", "EXEC").unwrap(), "a:1  on_ddl: EXEC  b:2");
+        assert_eq!(with("a:1 on_ddl:STOP,b:2", "IGNORE").unwrap(), "a:1 b:2");
+        assert_eq!(with("a:1 # note", "STOP").unwrap(), "a:1 # note\non_ddl:STOP");
+    }
+
+    #[test]
+    fn malformed_text_is_never_edited() {
+        for source in [
+            "a:\"open",
+            "a:{",
+            "a:}",
+            "a:\"x\\",
+            "on_ddl:STOP on_ddl:EXEC",
+            "a",
+            "a::",
+            "on_ddl:''b:1",
+            "on_ddl{}",
+        ] {
+            assert_eq!(with(source, "STOP"), None, "{source}");
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! Tag lists: comma-separated, with no meaning in spaces around a tag, empty items or repeats.
+
+use std::collections::HashSet;
+
+/// The tags of a list, as any tool may have stored it.
+pub(crate) fn items(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').map(|item| item.trim_matches(' ')).filter(|item| !item.is_empty())
+}
+
+/// The list as the proxy stores it: order and letter case are kept.
+pub(crate) fn normalize(list: &str) -> String {
+    let mut seen = HashSet::new();
+    items(list).filter(|item| seen.insert(*item)).collect::<Vec<_>>().join(",")
+}

@@ -1,0 +1,185 @@
+//! What the writable columns accept, and the form in which Vitess stores it.
+
+use std::collections::BTreeSet;
+
+use super::source::ON_DDL_ACTIONS;
+use super::{Column, tags};
+use crate::catalog::Type;
+use crate::config::User;
+use crate::error::{Error, Kind, Result, bail, excerpt, listing};
+
+/// The names that Vitess parses, but for `unknown`, each with the one that it writes.
+const TABLET_TYPES: [(&str, &str); 10] = [
+    ("primary", "primary"),
+    ("master", "primary"),
+    ("replica", "replica"),
+    ("rdonly", "rdonly"),
+    ("batch", "rdonly"),
+    ("spare", "spare"),
+    ("experimental", "experimental"),
+    ("backup", "backup"),
+    ("restore", "restore"),
+    ("drained", "drained"),
+];
+
+/// Checks a new value for a writable column, and returns it as it is to be stored.
+/// `cells` are the cells and cell aliases of the topology, where they are known.
+pub(crate) fn validate(
+    column: Column,
+    value: Option<&[u8]>,
+    cells: Option<&BTreeSet<String>>,
+) -> Result<String> {
+    let Some(value) = value else {
+        match column {
+            Column::State | Column::OnDdl => bail!(Null, "Column '{column}' cannot be null."),
+            _ => bail!(Null, "Column '{column}' cannot be null; use '' to reset it."),
+        }
+    };
+    // The replacement character stands for stored bytes that were not UTF-8.
+    let Some(text) = str::from_utf8(value).ok().filter(|text| !text.contains('\u{fffd}')) else {
+        bail!(
+            InvalidValue,
+            "The value for '{column}' is not UTF-8, or comes from one that is not."
+        );
+    };
+    if text.contains(char::is_control) {
+        bail!(InvalidValue, "The value for '{column}' has a control character.");
+    }
+    let stored = match column {
+        Column::Tags => tags::normalize(text),
+        Column::State => one_of(column, text, &["Running", "Stopped"])?,
+        Column::OnDdl => one_of(column, text, &ON_DDL_ACTIONS)?,
+        Column::Cell => cell_list(text, cells)?,
+        Column::TabletTypes => tablet_types(text)?,
+        _ if text.is_empty() => String::new(),
+        _ => bail!(InvalidValue, "Vitess acts on '{column}', which can only be cleared: use ''."),
+    };
+    match column.ty() {
+        Type::Varchar(limit) if stored.len() > limit as usize => bail!(
+            TooLong,
+            "Data too long for column '{column}': {} bytes, and it holds {limit}.",
+            stored.len()
+        ),
+        _ => Ok(stored),
+    }
+}
+
+pub(crate) fn may_write(user: &User, column: Column) -> bool {
+    column.writer().is_some_and(|role| user.role >= role)
+}
+
+/// The refusal of a change to a column that this user, or any user, may not change.
+pub(crate) fn denied(column: Column, user: &User) -> Error {
+    Kind::ColumnDenied.error(match column.writer() {
+        Some(role) => format!(
+            "Changing '{column}' needs the {role} role, and '{}' is a {}; nothing changed.",
+            user.name, user.role
+        ),
+        None => format!(
+            "Column '{column}' cannot be changed; nothing changed. The writable columns are {}.",
+            listing(Column::ALL.iter().filter(|column| column.writer().is_some()))
+        ),
+    })
+}
+
+/// Whether two stored values mean the same to an operator. A stream moves by itself between
+/// Init, Copying and Running.
+pub(crate) fn equivalent(column: Column, a: Option<&[u8]>, b: Option<&[u8]>) -> bool {
+    a == b || (column == Column::State && a.is_some_and(is_live) && b.is_some_and(is_live))
+}
+
+/// Whether a tablet runs a stream in this state: it runs any but these two.
+pub(crate) fn is_live(state: &[u8]) -> bool {
+    !matches!(state, b"Stopped" | b"Error")
+}
+
+fn one_of(column: Column, text: &str, names: &[&str]) -> Result<String> {
+    match names.iter().find(|name| name.eq_ignore_ascii_case(text)) {
+        Some(name) => Ok((*name).to_owned()),
+        None => {
+            let text = excerpt(text);
+            bail!(InvalidValue, "'{text}' is no value for '{column}'. Use {}.", names.join(" or "))
+        }
+    }
+}
+
+fn cell_list(text: &str, known: Option<&BTreeSet<String>>) -> Result<String> {
+    for cell in tags::items(text) {
+        let name = excerpt(cell);
+        match known {
+            Some(known) if !known.contains(cell) => bail!(
+                InvalidValue,
+                "'{name}' is no cell or cell alias. The topology has {}.",
+                listing(known)
+            ),
+            None if cell.contains(' ') => {
+                bail!(InvalidValue, "'{name}' is no cell's name. Separate cells with commas.")
+            }
+            _ => {}
+        }
+    }
+    Ok(tags::normalize(text))
+}
+
+fn tablet_types(text: &str) -> Result<String> {
+    let text = text.to_ascii_lowercase();
+    let (prefix, list) = match text.split_once(':') {
+        Some((hint, list)) if hint.trim() == "in_order" => ("in_order:", list),
+        _ => ("", text.as_str()),
+    };
+    let mut types = Vec::new();
+    for item in tags::items(list) {
+        let Some((_, name)) = TABLET_TYPES.iter().find(|(known, _)| *known == item) else {
+            bail!(
+                InvalidValue,
+                "'{}' is no tablet type. Use primary, replica or rdonly, as in \
+                 'in_order:replica,primary'.",
+                excerpt(item)
+            );
+        };
+        if !types.contains(name) {
+            types.push(*name);
+        }
+    }
+    if types.is_empty() && !prefix.is_empty() {
+        bail!(InvalidValue, "'in_order:' needs a list, as in 'in_order:replica,primary'.");
+    }
+    Ok(format!("{prefix}{}", types.join(",")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use Column::*;
+
+    #[test]
+    fn values_are_stored_in_the_form_vitess_writes() {
+        for (column, given, stored) in [
+            (Tags, " b, a,,b ,B", "b,a,B"),
+            (State, "stopped", "Stopped"),
+            (OnDdl, "exec_ignore", "EXEC_IGNORE"),
+            (Cell, "zone1 , zone2", "zone1,zone2"),
+            (TabletTypes, " IN_ORDER : Replica , MASTER,replica", "in_order:replica,primary"),
+            (TabletTypes, "", ""),
+        ] {
+            assert_eq!(validate(column, Some(given.as_bytes()), None).unwrap(), stored);
+        }
+    }
+
+    #[test]
+    fn bad_values_are_refused() {
+        let long = "é".repeat(513);
+        for (column, given, code) in [
+            (Tags, "a\tb", 1366),
+            (Tags, "a\u{fffd}", 1366),
+            (Tags, &long, 1406),
+            (State, "Copying", 1366),
+            (Cell, "zone1 zone2", 1366),
+            (TabletTypes, "in_order:", 1366),
+            (TabletTypes, "replica,in_order:primary", 1366),
+            (Message, "FROZEN", 1366),
+        ] {
+            assert_eq!(validate(column, Some(given.as_bytes()), None).unwrap_err().code(), code);
+        }
+    }
+}
