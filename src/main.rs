@@ -1,0 +1,117 @@
+//! The command line.
+
+use std::io::{Write, stderr, stdout};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, CommandFactory, Parser, ValueHint};
+use clap_complete::Shell;
+use tracing::Level;
+use vrproxy::service::{self, LogFormat};
+
+/// One MySQL endpoint for every VReplication stream of a Vitess cluster.
+///
+/// vrproxy shows the _vt.vreplication rows of all shards as one table, and applies
+/// an UPDATE to every stream that it means, on every shard, or to none.
+#[derive(Parser)]
+#[command(name = "vrproxy", version, verbatim_doc_comment, after_long_help = FIRST_CONFIGURATION)]
+enum Command {
+    /// Run the proxy
+    ///
+    /// The log goes to standard error. A failure to start exits with 1.
+    /// SIGHUP reloads the configuration, and keeps the old one if the file is bad.
+    /// SIGTERM or SIGINT stops accepting clients, finishes the changes in flight
+    /// within limits.shutdown_timeout, and exits with 0.
+    #[command(verbatim_doc_comment, after_long_help = FIRST_CONFIGURATION)]
+    Serve {
+        #[command(flatten)]
+        file: ConfigFile,
+        /// How log lines are written
+        #[arg(long, value_name = "FORMAT", default_value = "text")]
+        log_format: LogFormat,
+        /// The least severe events to log; each write is logged at info
+        #[arg(long, value_name = "LEVEL", default_value = "info", value_parser = levels())]
+        log_level: Level,
+    },
+    /// Try every shard and tablet, and say what to mend
+    ///
+    /// Reads the configuration, then reports each shard that is unreachable or
+    /// read-only, has an old schema, or grants the account too little or too much.
+    /// Changes nothing. Exits with 1 if it finds a fault.
+    #[command(verbatim_doc_comment)]
+    Check {
+        #[command(flatten)]
+        file: ConfigFile,
+    },
+    /// Print a completion script for a shell
+    ///
+    /// For bash, add this to ~/.bashrc: source <(vrproxy completions bash)
+    Completions {
+        /// The shell to complete in
+        shell: Shell,
+    },
+}
+
+#[derive(Args)]
+struct ConfigFile {
+    /// The configuration file, in TOML
+    #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    config: PathBuf,
+}
+
+const FIRST_CONFIGURATION: &str = r#"A first configuration:
+  [vitess]
+  vtctld = "127.0.0.1:15999"
+  [mysql]                      # the account on every shard
+  user = "vrproxy"
+  password = "..."
+  [[users]]                    # who may log in, on 127.0.0.1:15307
+  name = "dba"
+  password = "..."
+  role = "operator"            # or tagger, or reader"#;
+
+fn levels() -> impl TypedValueParser<Value = Level> {
+    PossibleValuesParser::new(["error", "warn", "info", "debug"])
+        .try_map(|name| name.parse::<Level>())
+}
+
+fn main() -> ExitCode {
+    let command = Command::parse();
+    let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+        let outcome = runtime.block_on(run(command));
+        // Dropping it would wait for a blocked thread past every deadline.
+        runtime.shutdown_background();
+        outcome
+    });
+    match outcome {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) => {
+            let _ = writeln!(stderr(), "vrproxy: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Returns whether the command succeeded.
+async fn run(command: Command) -> Result<bool, Box<dyn std::error::Error>> {
+    match command {
+        Command::Serve { file, log_format, log_level } => {
+            service::start_logging(log_format, log_level);
+            let served = service::serve_file(&file.config).await;
+            Ok(served.inspect_err(|error| tracing::error!("{error}")).is_ok())
+        }
+        Command::Check { file } => {
+            let (report, is_ok) = service::check_file(&file.config).await?;
+            writeln!(stdout(), "{report}")?;
+            Ok(is_ok)
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "vrproxy", &mut script);
+            stdout().write_all(&script)?;
+            Ok(true)
+        }
+    }
+}
