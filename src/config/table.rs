@@ -45,12 +45,17 @@ impl<'a> Source<'a> {
 fn syntax_hint(message: &str, line: &str) -> &'static str {
     let line = line.trim();
     let value = line.split_once('=').map(|(_, value)| value.trim_start());
+    let is_boolean = |value: &str| matches!(value, "True" | "False" | "TRUE" | "FALSE");
     if message.starts_with("duplicate key") {
         if line.starts_with('[') {
             " A section is given once, but for [[users]] and [[shards]], with two brackets."
         } else {
             " Is it set twice, or is a [[users]] or [[shards]] line missing above it?"
         }
+    } else if message.starts_with("carriage return") {
+        " Save the file with LF or CRLF line ends."
+    } else if value.is_some_and(is_boolean) {
+        " Write true or false in lower case."
     } else if line.starts_with([';', '/']) {
         " A comment begins with #."
     } else if line.contains(['“', '”', '‘', '’']) {

@@ -5,28 +5,28 @@ use tempfile::TempDir;
 
 use super::*;
 
-struct Folder(TempDir);
+pub(super) struct Folder(TempDir);
 
 impl Folder {
-    fn new() -> Self {
+    pub fn new() -> Self {
         Self(TempDir::new().unwrap())
     }
 
-    fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> PathBuf {
+    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> PathBuf {
         let path = self.0.path().join(name);
         std::fs::write(&path, bytes).unwrap();
         path
     }
 
     /// Writes `NAME.crt` and `NAME.key`, and returns the certificate.
-    fn certificate(&self, name: &str) -> String {
+    pub fn certificate(&self, name: &str) -> String {
         let made = rcgen::generate_simple_self_signed([name.to_owned()]).unwrap();
         self.write(&format!("{name}.crt"), made.cert.pem());
         self.write(&format!("{name}.key"), made.signing_key.serialize_pem());
         made.cert.pem()
     }
 
-    fn load(&self, text: &str) -> crate::Result<Config> {
+    pub fn load(&self, text: &str) -> crate::Result<Config> {
         Config::load(self.write("vrproxy.toml", completed(text)))
     }
 }

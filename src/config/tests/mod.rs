@@ -2,6 +2,7 @@
 
 mod accepted;
 mod files;
+mod manual;
 mod refused;
 
 use super::*;

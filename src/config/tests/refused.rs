@@ -60,6 +60,8 @@ fn broken_syntax_is_not_quoted() {
     }
     refused(&SHARD.replace("'-80'", "80-"), 3, "Text goes in quotes");
     refused("listen: 1", 1, "A setting is written");
+    refused("insecure = True", 1, "in lower case");
+    refused("insecure = true\rlisten = 1", 1, "LF or CRLF");
     refused("; note", 1, "A comment begins with #");
     refused(&format!("{USER}name = 'b'"), 5, "line missing above it");
 }
