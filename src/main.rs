@@ -1,6 +1,7 @@
 //! The command line.
 
 use std::io::{Write, stderr, stdout};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -43,6 +44,16 @@ enum Command {
     Check {
         #[command(flatten)]
         file: ConfigFile,
+    },
+    /// Serve sample workflows from throwaway MySQL shards
+    ///
+    /// Needs MySQL or MariaDB: the server that $MYSQLD names, or the one on PATH.
+    /// Ctrl-C stops the shards and deletes their data.
+    #[command(verbatim_doc_comment)]
+    Demo {
+        /// A loopback address to serve on [default: 127.0.0.1:15307, if free]
+        #[arg(long, value_name = "ADDR")]
+        listen: Option<SocketAddr>,
     },
     /// Print a completion script for a shell
     ///
@@ -106,6 +117,11 @@ async fn run(command: Command) -> Result<bool, Box<dyn std::error::Error>> {
             let (report, is_ok) = service::check_file(&file.config).await?;
             writeln!(stdout(), "{report}")?;
             Ok(is_ok)
+        }
+        Command::Demo { listen } => {
+            service::start_logging(LogFormat::Text, Level::WARN);
+            vrproxy::sandbox::demo(listen).await?;
+            Ok(true)
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();

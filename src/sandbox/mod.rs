@@ -3,11 +3,13 @@
 //! Servers listen on loopback only. Neither a process nor a file outlives its owner, however the
 //! owner ends: see [`Tethered`] and [`Scratch`].
 
+mod demo;
 mod installation;
 mod mysqld;
 mod samples;
 mod tether;
 
+pub use demo::demo;
 pub use installation::{Installation, Template};
 pub use mysqld::{Mysqld, ReservedPort, login};
 pub use samples::{Moment, NEWEST_VITESS, Sidecar, TABLETS, Tablet};

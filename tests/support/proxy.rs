@@ -13,10 +13,7 @@ use toml::{Table, Value};
 use super::{Client, Relay, Scratch, Signal, Tethered, login, wait_for};
 
 /// The binary under test.
-pub const VRPROXY: &str = match option_env!("CARGO_BIN_EXE_vrproxy") {
-    Some(path) => path,
-    None => "vrproxy",
-};
+pub const VRPROXY: &str = env!("CARGO_BIN_EXE_vrproxy");
 
 /// The password of every user in a [`ProxyConfig`].
 pub const PASSWORD: &str = "open-sesame";
