@@ -19,10 +19,10 @@ pub(crate) fn bytes(value: &[u8]) -> String {
 
 /// Bytes as a hexadecimal literal.
 pub(crate) fn hex(value: &[u8]) -> String {
-    let mut literal = String::from("x'");
-    for byte in value {
-        let _ = write!(literal, "{byte:02x}");
-    }
+    let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
+    let mut literal = String::with_capacity(2 * value.len() + 3);
+    literal.push_str("x'");
+    literal.extend(value.iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]));
     literal + "'"
 }
 

@@ -94,16 +94,11 @@ impl Writer {
             .fold(Columns::default(), Columns::union);
         let ids: Vec<_> = part.iter().map(|(key, _)| key.id).collect();
         let (mut locked, streams) = Locked::begin(&self.shards, shard, ids, columns).await?;
-        let mut edits = Vec::with_capacity(part.len());
+        let mut writes = Vec::with_capacity(part.len());
         for (at, (key, intent)) in part.iter().enumerate() {
-            match streams.get(at) {
-                Some(stream) if stream.id == key.id && intent.holds_for(stream) => {
-                    edits.push(intent.edits())
-                }
-                _ => return Err(conflict(key).into()),
-            }
+            let stream = streams.get(at).filter(|it| it.id == key.id && intent.holds_for(it));
+            writes.push((stream.ok_or_else(|| conflict(key))?, intent.edits()));
         }
-        let writes: Vec<_> = streams.iter().zip(edits.iter().map(Vec::as_slice)).collect();
         locked.write(&writes).await?;
         Ok(locked)
     }
@@ -182,7 +177,8 @@ impl Writer {
             part.iter_mut().for_each(|change| change.progress = after_commit(&answer, change));
             match answer {
                 Ok(()) => {
-                    reloads.push(async move { (shard, self.reload(shard, part, turn).await) })
+                    let due = part.iter_mut().filter(|change| change.reload).collect();
+                    reloads.push(async move { (shard, self.reload(shard, due, turn).await) });
                 }
                 Err(fault) => faults.0.push((shard.clone(), fault)),
             }

@@ -32,7 +32,7 @@ impl Locked {
     }
 
     /// Writes locked streams, in one round trip and one statement for each distinct change.
-    pub async fn write(&mut self, streams: &[(&Stream, &[Edit])]) -> Result<(), Fault> {
+    pub async fn write(&mut self, streams: &[(&Stream, Vec<Edit>)]) -> Result<(), Fault> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for (stream, edits) in streams {
             let differs = |edit: &&Edit| edit.changes() && stream.get(edit.column) != edit.new;

@@ -3,9 +3,10 @@
 //! [`resolve`] and [`undo`] make one, in the turn of its workflows ([`turns`]). [`commit`] locks,
 //! checks and writes its rows on all shards, records it in the [`journal`], which is the point of no
 //! return, commits, and has the tablets [`reload`]. What a fault leaves pending, [`recovery`]
-//! finishes. A client's text never reaches a connection that writes.
+//! has [`finish`] complete. A client's text never reaches a connection that writes.
 
 mod commit;
+mod finish;
 pub(crate) mod journal;
 mod locked;
 mod named;

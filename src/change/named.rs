@@ -49,8 +49,8 @@ async fn check_absent(names: &[&str], target: &Source, reader: &Reader<'_>) -> R
     let route = &target.route;
     let shards = reader.scope.visible().filter(|shard| !route.left_out.contains(shard));
     let reads = shards.map(|shard| ShardRead { shard: shard.clone(), filter: Filter::default() });
-    let (streams, mut unseen) = reader.survey(reads, Columns::of(&[Column::Workflow])).await;
-    unseen.extend(route.left_out.iter().cloned());
+    let (streams, silent) = reader.survey(reads.collect(), Columns::of(&[Column::Workflow])).await;
+    let unseen: Vec<_> = silent.0.iter().map(|(shard, _)| shard).chain(&route.left_out).collect();
 
     let mut homes = BTreeMap::<_, Vec<&Arc<ShardSpec>>>::new();
     for stream in &streams {

@@ -69,6 +69,11 @@ pub(crate) enum ChangeStatus {
 }
 
 impl Change {
+    /// How many streams have come this far.
+    pub(super) fn count(&self, progress: Progress) -> u64 {
+        self.streams.iter().filter(|stream| stream.progress == progress).count() as u64
+    }
+
     /// The workflows whose turn it needs.
     pub(super) fn workflows(&self) -> BTreeSet<String> {
         super::set::workflows(self.streams.iter().map(|stream| &stream.workflow))

@@ -7,8 +7,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::finish::Urge;
 use super::journal::Turn;
-use super::recovery::Urge;
 use super::{Change, ChangeSet, Request, Resolved, Staged, Writer, set};
 use crate::config::ShardSpec;
 use crate::error::{Kind, Result, bail};

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use futures_util::future::join_all;
+
 use super::pool::Admit;
-use super::{Fault, Lease, Pool, Shards, TextRow};
+use super::{Fault, Faults, Lease, Pool, Shards, TextRow};
 use crate::config::ShardSpec;
-use crate::plan::{ShardRead, shard_sql};
+use crate::plan::{Filter, ShardRead, shard_sql};
 use crate::stream::{Column, Columns, Stream, shown};
 use crate::{lock, sql};
 
@@ -20,6 +22,31 @@ pub(crate) enum Intention {
 }
 
 impl Shards {
+    /// The streams of the shards that answer, and the faults of the others.
+    pub async fn survey(
+        &self,
+        reads: Vec<ShardRead>,
+        columns: Columns,
+        admit: Admit<'_>,
+    ) -> (Vec<Stream>, Faults) {
+        let answers =
+            join_all(reads.iter().map(|read| self.streams(read, columns, Intention::Read, admit)));
+        let (mut streams, mut faults) = (Vec::new(), Faults::default());
+        for (answer, read) in answers.await.into_iter().zip(&reads) {
+            match answer {
+                Ok(found) => streams.extend(found),
+                Err(fault) => faults.0.push((read.shard.clone(), fault)),
+            }
+        }
+        (streams, faults)
+    }
+
+    /// Whether a shard's primary answers, shows its streams, and takes writes.
+    pub async fn check_writable(&self, shard: &Arc<ShardSpec>) -> Result<(), Fault> {
+        let nothing = ShardRead { shard: shard.clone(), filter: Filter::ids([0]) };
+        self.streams(&nothing, Columns::default(), Intention::Write, &|_| Ok(())).await.map(drop)
+    }
+
     /// One step that reads a shard's streams and locks nothing.
     pub async fn streams(
         &self,

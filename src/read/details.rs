@@ -60,7 +60,7 @@ impl Reader<'_> {
 
     async fn shard_row(&self, shard: &Arc<ShardSpec>, probe: bool) -> Vec<Value> {
         let (mysql, tablet) = match probe {
-            true => tokio::join!(self.probe_mysql(shard), async {
+            true => tokio::join!(self.shards.check_writable(shard), async {
                 if shard.rpc == Rpc::Unconfigured { Ok(()) } else { self.shards.probe(shard).await }
             }),
             false => (Ok(()), Ok(())),
@@ -78,14 +78,6 @@ impl Reader<'_> {
             Value::Int(mysql.is_ok().into()),
             mysql.and(tablet).err().map(|fault| format!("The shard {fault}.")).into(),
         ]
-    }
-
-    async fn probe_mysql(&self, shard: &Arc<ShardSpec>) -> Result<(), Fault> {
-        let nothing = ShardRead { shard: shard.clone(), filter: Filter::ids([0]) };
-        self.shards
-            .streams(&nothing, Columns::default(), Intention::Write, &|_| Ok(()))
-            .await
-            .map(drop)
     }
 }
 

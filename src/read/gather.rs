@@ -65,23 +65,10 @@ impl Reader<'_> {
         Ok(Gathered { streams, siblings })
     }
 
-    /// The streams of the shards that answer, and the shards that do not.
-    pub async fn survey(
-        &self,
-        reads: impl Iterator<Item = ShardRead>,
-        columns: Columns,
-    ) -> (Vec<Stream>, Vec<Arc<ShardSpec>>) {
-        let read = |read: ShardRead| async move {
-            self.read(&read, columns, Intention::Read).await.map_err(|_| read.shard)
-        };
-        let (mut streams, mut unseen) = (Vec::new(), Vec::new());
-        for answer in join_all(reads.map(read).collect::<Vec<_>>()).await {
-            match answer {
-                Ok(found) => streams.extend(found),
-                Err(shard) => unseen.push(shard),
-            }
-        }
-        (streams, unseen)
+    /// The streams of the shards that answer, and the faults of the others.
+    pub async fn survey(&self, reads: Vec<ShardRead>, columns: Columns) -> (Vec<Stream>, Faults) {
+        let admit = |row: &[Value]| self.notes.budget.spend(row, self.shards.limits());
+        self.shards.survey(reads, columns, &admit).await
     }
 
     async fn read(

@@ -222,7 +222,9 @@ impl Session {
             }
             Statement::RetryChange(id) => {
                 let retried = run.writer.retry(id, &run.user).await;
-                done(write::log_decision(&run, "RETRY", id, retried)?)
+                let (streams, warning) = write::log_decision(&run, "RETRY", id, retried)?;
+                self.warnings.extend(warning);
+                done(streams)
             }
             Statement::AbandonChange(id) => {
                 let abandoned = run.writer.abandon(id, &run.user).await;

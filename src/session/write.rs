@@ -139,10 +139,10 @@ fn log_failure(run: &Run, statement: &str, error: &Error) {
 }
 
 /// Logs an operator's `RETRY CHANGE` or `ABANDON CHANGE`.
-pub(super) fn log_decision(run: &Run, verb: &str, change: u64, result: Result<u64>) -> Result<u64> {
+pub(super) fn log_decision<T>(run: &Run, verb: &str, change: u64, result: Result<T>) -> Result<T> {
     let (user, statement) = (&run.user.name, format!("{verb} CHANGE {change}"));
     match &result {
-        Ok(streams) => tracing::info!(user, statement, outcome = "done", change, streams, "write"),
+        Ok(_) => tracing::info!(user, statement, outcome = "done", change, "write"),
         Err(error) => {
             tracing::info!(user, statement, outcome = "refused", code = error.code(), %error, "write");
         }
