@@ -1,1 +1,129 @@
-//! Golden.
+//! Runs the golden files in `grammar-tests/`. Its README describes them.
+
+use std::error::Error;
+
+use super::{Scope, plan_select, plan_update};
+use crate::catalog::Charset;
+use crate::config::{Limits, Role, ShardSpec, User};
+use crate::reply::{Parameter, Value};
+use crate::statement::{self, Context, Fact, Parameters, Statement, Write};
+
+#[test]
+fn grammar_tests() {
+    let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/grammar-tests")).unwrap();
+    let files = folder.map(|entry| entry.unwrap().path());
+    let files: Vec<_> =
+        files.filter(|path| path.extension().is_some_and(|it| it == "txt")).collect();
+    assert!(!files.is_empty());
+    for path in files {
+        goldenscript::run(&mut Client::default(), path).unwrap();
+    }
+}
+
+/// The session of one block. The next block starts afresh.
+#[derive(Default)]
+struct Client {
+    role: Option<Role>,
+    keyspaces: Option<Vec<String>>,
+    database: Option<String>,
+    unguarded: bool,
+    pipes_as_concat: bool,
+    parameters: Vec<Parameter>,
+}
+
+struct Line(goldenscript::Command);
+
+impl TryFrom<&goldenscript::Command> for Line {
+    type Error = Box<dyn Error>;
+
+    fn try_from(command: &goldenscript::Command) -> Result<Self, Self::Error> {
+        Ok(Self(command.clone()))
+    }
+}
+
+impl goldenscript::Runner for Client {
+    type Command = Line;
+
+    fn start_block(&mut self, _: &goldenscript::Block) -> Result<String, Box<dyn Error>> {
+        *self = Self::default();
+        Ok(String::new())
+    }
+
+    fn run(
+        &mut self,
+        Line(line): &Line,
+        _: &goldenscript::Context,
+    ) -> Result<String, Box<dyn Error>> {
+        let mut arguments = line.consume_args();
+        let words: Vec<_> = std::iter::from_fn(|| arguments.next_pos()).collect();
+        let bound =
+            |word: &&str| word.parse().map_or(Parameter::Text((*word).into()), Parameter::Int);
+        match (line.name.as_str(), &words[..]) {
+            ("reader", []) => self.role = Some(Role::Reader),
+            ("tagger", []) => self.role = Some(Role::Tagger),
+            ("keyspaces", names) => {
+                self.keyspaces = Some(names.iter().map(|it| (*it).into()).collect())
+            }
+            ("database", [name]) => self.database = Some((*name).into()),
+            ("unguarded", []) => self.unguarded = true,
+            ("pipes_as_concat", []) => self.pipes_as_concat = true,
+            ("bind", values) => self.parameters = values.iter().map(bound).collect(),
+            ("repeat", [start, piece, count, rest @ ..]) => {
+                let count = count.parse()?;
+                let closing = rest.get(1).unwrap_or(&"").repeat(count);
+                let sql =
+                    [start, &*piece.repeat(count), rest.first().unwrap_or(&""), &closing].concat();
+                return Ok(self.plan(&sql).map_or_else(describe, |_| "planned".into()));
+            }
+            (sql, []) => return Ok(self.plan(sql).unwrap_or_else(describe)),
+            (name, _) => return Err(format!("unknown directive {name}").into()),
+        }
+        Ok(String::new())
+    }
+}
+
+fn describe(error: crate::Error) -> String {
+    format!("ERROR {} ({}): {error}", error.code(), error.sqlstate())
+}
+
+impl Client {
+    fn plan(&self, sql: &str) -> crate::Result<String> {
+        let shards = [("commerce", "0", 100), ("customer", "-80", 300), ("customer", "80-", 400)]
+            .map(|(keyspace, shard, uid)| ShardSpec::sample(keyspace, shard, uid));
+        let role = self.role.unwrap_or(Role::Operator);
+        let user = User {
+            name: "dba".into(),
+            password: "".into(),
+            role,
+            keyspaces: self.keyspaces.clone(),
+        };
+        let database = self.database.as_deref();
+        let scope = Scope {
+            user: &user,
+            database,
+            shards: &shards,
+            safe_updates: !self.unguarded,
+            shortcuts: true,
+        };
+        let context = Context {
+            charset: Charset::Utf8mb4,
+            limits: &Limits::default(),
+            pipes_as_concat: self.pipes_as_concat,
+            parameters: match &self.parameters[..] {
+                [] => Parameters::None,
+                values => Parameters::Bound(values),
+            },
+            facts: &|fact| {
+                Ok(if let Fact::Database = fact { database.into() } else { Value::Int(1) })
+            },
+        };
+        Ok(match statement::parse(sql.as_bytes(), &context)?.statement {
+            Statement::Select(query) | Statement::ShowWorkflow(query) | Statement::Do(query) => {
+                plan_select(&query, &scope)?.to_string()
+            }
+            Statement::Write(Write::Update(update)) => plan_update(&update, &scope)?.to_string(),
+            Statement::Set(settings) => settings.iter().map(|it| format!("{it:?}\n")).collect(),
+            other => format!("{other:?}"),
+        })
+    }
+}

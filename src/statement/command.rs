@@ -148,7 +148,9 @@ fn parse_workflow(cursor: &mut Cursor, context: &Context) -> Result<Statement> {
              FROM _vt.vreplication WHERE {streams} ORDER BY keyspace, shard, id"
         ),
         None => {
-            return Err(cursor.error().and("Use WORKFLOW ks.name TAGS 'a,b', START, STOP or SHOW."));
+            return Err(cursor
+                .error()
+                .and("Use WORKFLOW ks.name TAGS 'a,b', START, STOP or SHOW."));
         }
     };
     Ok(match parse_inner(&text, context)? {

@@ -20,8 +20,11 @@ use crate::error::{Kind, Result, bail};
 const LONGEST_CHAIN: usize = 10_000;
 /// How deep sqlparser may recurse, for each level of parentheses that the limits allow.
 const RECURSION_PER_LEVEL: usize = 4;
-/// Stack for building and dropping a tree: at least, and for each token of its longest chain.
-const STACK: (usize, usize) = (256 << 10, 2 << 10);
+/// sqlparser recurses for each join, and does not count it. MySQL allows 61 tables in one SELECT.
+const MOST_JOINS: usize = 256;
+/// Stack for building, walking and dropping a tree: at least, for each token of its longest chain,
+/// and for each join.
+const STACK: (usize, usize, usize) = (512 << 10, 4 << 10, 128 << 10);
 
 /// Keywords of other dialects, which are plain names in MySQL.
 const FOREIGN_KEYWORDS: &str = "anti apply array asof at cluster connect connect_by_root \
@@ -48,10 +51,14 @@ pub(super) fn with_tree<T>(
             "An expression has more than {LONGEST_CHAIN} tokens in a row. Use IN for a long list."
         );
     }
+    let joins = tokens.iter().filter(|token| token.is_any(&["join", "straight_join"])).count();
+    if joins > MOST_JOINS {
+        bail!(StatementTooLarge, "The statement has more than {MOST_JOINS} joins.");
+    }
     let out = Vec::with_capacity(tokens.len());
     let mut outline = Outline { tokens, pipes_as_concat: context.pipes_as_concat, out };
     outline.query(0, tokens.len())?;
-    let stack = STACK.0 + STACK.1 * chain;
+    let stack = STACK.0 + STACK.1 * chain + STACK.2 * joins;
     stacker::maybe_grow(stack, stack, || {
         let mut parser = Parser::new(&MySqlDialect {})
             .with_recursion_limit(RECURSION_PER_LEVEL * (context.limits.nesting + 4))
