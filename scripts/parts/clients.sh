@@ -23,7 +23,7 @@ fetch() {
 # mysqlclient has no wheel for Linux, and is compiled against a C client library.
 need_client_library() {
     local prefix=$TOOLS/mariadb-connector-c
-    if conda_install mariadb-connector-c mariadb-connector-c; then
+    if conda_install mariadb-connector-c mariadb-connector-c=3.4; then
         export MYSQLCLIENT_CFLAGS=-I$prefix/include/mariadb
         export MYSQLCLIENT_LDFLAGS="-L$prefix/lib/mariadb -Wl,-rpath,$prefix/lib/mariadb -lmariadb"
     else

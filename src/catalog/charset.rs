@@ -15,7 +15,7 @@ pub(crate) const TABLE_COLLATION: &str = "utf8mb4_0900_bin";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Charset {
     Ascii,
-    /// Asks for no conversion, so that its text is UTF-8 too.
+    /// For results only. It asks for no conversion, so that its text is UTF-8 too.
     Binary,
     /// MySQL's `latin1`, which is Windows-1252.
     Latin1,

@@ -103,8 +103,7 @@ pub(crate) fn create_table(table: &TableDef) -> Listing {
 
 fn column_definition(column: &ColumnDef) -> String {
     let collation = match information_schema::collation_of(column.ty) {
-        Some(TABLE_COLLATION) => format!(" COLLATE {TABLE_COLLATION}"),
-        Some(other) => format!(" CHARACTER SET utf8mb4 COLLATE {other}"),
+        Some(collation) => format!(" CHARACTER SET utf8mb4 COLLATE {collation}"),
         None => String::new(),
     };
     let nullability = match column.ty {
@@ -199,9 +198,9 @@ mod tests {
     #[test]
     fn create_table_is_laid_out_as_in_mysql() {
         let expected = "CREATE TABLE `t` (
-  `k` varchar(600) COLLATE utf8mb4_0900_bin NOT NULL,
+  `k` varchar(600) CHARACTER SET utf8mb4 COLLATE utf8mb4_0900_bin NOT NULL,
   `n` varchar(64) CHARACTER SET utf8mb4 COLLATE utf8mb4_0900_ai_ci DEFAULT NULL,
-  `m` mediumtext COLLATE utf8mb4_0900_bin,
+  `m` mediumtext CHARACTER SET utf8mb4 COLLATE utf8mb4_0900_bin,
   `b` tinyint(1) DEFAULT NULL,
   PRIMARY KEY (`k`)
 ) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_0900_bin";

@@ -77,9 +77,28 @@ fn the_tag_functions_are_exact_under_every_collation() {
         from vreplication where stream_key = 'commerce/0/5'";
     let expected = client.lines(query);
     assert!(expected[0].starts_with("1|0|") && expected[0].ends_with("Nightly|reporting"));
-    for collation in client.rows("show collation") {
+    for collation in client.rows("show collation where Charset <> 'binary'") {
         client.execute(&format!("set names '{}' collate '{}'", collation[1], collation[0]));
         assert_eq!(client.lines(query), expected, "{collation:?}");
+    }
+}
+
+#[test]
+fn an_update_keeps_characters_that_the_client_cannot_spell() {
+    let cluster = Cluster::start();
+    let proxy = cluster.proxy();
+    let mut client = proxy.client();
+    for charset in ["utf8mb4", "utf8mb3", "latin1", "ascii"] {
+        cluster.shard(100).admin().execute("update vreplication set tags = 'é,ж🙂' where id = 5");
+        let before = cluster.snapshot();
+        client.execute(&format!("set names '{charset}'"));
+        for tags in ["tag_add(tags, 'a')", "concat(tags, ',b')", "tag_remove(tags, 'a')"] {
+            client.execute(&format!(
+                "update vreplication set tags = {tags} where stream_key = 'commerce/0/5'"
+            ));
+        }
+        let changes = cluster.snapshot().changes_since(&before);
+        assert_eq!(changes, ["commerce/0/5 tags=é,ж🙂,b"], "{charset}");
     }
 }
 
@@ -92,7 +111,9 @@ fn text_that_cannot_be_understood_is_refused() {
     let failure = Failure::from(block_on(proxy.client().conn().query_drop(update)).unwrap_err());
     assert!([1300, 1366].contains(&failure.code), "{failure:?}");
 
-    let output = mysql_in("gbk", &proxy, update);
-    assert!(output.stderr.starts_with(b"ERROR 1115"), "{output:?}");
+    for charset in ["gbk", "binary"] {
+        let output = mysql_in(charset, &proxy, update);
+        assert!(output.stderr.starts_with(b"ERROR 1115"), "{output:?}");
+    }
     cluster.assert_unchanged(&before);
 }

@@ -150,6 +150,7 @@ fn a_set_that_cannot_be_honoured_is_refused_whole() {
         (1235, "set session transaction isolation level serializable", "READ COMMITTED"),
         (1235, "set transaction isolation level repeatable read", "READ COMMITTED"),
         (1115, "set names gbk", "utf8mb4"),
+        (1115, "set names binary", "utf8mb4"),
         (1115, "set character set sjis", "utf8mb4"),
         (1231, "set names latin1 collate utf8mb4_bin", "latin1"),
         (1231, "set time_zone = 'Europe/Paris'", "offset"),

@@ -55,7 +55,7 @@ impl Setting {
     fn is_spelled(&self, text: &str) -> bool {
         let parsed = match self {
             Self::Flag(_) => parse::flag(text),
-            Self::Charset(_) => parse::charset(text),
+            Self::Charset(_) => parse::any_charset(text),
             _ => return self.to_string().eq_ignore_ascii_case(text),
         };
         parsed.as_ref() == Ok(self)
@@ -79,7 +79,7 @@ impl std::fmt::Display for Setting {
 impl Variables {
     /// Whether the proxy speaks the character set of a handshake's collation.
     pub fn supports(collation_id: u16) -> bool {
-        Collation::with_id(collation_id).is_some()
+        Collation::with_id(collation_id).is_some_and(|found| parse::is_spoken(found.charset))
     }
 
     /// The variables of a client that named this collation in its handshake.
@@ -286,8 +286,14 @@ fn definition(name: &str) -> Result<&'static Definition> {
 }
 
 fn charset_named(name: Option<&str>) -> Result<Charset> {
-    name.map_or(Ok(Charset::Utf8mb4), |name| {
-        let unknown = || format!("Unknown character set: '{}'. {}", excerpt(name), parse::CHARSETS);
-        Charset::named(name).ok_or_else(|| Kind::UnknownCharset.error(unknown()))
-    })
+    let Some(name) = name else { return Ok(Charset::Utf8mb4) };
+    match Charset::named(name) {
+        Some(charset) if parse::is_spoken(charset) => Ok(charset),
+        _ => bail!(
+            UnknownCharset,
+            "Character set '{}' is not supported. {}",
+            excerpt(name),
+            parse::CHARSETS
+        ),
+    }
 }

@@ -8,7 +8,7 @@ use crate::error::{Error, Kind, Result, excerpt};
 /// The reason for a refusal is a sentence, to follow the variable's name and the value.
 pub(super) type Parser = fn(&str) -> Result<Setting>;
 
-pub(super) const CHARSETS: &str = "vrproxy speaks utf8mb4, utf8mb3, latin1, ascii and binary.";
+pub(super) const CHARSETS: &str = "vrproxy speaks utf8mb4, utf8mb3, latin1 and ascii.";
 
 /// The locales that MySQL has for the names of days and months.
 const LOCALES: &str = "\
@@ -75,15 +75,29 @@ pub(super) fn number<const MIN: u64, const MAX: u64>(text: &str) -> Result<Setti
     number.map(Setting::Number).ok_or_else(|| takes(format!("a whole number from {MIN} to {MAX}")))
 }
 
-pub(super) fn charset(text: &str) -> Result<Setting> {
+/// Whether statements may be in this character set. Under `binary`, MySQL takes every literal for
+/// bytes, and cannot evaluate the JSON paths and patterns that the proxy adds to a query.
+pub(super) fn is_spoken(charset: Charset) -> bool {
+    charset != Charset::Binary
+}
+
+pub(super) fn any_charset(text: &str) -> Result<Setting> {
     let by_id = || Some(Collation::with_id(text.parse().ok()?)?.charset);
     let found = Charset::named(text).or_else(by_id);
     found.map(Setting::Charset).ok_or_else(|| Kind::UnknownCharset.error(CHARSETS))
 }
 
+pub(super) fn charset(text: &str) -> Result<Setting> {
+    match any_charset(text)? {
+        Setting::Charset(charset) if is_spoken(charset) => Ok(Setting::Charset(charset)),
+        _ => Err(Kind::UnknownCharset.error(CHARSETS)),
+    }
+}
+
 pub(super) fn collation(text: &str) -> Result<Setting> {
     let found = Collation::named(text).or_else(|| Collation::with_id(text.parse().ok()?));
-    found.map(Setting::Collation).ok_or_else(|| takes("a collation that SHOW COLLATION lists"))
+    let found = found.filter(|collation| is_spoken(collation.charset)).map(Setting::Collation);
+    found.ok_or_else(|| takes("a collation that SHOW COLLATION lists, other than binary"))
 }
 
 pub(super) fn locale(text: &str) -> Result<Setting> {

@@ -65,6 +65,8 @@ fn what_cannot_be_honoured_is_refused() {
         ("sql_mode", "STRICT_ALL_TABLES,ansi_quotes", 1235),
         ("transaction_isolation", "SERIALIZABLE", 1235),
         ("character_set_client", "gbk", 1115),
+        ("character_set_connection", "binary", 1115),
+        ("collation_connection", "63", 1231),
     ] {
         assert_eq!(after(name, value), Err(code), "{name} = {value}");
     }
