@@ -45,9 +45,9 @@ pub(crate) async fn serve<S: Sessions>(
     match &closed {
         Closed::With(error) if !matches!(error.kind(), Kind::LoginRefused | Kind::ShuttingDown) => {
             let (code, reason) = (error.code(), error.message());
-            tracing::info!(connection_id, %peer, code, ?reason, "client sent away");
+            tracing::info!(connection_id, %peer, code, reason, "client sent away");
         }
-        reason => tracing::debug!(connection_id, %peer, ?reason, "connection closed"),
+        reason => tracing::debug!(connection_id, %peer, %reason, "connection closed"),
     }
     link.close(&closed).await;
 }

@@ -17,7 +17,7 @@ use super::command::{self, Command};
 use super::link::Closed;
 use super::outbox::Patch;
 use super::{Session, packets};
-use crate::error::{Error, Result};
+use crate::error::{Kind, Result};
 
 /// What the crate reads: a login for it to accept, and then the stubs.
 pub(super) fn reader<S: Session>(client: Shared<'_, S>) -> impl AsyncRead + Send + Unpin {
@@ -81,7 +81,7 @@ impl<S: Session> Client<'_, S> {
                     "The proxy closed the connection after {idle:?} without a command \
                      (limits.idle_timeout). Connect again."
                 );
-                Error::from_evaluator(4031, "HY000", message)
+                Kind::IdleClient.error(message)
             })??,
         }
         let limits = self.link.limits();
@@ -93,7 +93,7 @@ impl<S: Session> Client<'_, S> {
                     let message = format!(
                         "A packet took more than {patience:?} to arrive (limits.client_timeout)."
                     );
-                    Error::from_evaluator(1159, "08S01", message)
+                    Kind::SlowClient.error(message)
                 })?
             }
             () = self.shutdown.cancelled() => Err(shutting_down().into()),

@@ -121,7 +121,7 @@ impl<'a, S: Sessions> Gate<'a, S> {
     async fn refuse(&self, claim: &Claim, known: bool) -> Error {
         let user = excerpt(&claim.user);
         let reason = if known { "wrong password" } else { "unknown user" };
-        tracing::warn!(peer = %self.peer, ?user, reason, "login refused");
+        tracing::warn!(peer = %self.peer, user, reason, "login refused");
         self.host.metrics.login_failed();
         sleep(REFUSAL_DELAY).await;
         let using = if password::is_blank(&claim.token) { "NO" } else { "YES" };
@@ -141,7 +141,7 @@ impl<S> Host<S> {
         tokio::select! {
             outcome = timeout(limit, exchange) => outcome.unwrap_or_else(|_| {
                 let message = format!("No login within {limit:?} (limits.login_timeout).");
-                Err(Error::from_evaluator(1159, "08S01", message).into())
+                Err(Kind::SlowClient.error(message).into())
             }),
             () = self.shutdown.cancelled() => Err(super::client::shutting_down().into()),
         }

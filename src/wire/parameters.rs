@@ -122,12 +122,12 @@ fn date(fields: &mut Reader) -> Result<String> {
     Ok(format!("{:04}-{:02}-{:02}", fields.u16()?, fields.u8()?, fields.u8()?))
 }
 
+/// With six decimals, as a bound time has in MySQL.
 fn clock(fields: &mut Reader, days: u32) -> Result<String> {
     let hours = u64::from(days) * 24 + u64::from(fields.u8()?);
     let whole = format!("{hours:02}:{:02}:{:02}", fields.u8()?, fields.u8()?);
     match fields.u32()? {
-        0 => Ok(whole),
-        micros @ 1..1_000_000 => Ok(format!("{whole}.{micros:06}")),
+        micros @ 0..1_000_000 => Ok(format!("{whole}.{micros:06}")),
         micros => bail!(BadArgument, "A parameter has {micros} microseconds within one second."),
     }
 }
@@ -150,7 +150,10 @@ mod tests {
 
     #[test]
     fn times_may_leave_out_zeros() {
-        assert_eq!(one([12, 0], &[0]), Ok(Parameter::DateTime("0000-00-00 00:00:00".into())));
+        assert_eq!(
+            one([12, 0], &[0]),
+            Ok(Parameter::DateTime("0000-00-00 00:00:00.000000".into()))
+        );
         assert_eq!(one([10, 0], &[4, 0xe8, 7, 2, 29]), Ok(Parameter::Date("2024-02-29".into())));
         let span = [12, 1, 2, 0, 0, 0, 3, 4, 5, 6, 0, 0, 0];
         assert_eq!(one([11, 0], &span), Ok(Parameter::Time("-51:04:05.000006".into())));
