@@ -1,0 +1,77 @@
+//! The front end, from a client's text to a plan.
+
+use std::sync::{Arc, LazyLock};
+
+use crate::catalog::Charset;
+use crate::config::{Config, Limits, ShardSpec, TopologySource};
+use crate::error::Result;
+use crate::plan::{Dialect, ReadPlan, Scope, plan_select, plan_update};
+use crate::reply::{Parameter, Value};
+use crate::statement::{self, Context, Parameters, Statement, Write};
+
+static CONFIG: LazyLock<Config> = LazyLock::new(|| {
+    let text = r#"
+        users = [{ name = "u", password = "unused", role = "operator", keyspaces = ["customer"] }]
+        mysql = { user = "u", password = "" }
+        shards = [
+            { keyspace = "commerce", shard = "0", tablet = "zone1-100", mysql = "127.0.0.1:1" },
+            { keyspace = "customer", shard = "-80", tablet = "zone1-300", mysql = "127.0.0.1:3" },
+            { keyspace = "customer", shard = "80-", tablet = "zone1-400", mysql = "127.0.0.1:4" },
+        ]
+    "#;
+    Config::parse(text).unwrap()
+});
+
+static SHARDS: LazyLock<Vec<Arc<ShardSpec>>> = LazyLock::new(|| match &CONFIG.topology {
+    TopologySource::Listed(shards) => shards.iter().cloned().map(Arc::new).collect(),
+    TopologySource::Vtctld { .. } => unreachable!(),
+});
+
+/// Plans the statements of a text. The bits of the first byte set up the session.
+///
+/// No plan may reach a keyspace that the user does not have, or hand the evaluator two statements.
+pub fn statement(input: &[u8]) {
+    let Some((mode, text)) = input.split_first() else { return };
+    let bit = |bit: u8| mode >> bit & 1 == 1;
+    let values = [
+        Parameter::Text(b"'; \\".to_vec()),
+        Parameter::Int(-1),
+        Parameter::Null,
+        Parameter::Binary(vec![0xff]),
+        Parameter::UInt(u64::MAX),
+    ];
+    let context = Context {
+        charset: if bit(0) { Charset::Latin1 } else { Charset::Utf8mb4 },
+        limits: &Limits::default(),
+        pipes_as_concat: bit(1),
+        parameters: if bit(2) { Parameters::Unknown } else { Parameters::Bound(&values) },
+        facts: &|_| Ok(Value::Int(1)),
+    };
+    let scope = Scope {
+        user: &CONFIG.users[0],
+        database: bit(3).then_some("customer/-80"),
+        shards: &SHARDS,
+        safe_updates: !bit(4),
+        shortcuts: true,
+    };
+    for range in statement::split(text) {
+        if let Ok(Some(plan)) = plan(&text[range], &context, &scope) {
+            let routes = plan.sources.iter().map(|source| &source.route);
+            for read in routes.flat_map(|route| route.reads.iter().chain(&route.siblings)) {
+                assert_eq!(read.shard.keyspace, "customer");
+            }
+            assert_eq!(statement::split(plan.sql(Dialect::Mysql).as_bytes()).len(), 1);
+            assert!(!plan.to_string().is_empty());
+        }
+    }
+}
+
+fn plan(sql: &[u8], context: &Context, scope: &Scope) -> Result<Option<ReadPlan>> {
+    Ok(match statement::parse(sql, context)?.statement {
+        Statement::Select(query) | Statement::ShowWorkflow(query) | Statement::Do(query) => {
+            Some(plan_select(&query, scope)?)
+        }
+        Statement::Write(Write::Update(update)) => Some(plan_update(&update, scope)?.read),
+        _ => None,
+    })
+}
