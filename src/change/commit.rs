@@ -31,6 +31,14 @@ pub(super) struct Written {
     place: Option<OwnedSemaphorePermit>,
 }
 
+/// Who asked for a change, and in what words.
+pub(crate) struct Author {
+    pub user: String,
+    /// The client's address.
+    pub client: String,
+    pub statement: String,
+}
+
 /// A change that is stored on every shard and, where that matters, running.
 #[derive(Default)]
 pub(crate) struct Committed {
@@ -104,16 +112,11 @@ impl Writer {
     }
 
     /// Passes the point of no return. From there on it runs to its end, even if nobody waits for it.
-    pub async fn commit(
-        self: &Arc<Self>,
-        staged: Staged,
-        user: &str,
-        statement: &str,
-    ) -> Result<Committed> {
-        let (writer, user, statement) = (self.clone(), user.to_owned(), statement.to_owned());
+    pub async fn commit(self: &Arc<Self>, staged: Staged, author: Author) -> Result<Committed> {
+        let writer = self.clone();
         let task = self.tasks.spawn(async move {
             let Staged { written, turn } = staged;
-            let committed = writer.record_and_commit(written, &turn, &user, &statement).await;
+            let committed = writer.record_and_commit(written, &turn, &author).await;
             turn.release().await;
             committed
         });
@@ -129,8 +132,7 @@ impl Writer {
         &self,
         Written { shards, mut changes, began, place }: Written,
         turn: &Turn,
-        user: &str,
-        statement: &str,
+        Author { user, client, statement }: &Author,
     ) -> Result<Committed> {
         if changes.is_empty() {
             self.roll_back(shards).await;
@@ -151,7 +153,7 @@ impl Writer {
             }
             Err(RecordError::Unknown(error)) => {
                 self.roll_back(shards).await;
-                tracing::warn!(user, statement, outcome = "unknown", %error, "write");
+                tracing::warn!(user, client, statement, outcome = "unknown", %error, "write");
                 bail!(
                     Incomplete,
                     "No shard has changed yet, but the journal may have the change; if it has, the \
@@ -196,6 +198,7 @@ impl Writer {
         let (streams, shards) = (changes.len(), specs.len());
         tracing::info!(
             user,
+            client,
             statement,
             outcome = status.name(),
             change = id,

@@ -10,7 +10,7 @@ use futures_util::future::join_all;
 use super::commit::after_commit;
 use super::journal::Turn;
 use super::locked::Locked;
-use super::set::same_shard;
+use super::set::{self, same_shard};
 use super::{Change, ChangeStatus, Edit, Progress, StreamChange, Writer};
 use crate::config::ShardSpec;
 use crate::error::Result;
@@ -73,7 +73,8 @@ impl Writer {
         left_out: &[Arc<ShardSpec>],
         urge: Urge,
     ) -> Result<Vec<String>> {
-        let (workflows, silent) = self.protected_workflows(change, topology, left_out).await;
+        let (workflows, silent) =
+            self.protected_workflows(&change.streams, topology, left_out).await;
         let too_old =
             change.time.elapsed().is_ok_and(|age| age > self.shards.limits().recovery_age);
         let holds = &Holds { urge, too_old, workflows };
@@ -107,16 +108,18 @@ impl Writer {
         Ok(reasons)
     }
 
-    /// The change's workflows that are frozen or in cutover now, and the shards that did not tell.
-    async fn protected_workflows(
+    /// The workflows of these streams that are frozen or in cutover now, where that matters, and
+    /// the shards that did not tell.
+    pub(super) async fn protected_workflows(
         &self,
-        change: &Change,
+        changes: &[StreamChange],
         topology: &Topology,
         left_out: &[Arc<ShardSpec>],
     ) -> (HashMap<(String, String), Protection>, Faults) {
-        let open = change.streams.iter().filter(|it| !it.progress.is_settled() && !it.only_tags());
+        let open = changes.iter().filter(|it| !it.progress.is_settled() && !it.only_tags());
         let keyspaces: BTreeSet<_> = open.map(|stream| &*stream.key.keyspace).collect();
-        let filter = Filter { workflows: Some(change.workflows()), ids: None };
+        let workflows = set::workflows(changes.iter().map(|change| &change.workflow));
+        let filter = Filter { workflows: Some(workflows), ids: None };
         let concerned =
             |it: &&Arc<ShardSpec>| keyspaces.contains(&*it.keyspace) && !left_out.contains(it);
         let reads = topology.shards.iter().filter(concerned);

@@ -23,7 +23,7 @@ use std::sync::Arc;
 use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
 
-pub(crate) use self::commit::{Committed, Staged};
+pub(crate) use self::commit::{Author, Committed, Staged};
 use self::journal::Journal;
 pub(crate) use self::record::{Change, ChangeStatus, Edit, Progress, StreamChange};
 pub(crate) use self::resolve::{Request, Resolved, Tally};

@@ -105,6 +105,7 @@ async fn resolve_update(
     }
 
     let mut resolved = Resolved { assigned: Columns::of(&plan.assigned), ..Resolved::default() };
+    resolved.set.left_out.clone_from(&target.route.left_out);
     let mut checked = Checked::default();
     for stream in &gathered.streams {
         let Some(row) = matched.remove(stream.key().to_string().as_bytes()) else { continue };
@@ -147,6 +148,9 @@ impl Checked {
     ) -> Result<Option<Bytes>> {
         let old = stream.get(column);
         let stands = is_same(column.ty(), old.as_deref(), value.as_deref());
+        if column.writer().is_some() && stream.missing.contains(column) {
+            return Err(too_old(stream, column));
+        }
         // A list of tags is tidied even so, where it can be.
         if stands && column != Column::Tags {
             return Ok(None);
@@ -276,6 +280,13 @@ impl Resolved {
     }
 }
 
+fn too_old(stream: &Stream, column: Column) -> Error {
+    Kind::ColumnDenied.error(format!(
+        "Shard {} has no column '{column}': its Vitess is too old. Nothing changed.",
+        stream.shard
+    ))
+}
+
 /// Whether this stream's column can be changed here and now, whatever the value.
 fn check_writable(stream: &Stream, column: Column, reader: &Reader) -> Result<()> {
     let (shard, user) = (&stream.shard, reader.scope.user);
@@ -283,10 +294,7 @@ fn check_writable(stream: &Stream, column: Column, reader: &Reader) -> Result<()
         return Err(values::denied(column, user));
     }
     if stream.missing.contains(column) {
-        bail!(
-            ColumnDenied,
-            "Shard {shard} has no column '{column}': its Vitess is too old. Nothing changed."
-        );
+        return Err(too_old(stream, column));
     }
     if column == Column::Tags {
         return Ok(());

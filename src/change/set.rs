@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::{Edit, Progress, StreamChange};
-use crate::config::User;
+use crate::config::{ShardSpec, User};
 use crate::error::{Result, bail};
 use crate::stream::{Column, Columns, Protection, Stream, StreamKey, shown, values};
 
@@ -14,6 +14,8 @@ use crate::stream::{Column, Columns, Protection, Stream, StreamKey, shown, value
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ChangeSet {
     pub(super) streams: BTreeMap<StreamKey, Intent>,
+    /// The shards that its statements left out by name.
+    pub(super) left_out: Vec<Arc<ShardSpec>>,
 }
 
 /// What is to become of one stream, provided that it is still as it was seen.
@@ -97,6 +99,8 @@ impl ChangeSet {
 
     /// Adds a later statement's set, which has seen this one's writes.
     pub fn extend(&mut self, later: &Self) {
+        let new: Vec<_> = later.left_out.iter().filter(|it| !self.left_out.contains(it)).collect();
+        self.left_out.extend(new.into_iter().cloned());
         for (key, intent) in &later.streams {
             self.add(key.clone(), intent.clone());
         }

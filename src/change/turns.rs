@@ -79,13 +79,20 @@ impl Writer {
 
     /// Stages a transaction's changes. Streams that have changed since it read them are a conflict.
     pub async fn stage_transaction(&self, set: &ChangeSet, reader: &Reader<'_>) -> Result<Staged> {
-        let touched: BTreeSet<_> =
-            set.streams.keys().map(|key| (&*key.keyspace, &*key.shard)).collect();
-        let untouched =
-            |shard: &&Arc<ShardSpec>| !touched.contains(&(&*shard.keyspace, &*shard.shard));
-        let left_out: Vec<_> = reader.topology.shards.iter().filter(untouched).cloned().collect();
-        let cleared = self.clear(set.workflows(), &left_out, reader).await?;
+        let cleared = self.clear(set.workflows(), &set.left_out, reader).await?;
         cleared.check(|key, _| set.streams.contains_key(key))?;
+        // Vitess may have begun a cutover, on a stream that will not be locked, while the client thought.
+        let changes = set.changes();
+        let (protected, silent) =
+            self.protected_workflows(&changes, reader.topology, &set.left_out).await;
+        silent.check()?;
+        for change in changes.iter().filter(|change| !change.only_tags()) {
+            let workflow = (change.key.keyspace.to_string(), set::turn_name(&change.workflow));
+            if let Some(protection) = protected.get(&workflow) {
+                let (key, why) = (&change.key, protection.name());
+                bail!(Conflict, "Stream {key} has become protected ({why}). Nothing changed.");
+            }
+        }
         Ok(Staged { written: self.stage(set, reader.topology).await?, turn: cleared.turn })
     }
 

@@ -121,10 +121,15 @@ impl From<Faults> for Error {
                 Kind::LockTimeout.error(format!("{message} Nothing changed; try again."))
             }
             Some((shard, fault)) if !matches!(fault, Fault::Server(_)) => {
-                Kind::Unreachable.error(format!(
-                    "{message} Nothing changed. Try again, or leave it out: AND shard <> '{}'.",
-                    shard.shard
-                ))
+                // A shard's name alone would leave out its namesakes in other keyspaces.
+                let condition = match &shard.tablet {
+                    Some(tablet) => format!("tablet <> '{tablet}'"),
+                    None => {
+                        format!("(keyspace, shard) <> ('{}', '{}')", shard.keyspace, shard.shard)
+                    }
+                };
+                let way_out = format!("Try again, or leave it out: AND {condition}.");
+                Kind::Unreachable.error(format!("{message} Nothing changed. {way_out}"))
             }
             _ => Kind::Unreachable.error(format!("{message} Nothing changed. Run vrproxy check.")),
         }

@@ -138,6 +138,18 @@ impl<'a> Guard<'a> {
         }
     }
 
+    /// The tablets that the WHERE looks for.
+    pub fn named_tablets(&self) -> Vec<&'a str> {
+        let mut found = Vec::new();
+        self.condition.for_each_leaf(&mut |leaf| match leaf {
+            Condition::Test(column, Test::In(values)) if self.name(column) == "tablet" => {
+                found.extend(values.iter().filter_map(Literal::text));
+            }
+            _ => {}
+        });
+        found
+    }
+
     /// The workflows that the WHERE names, in the order of their names.
     pub fn named_workflows(&self) -> Vec<NamedWorkflow> {
         let mut found = BTreeMap::new();

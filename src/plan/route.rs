@@ -226,7 +226,11 @@ impl Route {
     ) -> Self {
         let mut route = Self::default();
         for shard in visible {
-            if !route.keyspaces.contains(&shard.keyspace) && restriction.allows(&shard.keyspace) {
+            let in_place = place.keyspace.as_ref().is_none_or(|it| *it == shard.keyspace);
+            if in_place
+                && !route.keyspaces.contains(&shard.keyspace)
+                && restriction.allows(&shard.keyspace)
+            {
                 route.keyspaces.insert(shard.keyspace.clone());
             }
             match place.holds(shard).then(|| restriction.on(shard)).flatten() {

@@ -154,8 +154,9 @@ impl<'a> Scope<'a> {
     }
 
     /// The shard whose primary this tablet is.
-    pub fn tablet(&self, alias: &TabletAlias) -> Result<Place> {
-        match self.visible().find(|shard| shard.tablet.as_ref() == Some(alias)) {
+    pub fn tablet(&self, alias: &str) -> Result<Place> {
+        let parsed = TabletAlias::parse(alias);
+        match self.visible().find(|shard| parsed.is_some() && shard.tablet == parsed) {
             Some(shard) => Ok(Place {
                 keyspace: Some(shard.keyspace.clone()),
                 shard: Some(shard.shard.clone()),
@@ -163,7 +164,7 @@ impl<'a> Scope<'a> {
             None => bail!(
                 NotFound,
                 "Tablet {} is no shard's primary. The primaries are {}.",
-                excerpt(&alias.to_string()),
+                excerpt(alias),
                 listing(self.visible().filter_map(|shard| shard.tablet.as_ref()))
             ),
         }

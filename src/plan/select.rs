@@ -74,7 +74,7 @@ pub(crate) fn plan_listing(query: &Query, columns: &[ColumnDef]) -> Result<ReadP
 /// Gives each table one source, however often it is used. With `first_apart`, the first use has
 /// one to itself.
 pub(super) fn plan_sources(query: &Query, scope: &Scope, first_apart: bool) -> Result<ReadPlan> {
-    let tablet = query.tablet.as_ref().map(|alias| scope.tablet(alias)).transpose()?;
+    let tablet = query.tablet.as_ref().map(|alias| scope.tablet(&alias.to_string())).transpose()?;
     let mut found = Vec::new();
     for table in &query.tables {
         let (table, place) = scope.table(&table.name)?;
@@ -269,12 +269,15 @@ impl Source {
             }
             (_, name) => name,
         };
+        // The LIMIT makes MySQL materialise the rows. It is on a derived table so that each use gets
+        // a copy: uses of a materialised CTE share their automatic indexes, and MySQL 8.4 drops the
+        // WHERE of an IN subquery that reads through one.
         format!(
-            "{} AS (SELECT {} FROM JSON_TABLE(CONVERT(? USING utf8mb4), '$[*]' COLUMNS ({})) j LIMIT {})",
-            sql::name(&cte_name(index)),
+            "{name} AS (SELECT * FROM (SELECT {} FROM JSON_TABLE(CONVERT(? USING utf8mb4), '$[*]' COLUMNS ({})) j LIMIT {}) {name})",
             sql::list(self.columns.iter().map(item)),
             sql::list(self.columns.iter().enumerate().map(definition)),
             u64::MAX,
+            name = sql::name(&cte_name(index)),
         )
     }
 }

@@ -39,6 +39,8 @@ pub(crate) fn plan_update(update: &Update, scope: &Scope) -> Result<UpdatePlan> 
     let assigned = plan_assignments(&update.assignments, scope)?;
     let guard = Guard::new(update, &target.place);
     guard.check(scope.safe_updates || scope.user.role < Role::Operator)?;
+    // A typo, or a primary that has been replaced, must not pass for a tablet with no such stream.
+    guard.named_tablets().into_iter().try_for_each(|alias| scope.tablet(alias).map(drop))?;
 
     let mut gathered = target.stream_columns().union(Columns::of(&assigned));
     let mut compared = compared_columns(gathered);

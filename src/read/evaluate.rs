@@ -169,7 +169,7 @@ impl Reader<'_> {
         }
         bail!(
             Unreachable,
-            "No MySQL server can evaluate the query.{} Nothing changed. A plain SELECT of columns, \
+            "No evaluator can run the query.{} Nothing changed. A plain SELECT of columns, \
              with = and IN, needs none.",
             last.unwrap_or_default()
         )
@@ -258,8 +258,9 @@ fn failure(pool: &Pool, fault: Fault) -> Error {
         Fault::Server(error) if !error.state.starts_with("08") && error.code != 1317 => {
             Error::from_evaluator(error.code, &error.state, error.message)
         }
-        fault => Kind::Unreachable
-            .error(format!("The server that evaluates, {address}, {fault}. Nothing changed.")),
+        fault => {
+            Kind::Unreachable.error(format!("The evaluator, {address}, {fault}. Nothing changed."))
+        }
     }
 }
 

@@ -60,7 +60,7 @@ impl Reader<'_> {
         }
         if columns.contains(Column::Protected) {
             extend_protection(&mut streams, &siblings);
-            self.warn_of_left_out(route, &streams);
+            self.warn_of_left_out(route);
         }
         Ok(Gathered { streams, siblings })
     }
@@ -113,10 +113,9 @@ impl Reader<'_> {
         lock(&self.notes.asked).push((shard.clone(), answered));
     }
 
-    fn warn_of_left_out(&self, route: &Route, streams: &[Stream]) {
-        let matters =
-            |shard: &&Arc<ShardSpec>| streams.iter().any(|it| it.shard.keyspace == shard.keyspace);
-        let shards = listing(route.left_out.iter().filter(matters));
+    fn warn_of_left_out(&self, route: &Route) {
+        let shards =
+            listing(route.left_out.iter().filter(|it| route.keyspaces.contains(&it.keyspace)));
         if !shards.is_empty() {
             self.warn(Warning::new(format!(
                 "Left out, and not contacted: {shards}. Streams there keep their values, and a \

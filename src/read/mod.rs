@@ -94,7 +94,11 @@ impl Reader<'_> {
             Table::Streams => {
                 let columns: Vec<_> = source.stream_columns().iter().collect();
                 let streams = streams().await?.streams.into_iter();
-                return Ok(streams.map(|stream| row_of(&stream, &columns)).collect());
+                // Counted again, since a compressed `pos` grows.
+                let budget = Budget::default();
+                let admit =
+                    |row: Vec<Value>| budget.spend(&row, self.shards.limits()).map(|()| row);
+                return streams.map(|stream| admit(row_of(&stream, &columns))).collect();
             }
             Table::Log | Table::CopyState => return self.details(table, source).await,
             Table::Workflows => summaries::workflows(&streams().await?.streams),

@@ -9,6 +9,7 @@ mod transaction;
 mod variables;
 mod write;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -18,7 +19,7 @@ pub(crate) use self::clients::Clients;
 use self::clients::Registration;
 use self::transaction::Transaction;
 pub(crate) use self::variables::Variables;
-use crate::change::{Tally, Writer};
+use crate::change::{Author, Tally, Writer};
 use crate::config::User;
 use crate::error::{Kind, Result, bail};
 use crate::fleet::{Freshness, Topology};
@@ -56,11 +57,20 @@ pub(crate) struct Session {
 struct Run {
     writer: Arc<Writer>,
     user: Arc<User>,
+    peer: SocketAddr,
     interrupted: CancellationToken,
     deadline: tokio::time::Instant,
 }
 
 impl Run {
+    fn author(&self, statement: &str) -> Author {
+        Author {
+            user: self.user.name.clone(),
+            client: self.peer.to_string(),
+            statement: statement.into(),
+        }
+    }
+
     /// Runs work that may be given up, until the time limit or `KILL QUERY`.
     async fn limited<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         tokio::select! {
@@ -110,7 +120,13 @@ impl Session {
             bail!(LoginRefused, "User '{}' has been removed.", self.login.user);
         };
         let deadline = tokio::time::Instant::now() + writer.shards.limits().statement_timeout;
-        Ok(Run { interrupted: self.registration.begin(sql), writer, user, deadline })
+        Ok(Run {
+            interrupted: self.registration.begin(sql),
+            peer: self.login.peer,
+            writer,
+            user,
+            deadline,
+        })
     }
 
     /// Runs one statement. Its text, and the text in its answer, are in the client's character set.

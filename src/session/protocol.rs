@@ -42,6 +42,11 @@ impl wire::Sessions for Arc<Proxy> {
 }
 
 impl Session {
+    fn decode(&self, name: &[u8]) -> String {
+        let decoded = self.variables.client_charset().decode(name);
+        decoded.unwrap_or_else(|| String::from_utf8_lossy(name)).into_owned()
+    }
+
     async fn describe(&mut self, sql: &[u8]) -> Result<Prepared> {
         let run = self.begin_run(sql)?;
         let parsed = self.parse(sql, Parameters::Unknown, &run)?;
@@ -93,14 +98,14 @@ impl wire::Session for Session {
     async fn use_database(&mut self, name: &[u8]) -> Result<()> {
         self.warnings.clear();
         let run = self.begin_run(b"USE")?;
-        let entered = Box::pin(self.enter(String::from_utf8_lossy(name).into_owned(), &run)).await;
+        let entered = Box::pin(self.enter(self.decode(name), &run)).await;
         self.registration.end(self.database.as_deref());
         entered
     }
 
     fn fields(&self, table: &[u8]) -> Result<Vec<Field>> {
         let database = self.database.as_deref().unwrap_or(SIDECAR);
-        let table = Scope::find_table(database, &String::from_utf8_lossy(table))?.definition();
+        let table = Scope::find_table(database, &self.decode(table))?.definition();
         let mut fields: Vec<_> =
             table.columns.iter().map(|it| Field::of_column(it, Some(table))).collect();
         encode::fields(&mut fields, self.variables.results_charset());

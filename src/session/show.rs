@@ -44,13 +44,15 @@ impl Session {
             }
             None => Rows::new(&columns, rows),
         };
+        let heading = &mut answer.fields[0].name;
         if let Subject::Tables { database, .. } = subject {
-            let mut heading =
-                format!("Tables_in_{}", reader.scope.schema(database.as_deref())?.name);
-            if let Some(ShowFilter::Like(pattern)) = filter {
-                heading += &format!(" ({})", crate::error::excerpt(pattern));
-            }
-            answer.fields[0].name = heading.into();
+            let schema = reader.scope.schema(database.as_deref())?;
+            *heading = format!("Tables_in_{}", schema.name).into();
+        }
+        if let (Subject::Tables { .. } | Subject::Databases, Some(ShowFilter::Like(pattern))) =
+            (subject, filter)
+        {
+            heading.extend(format!(" ({})", crate::error::excerpt(pattern)).bytes());
         }
         Ok(answer)
     }
@@ -112,7 +114,11 @@ impl Session {
     fn status_rows(&self) -> Vec<Vec<Value>> {
         let clients = self.proxy.clients();
         [
+            // mycli's `status` fails without the three that are always zero.
+            ("Open_tables", "0".into()),
+            ("Opened_tables", "0".into()),
             ("Questions", clients.questions().to_string()),
+            ("Slow_queries", "0".into()),
             ("Ssl_cipher", self.login.cipher.clone().unwrap_or_default()),
             ("Threads_connected", clients.count().to_string()),
             ("Uptime", clients.uptime().as_secs().to_string()),

@@ -154,6 +154,6 @@ impl Session {
         let reader = self.reader(run, &topology);
         let staged =
             run.limited(run.writer.stage_transaction(&transaction.merged, &reader)).await?;
-        run.writer.commit(staged, &run.user.name, &transaction.statements).await
+        run.writer.commit(staged, run.author(&transaction.statements)).await
     }
 }

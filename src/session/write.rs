@@ -1,7 +1,7 @@
 //! A client's writes: at once, or as part of its transaction.
 
 use super::{Run, Session};
-use crate::change::{Committed, Request, Resolved};
+use crate::change::{Author, Committed, Request, Resolved};
 use crate::error::{Error, Kind, Result, bail};
 use crate::fleet::Freshness;
 use crate::plan::{Scope, UpdatePlan, plan_update};
@@ -39,7 +39,7 @@ impl Session {
         self.begin_implicitly();
         let resolved = match self.transaction {
             Some(_) => self.write_later(write, text, run).await.inspect_err(|error| {
-                log_failure(run, text, error);
+                log(run, text, Err(error));
             })?,
             None => {
                 let written = self.write_now(write, text, run).await;
@@ -79,7 +79,7 @@ impl Session {
         let warnings = reader.restart();
         self.warnings.extend(warnings);
         let committed = match staged {
-            Some(staged) => run.writer.commit(staged, &run.user.name, text).await?,
+            Some(staged) => run.writer.commit(staged, run.author(text)).await?,
             None => Committed::default(),
         };
         Ok((resolved, committed))
@@ -123,29 +123,25 @@ impl Session {
 /// their client may be gone by then.
 pub(super) fn log(run: &Run, statement: &str, result: Result<&Committed, &Error>) {
     match result {
-        Ok(Committed { id: None, .. }) => {
-            tracing::info!(user = run.user.name, statement, outcome = "unchanged", "write");
-        }
-        Ok(_) => {}
-        Err(error) => log_failure(run, statement, error),
-    }
-}
-
-fn log_failure(run: &Run, statement: &str, error: &Error) {
-    if error.kind() != Kind::Incomplete {
-        let (user, code) = (&run.user.name, error.code());
-        tracing::info!(user, statement, outcome = "refused", code, %error, "write");
+        Ok(Committed { id: None, .. }) => log_outcome(run, statement, Ok("unchanged")),
+        Err(error) if error.kind() != Kind::Incomplete => log_outcome(run, statement, Err(error)),
+        _ => {}
     }
 }
 
 /// Logs an operator's `RETRY CHANGE` or `ABANDON CHANGE`.
 pub(super) fn log_decision<T>(run: &Run, verb: &str, change: u64, result: Result<T>) -> Result<T> {
-    let (user, statement) = (&run.user.name, format!("{verb} CHANGE {change}"));
-    match &result {
-        Ok(_) => tracing::info!(user, statement, outcome = "done", change, "write"),
+    log_outcome(run, &format!("{verb} CHANGE {change}"), result.as_ref().map(|_| "done"));
+    result
+}
+
+fn log_outcome(run: &Run, statement: &str, result: Result<&str, &Error>) {
+    let Author { user, client, statement } = run.author(statement);
+    match result {
+        Ok(outcome) => tracing::info!(user, client, statement, outcome, "write"),
         Err(error) => {
-            tracing::info!(user, statement, outcome = "refused", code = error.code(), %error, "write");
+            let code = error.code();
+            tracing::info!(user, client, statement, outcome = "refused", code, %error, "write");
         }
     }
-    result
 }

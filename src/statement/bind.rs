@@ -3,7 +3,7 @@
 //! They become literal tokens before anything is parsed, so that a bound value meets the same guard
 //! and validation as a written one, and so that nothing is learnt about the evaluating server.
 
-use super::token::{Class, Token, is_keyword, syntax_error};
+use super::token::{Class, Token, is_keyword, outermost, syntax_error};
 use super::{Context, Fact, Parameters};
 use crate::error::{Result, bail, excerpt};
 use crate::reply::{Parameter, Value};
@@ -46,7 +46,23 @@ fn wants_count(tokens: &[Token], at: usize) -> bool {
     before(1, &["limit", "offset"])
         || (before(1, &[","]) && before(3, &["limit"]))
         || (before(1, &["("]) && before(2, &["ntile"]))
+        || is_window_offset(tokens, at)
         || is_keyword(tokens, at + 1, &["preceding", "following"])
+}
+
+/// Whether this is the second argument of LAG, LEAD or NTH_VALUE.
+fn is_window_offset(tokens: &[Token], at: usize) -> bool {
+    const LONGEST_ARGUMENT: usize = 64;
+    let mut opens = (at.saturating_sub(LONGEST_ARGUMENT).max(1)..at).rev();
+    opens.any(|open| {
+        let is_call =
+            tokens[open].is("(") && tokens[open - 1].is_any(&["lag", "lead", "nth_value"]);
+        is_call
+            && outermost(&tokens[open + 1..at])
+                .find(|(_, it)| it.is(","))
+                .map(|(comma, _)| open + comma + 2)
+                == Some(at)
+    })
 }
 
 /// Drivers send a count as a number of any type, or as text.
@@ -61,7 +77,7 @@ fn as_count(parameter: &Parameter, position: usize) -> Result<(Class, String)> {
         _ => None,
     };
     match count {
-        Some(count) => Ok(integer(count.into())),
+        Some(count) => Ok((Class::Integer(count.into()), count.to_string())),
         None => bail!(BadArgument, "Parameter {position} must be a whole number, 0 or more."),
     }
 }
@@ -71,8 +87,8 @@ fn literal(parameter: &Parameter, position: usize, context: &Context) -> Result<
     let binary = |bytes| (Class::Literal, format!("_binary {}", sql::hex(bytes)));
     Ok(match parameter {
         Parameter::Null => null(),
-        Parameter::Int(number) => integer((*number).into()),
-        Parameter::UInt(number) => integer((*number).into()),
+        Parameter::Int(number) => integer((*number).into(), "SIGNED"),
+        Parameter::UInt(number) => integer((*number).into(), "UNSIGNED"),
         Parameter::Double(number) if number.is_finite() => {
             (Class::Literal, format!("({number:e})"))
         }
@@ -103,8 +119,9 @@ fn null() -> (Class, String) {
     (Class::Literal, "NULL".into())
 }
 
-fn integer(number: i128) -> (Class, String) {
-    (Class::Integer(number), if number < 0 { format!("({number})") } else { number.to_string() })
+/// A bare number would be a position in ORDER BY and GROUP BY, and would lose its type.
+fn integer(number: i128, ty: &str) -> (Class, String) {
+    (Class::Integer(number), format!("CAST({number} AS {ty})"))
 }
 
 /// The parentheses keep MySQL from joining the string to a neighbour.
@@ -150,8 +167,8 @@ pub(super) fn facts(tokens: Vec<Token>, context: &Context) -> Result<Vec<Token>>
                 tokens.by_ref().take(2).for_each(|parenthesis| token.absorb(&parenthesis));
             }
             let (class, sql) = match (context.facts)(&fact)? {
-                Value::Int(number) => integer(number.into()),
-                Value::UInt(number) => integer(number.into()),
+                Value::Int(number) => integer(number.into(), "SIGNED"),
+                Value::UInt(number) => integer(number.into(), "UNSIGNED"),
                 Value::Bytes(bytes) => text(&String::from_utf8_lossy(&bytes)),
                 _ => null(),
             };

@@ -85,6 +85,17 @@ impl Condition {
         }
     }
 
+    /// The opposite of a condition that has only `In` tests.
+    fn negated(self) -> Option<Self> {
+        let each = |parts: Vec<Self>| parts.into_iter().map(Self::negated).collect::<Option<_>>();
+        match self {
+            Self::All(parts) => each(parts).map(Self::Any),
+            Self::Any(parts) => each(parts).map(Self::All),
+            Self::Test(column, Test::In(values)) => Some(Self::Test(column, Test::NotIn(values))),
+            _ => None,
+        }
+    }
+
     pub(super) fn of(expression: Option<&Expr>, tokens: &[Token]) -> Self {
         expression.map_or(Self::All(Vec::new()), |expression| Reader { tokens }.read(expression))
     }
@@ -167,9 +178,10 @@ impl Reader<'_> {
                 row(expr).iter().map(column).collect::<Option<_>>().map(Condition::InSubquery)
             }
             Expr::In { expr, target: InTarget::List(list), negated, .. } if !list.is_empty() => {
-                if row(expr).len() > 1 && !negated {
+                if row(expr).len() > 1 {
                     let rows = list.iter().map(|item| self.equal_rows(expr, item));
-                    return rows.collect::<Option<_>>().map(Condition::Any);
+                    let any = Condition::Any(rows.collect::<Option<_>>()?);
+                    return if *negated { any.negated() } else { Some(any) };
                 }
                 let values = list.iter().map(|item| self.literal(item)).collect::<Option<_>>()?;
                 test(expr, if *negated { Test::NotIn(values) } else { Test::In(values) })
@@ -178,18 +190,27 @@ impl Reader<'_> {
             Expr::IsNotNull(subject) => test(subject, Test::IsNotNull),
             Expr::IsTrue(call) => self.tag_test(call),
             Expr::Function(_) => self.tag_test(expression),
-            Expr::UnaryOp { op: UnaryOperator::Not, expr } => match unnested(expr) {
-                // NULL passes this one, so it is no `<>`.
-                Expr::BinaryOp { op: Op::Spaceship, .. } | Expr::UnaryOp { .. } => None,
-                inner => match self.leaf(inner)? {
-                    Condition::Test(column, Test::In(values)) => {
-                        Some(Condition::Test(column, Test::NotIn(values)))
-                    }
-                    _ => test(inner, Test::In(zero())),
-                },
-            },
+            Expr::UnaryOp { op: UnaryOperator::Not, expr } => {
+                test(expr, Test::In(zero())).or_else(|| self.negation(expr))
+            }
             _ => test(expression, Test::NotIn(zero())),
         }
+    }
+
+    /// `NOT` of `=` and `IN`, or of their AND. Not of an OR, which may stand for an XOR; nor of
+    /// `<=>`, whose negation NULL passes.
+    fn negation(&self, expression: &Expr) -> Option<Condition> {
+        let (mut parts, mut stack) = (Vec::new(), vec![expression]);
+        while let Some(next) = stack.pop() {
+            match unnested(next) {
+                Expr::BinaryOp { left, op: Op::And, right } => stack.extend([&**right, left]),
+                part @ (Expr::BinaryOp { op: Op::Eq, .. } | Expr::In { .. }) => {
+                    parts.push(self.leaf(part)?)
+                }
+                _ => return None,
+            }
+        }
+        Condition::All(parts).negated()
     }
 
     fn comparison(&self, left: &Expr, op: &Op, right: &Expr) -> Option<Condition> {
@@ -203,8 +224,10 @@ impl Reader<'_> {
                 _ => None,
             };
         }
-        if *op == Op::Eq && row(left).len() > 1 {
-            return self.equal_rows(left, right);
+        match op {
+            Op::Eq if row(left).len() > 1 => return self.equal_rows(left, right),
+            Op::NotEq if row(left).len() > 1 => return self.equal_rows(left, right)?.negated(),
+            _ => {}
         }
         let (subject, value) = match (column(left), column(right)) {
             (Some(left), Some(right)) => {

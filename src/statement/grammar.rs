@@ -51,13 +51,14 @@ pub(super) fn with_tree<T>(
             "An expression has more than {LONGEST_CHAIN} tokens in a row. Use IN for a long list."
         );
     }
-    let joins = tokens.iter().filter(|token| token.is_any(&["join", "straight_join"])).count();
-    if joins > MOST_JOINS {
-        bail!(StatementTooLarge, "The statement has more than {MOST_JOINS} joins.");
-    }
     let out = Vec::with_capacity(tokens.len());
     let mut outline = Outline { tokens, pipes_as_concat: context.pipes_as_concat, out };
     outline.query(0, tokens.len())?;
+    let is_join = |it: &&TokenWithSpan| matches!(&it.token, Sql::Word(word) if matches!(word.keyword, Keyword::JOIN | Keyword::STRAIGHT_JOIN));
+    let joins = outline.out.iter().filter(is_join).count();
+    if joins > MOST_JOINS {
+        bail!(StatementTooLarge, "The statement has more than {MOST_JOINS} joins.");
+    }
     let stack = STACK.0 + STACK.1 * chain + STACK.2 * joins;
     stacker::maybe_grow(stack, stack, || {
         let mut parser = Parser::new(&MySqlDialect {})
@@ -110,6 +111,15 @@ fn longest_chain(tokens: &[Token]) -> usize {
     total(&level) + unions
 }
 
+/// Where in a query a token stands.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Clause {
+    From,
+    /// Within parentheses around some of a FROM's tables.
+    Tables,
+    Other,
+}
+
 /// The query as sqlparser is to see it.
 struct Outline<'a> {
     tokens: &'a [Token],
@@ -127,16 +137,52 @@ impl Outline<'_> {
         is_keyword(self.tokens, at, keywords)
     }
 
-    fn query(&mut self, mut at: usize, end: usize) -> Result<()> {
+    fn query(&mut self, at: usize, end: usize) -> Result<()> {
+        self.outline(at, end, Clause::Other)
+    }
+
+    fn outline(&mut self, mut at: usize, end: usize, mut clause: Clause) -> Result<()> {
+        const AFTER_FROM: &[&str] =
+            &["select", "where", "group", "having", "window", "order", "limit"];
         while at < end {
             if self.is_call(at) {
                 at = self.call(at)?;
+            } else if self.is(at, &["("]) {
+                at = self.parentheses(at, clause)?;
+            } else if clause == Clause::Tables && self.is(at, &[","]) {
+                // sqlparser takes no comma here. Nothing is inferred across a RIGHT JOIN.
+                self.push(Sql::make_keyword("RIGHT"), at);
+                self.push(Sql::make_keyword("JOIN"), at);
             } else if let Some(token) = self.translate(at)? {
+                if self.is(at, &["from"]) {
+                    clause = Clause::From;
+                } else if self.is(at, AFTER_FROM) {
+                    clause = Clause::Other;
+                }
                 self.push(token, at);
             }
             at += 1;
         }
         Ok(())
+    }
+
+    /// Outlines a pair of parentheses, and returns the position of the closing one.
+    fn parentheses(&mut self, open: usize, clause: Clause) -> Result<usize> {
+        let close = closing(self.tokens, open);
+        let tables = clause != Clause::Other
+            && self.is(open - 1, &["from", "join", "straight_join", ",", "("])
+            && !self.holds_query(open);
+        let mut inside = outermost(&self.tokens[open + 1..]);
+        // Nor does it take parentheses around one table.
+        let kept = !tables || inside.any(|(_, it)| it.is_any(&[",", "join", "straight_join"]));
+        if kept {
+            self.push(Sql::LParen, open);
+        }
+        self.outline(open + 1, close, if tables { Clause::Tables } else { Clause::Other })?;
+        if kept {
+            self.push(Sql::RParen, close);
+        }
+        Ok(close)
     }
 
     /// Whether a built-in function is called here.
@@ -204,8 +250,6 @@ impl Outline<'_> {
             Class::Text(_) => Sql::SingleQuotedString(String::new()),
             Class::Integer(_) | Class::Literal => Sql::Number("0".into(), false),
             Class::Symbol => match token.shown() {
-                "(" => Sql::LParen,
-                ")" => Sql::RParen,
                 "," => Sql::Comma,
                 "." => Sql::Period,
                 "=" => Sql::Eq,

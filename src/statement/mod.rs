@@ -5,6 +5,7 @@
 //! in the tree that [`grammar`] gets from sqlparser. An UPDATE becomes the SELECT of its new values.
 //! The short statements are read straight from the tokens.
 
+mod aliases;
 mod analyze;
 mod bind;
 mod command;

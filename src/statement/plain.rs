@@ -35,6 +35,9 @@ impl Plain {
         let mut cursor = Cursor::new(tokens);
         cursor.expect("select").ok()?;
         let items = list(&mut cursor, item)?;
+        if items.iter().skip(1).any(|item| matches!(item, Item::All(None))) {
+            return None;
+        }
         if cursor.eat("from") {
             cursor.table().ok()?;
             if cursor.eat("as") || !cursor.rest.first().is_none_or(is_clause) {
@@ -107,6 +110,9 @@ fn item(cursor: &mut Cursor) -> Option<Item> {
     };
     let first = cursor.rest.first()?;
     let value = match &first.class {
+        Class::Integer(number) if first.sql.contains("UNSIGNED") => {
+            Value::UInt((*number).try_into().ok()?)
+        }
         Class::Integer(number) => i64::try_from(*number)
             .map(Value::Int)
             .or(u64::try_from(*number).map(Value::UInt))

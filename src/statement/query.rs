@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::analyze::{self, Analysis};
 use super::token::{self, Class, Token, is_keyword};
-use super::{Condition, Context, Plain, bind, command, grammar, rewrite};
+use super::{Condition, Context, Plain, aliases, bind, command, grammar, rewrite};
 use crate::error::Result;
 use crate::sql;
 use crate::stream::TabletAlias;
@@ -81,9 +81,17 @@ impl Query {
     pub(super) fn parse(tokens: Vec<Token>, context: &Context) -> Result<Self> {
         refuse_writes(&tokens)?;
         let mut tokens = bind::facts(tokens, context)?;
+        // MySQL does not let a WITH in parentheses see the proxy's WITH before them.
+        while tokens.len() > 2
+            && tokens[0].is("(")
+            && token::closing(&tokens, 0) == tokens.len() - 1
+        {
+            tokens.pop();
+            tokens.remove(0);
+        }
         let locking = rewrite::simplify(&mut tokens);
         rewrite::check(&tokens)?;
-        rewrite::pad_tablet_aliases(&mut tokens);
+        aliases::pad(&mut tokens);
         let Analysis { tables, selects, unnamed, reads_all, limited } =
             grammar::with_tree(&tokens, context, |tree| analyze::analyze(tree, &tokens))?;
         let plain = Plain::recognize(&tokens);
@@ -175,6 +183,7 @@ fn render(tokens: &[Token]) -> String {
     for token in tokens {
         let joins = previous.is_some_and(|previous| match previous.class {
             Class::Integer(_) | Class::Literal => token.class != Class::Symbol || token.is("."),
+            Class::Word if previous.made_up => true,
             _ => previous.is("-") && token.is("-"),
         });
         sql += if joins && token.gap.is_empty() { " " } else { &token.gap };

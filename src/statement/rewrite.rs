@@ -1,10 +1,8 @@
-//! The proxy's additions to, and subtractions from, a query's tokens: the tag functions, short
-//! tablet aliases, locking clauses, and what must never reach the evaluator.
+//! The proxy's additions to, and subtractions from, a query's tokens: the tag functions,
+//! locking clauses, and what must never reach the evaluator.
 
 use super::token::{Class, Token, closing, is_keyword, outermost, syntax_error};
 use crate::error::{Result, bail, excerpt};
-use crate::sql;
-use crate::stream::TabletAlias;
 
 /// Refuses what would write, or run code, on the evaluating server.
 pub(super) fn check(tokens: &[Token]) -> Result<()> {
@@ -39,6 +37,14 @@ pub(super) fn simplify(tokens: &mut Vec<Token>) -> bool {
         if let Some(length) = locking_clause(tokens, at) {
             locking = true;
             at += length;
+            continue;
+        }
+        // NTH_VALUE counts FROM FIRST unless told otherwise, and sqlparser would see a table there.
+        if tokens[at].is("from")
+            && is_keyword(tokens, at + 1, &["first"])
+            && is_keyword(tokens, at + 2, &["over", "respect"])
+        {
+            at += 2;
             continue;
         }
         match is_keyword(tokens, at, &["table"]) {
@@ -76,49 +82,15 @@ fn locking_clause(tokens: &[Token], start: usize) -> Option<usize> {
     (!skipped.iter().any(|token| token.is_any(&["(", ")"]))).then_some(skipped.len())
 }
 
-/// Pads the literals that are compared with `tablet`: `'zone1-100'` means `'zone1-0000000100'`.
-pub(super) fn pad_tablet_aliases(tokens: &mut [Token]) {
-    const COMPARISONS: &[&str] = &["=", "<>", "!=", "<=>"];
-    for at in 0..tokens.len() {
-        if !tokens[at].names("tablet") {
-            continue;
-        }
-        let mut first = at;
-        while first >= 2 && tokens[first - 1].is(".") {
-            first -= 2;
-        }
-        let mut literals = Vec::new();
-        if first >= 2 && tokens[first - 1].is_any(COMPARISONS) {
-            literals.push(first - 2);
-        }
-        if is_keyword(tokens, at + 1, COMPARISONS) {
-            literals.push(at + 2);
-        }
-        let list = at + 2 + usize::from(is_keyword(tokens, at + 1, &["not"]));
-        if is_keyword(tokens, list - 1, &["in"]) && is_keyword(tokens, list, &["("]) {
-            literals.extend(outermost(&tokens[list + 1..]).map(|(item, _)| list + 1 + item));
-        }
-        for at in literals {
-            if let Some(token) = tokens.get_mut(at)
-                && let Class::Text(text) = &token.class
-                && let Some(alias) = TabletAlias::parse(text).map(|alias| alias.to_string())
-                && alias != *text
-            {
-                token.replace(format!(" {} ", sql::text(&alias)));
-                token.class = Class::Text(alias);
-            }
-        }
-    }
-}
-
 /// A tag function as the SQL before, between and after its two arguments. Each argument appears
-/// once, so that nested calls do not multiply. All three first bring the list to the form `,a,b,`.
+/// once, so that nested calls do not multiply. All three first tidy the list, so that no item
+/// has a space at either end; spaces can then mark where one begins and ends.
 fn expansion(function: &str) -> Option<[&'static str; 3]> {
     Some(match function.to_ascii_lowercase().as_str() {
         "has_tag" => [
-            " (INSTR(REGEXP_REPLACE(CONCAT(',', ",
-            ", ','), ' *,[ ,]*', ','), CONCAT(',', TRIM(",
-            "), ',')) > 0) ",
+            " (INSTR(REGEXP_REPLACE(CONVERT(CONCAT(',', ",
+            ", ',') USING utf8mb4) COLLATE utf8mb4_bin, ' *,[ ,]*', ' , '), CONCAT(', ', TRIM(",
+            "), ' ,')) > 0) ",
         ],
         // A pattern can look ahead for a repeat but not back, so the list is reversed around it.
         "tag_add" => [
@@ -127,9 +99,9 @@ fn expansion(function: &str) -> Option<[&'static str; 3]> {
             r", ','), ' *,[ ,]*', ',')), '(?-i),([^,]++)(?=(?:,[^,]++)*?,\\1,)', ''))) ",
         ],
         "tag_remove" => [
-            " TRIM(BOTH ',' FROM REPLACE(REPLACE(REGEXP_REPLACE(CONCAT(',', ",
-            ", ','), ' *,[ ,]*', ',,'), CONCAT(',', TRIM(",
-            "), ','), ''), ',,', ',')) ",
+            " TRIM(BOTH ',' FROM REGEXP_REPLACE(REPLACE(REGEXP_REPLACE(CONCAT(',', ",
+            ", ','), ' *,[ ,]*', ' ,, '), CONCAT(', ', TRIM(",
+            "), ' ,'), ''), ' *,[ ,]*', ',')) ",
         ],
         _ => return None,
     })

@@ -34,12 +34,14 @@ pub(super) struct Token {
     pub gap: Cow<'static, str>,
     /// What the client wrote, where `sql` is something else.
     pub original: Option<String>,
+    /// Whether the proxy made it up.
+    pub made_up: bool,
 }
 
 impl Token {
     /// A token of the proxy's own making.
     pub fn new(class: Class, sql: &str) -> Self {
-        Self { class, sql: sql.to_owned(), gap: " ".into(), original: None }
+        Self { class, sql: sql.to_owned(), gap: " ".into(), original: None, made_up: true }
     }
 
     /// Words and symbols of the proxy's own making, from a text with spaces between them.
@@ -86,7 +88,7 @@ impl Token {
 
     /// Takes the following token into this one, for the client's text of both.
     pub fn absorb(&mut self, next: &Self) {
-        self.original = Some(format!("{}{}{}", self.shown(), next.gap, next.shown()));
+        self.original.get_or_insert_with(|| self.sql.clone()).extend([&next.gap, next.shown()]);
     }
 }
 
@@ -100,6 +102,7 @@ pub(super) fn shown(tokens: &[Token]) -> String {
 pub(super) fn bound(tokens: &[Token]) -> String {
     let piece = |token: &Token| match (token.shown(), &token.class) {
         ("?", Class::Text(value)) => format!("{}{}", token.gap, sql::text(value)),
+        ("?", Class::Integer(value)) => format!("{}{value}", token.gap),
         ("?", _) => format!("{}{}", token.gap, token.sql.trim()),
         (written, _) => format!("{}{written}", token.gap),
     };
@@ -108,9 +111,10 @@ pub(super) fn bound(tokens: &[Token]) -> String {
 
 /// Error 1064, pointing at the first of these tokens.
 pub(super) fn syntax_error(rest: &[Token]) -> Error {
-    match rest {
-        [] => Kind::Syntax.error("You have an error in your SQL syntax: the statement ends early."),
-        _ => error_near(&shown(&rest[..rest.len().min(40)])),
+    let written = rest.iter().take(40).take_while(|token| !token.made_up).count();
+    match &rest[..written] {
+        [] => Kind::Syntax.error("You have an error in your SQL syntax: something is missing."),
+        near => error_near(&shown(near)),
     }
 }
 
@@ -186,14 +190,22 @@ pub(super) fn tokenize(text: &[u8], context: &Context) -> Result<Tokens> {
         }
         let decoded = charset.decode(raw);
         let value = || charset.decode(&unquote(raw)).map(Cow::into_owned).unwrap_or_default();
+        let transcoded = decoded.as_ref().is_some_and(|text| text.as_bytes() != raw);
         let introduced = list.last().is_some_and(|previous| is_introducer(previous, &gap));
         let class = match lexeme {
+            Lexeme::Invalid if raw.starts_with(b"{") => {
+                bail!(NotSupported, "ODBC escapes in braces are not supported. Use MySQL's syntax.")
+            }
             Lexeme::Invalid => return Err(near()),
             // Bytes that are no text in the connection's character set are passed on as bytes.
-            Lexeme::String if decoded.is_none() || (introduced && !raw.is_ascii()) => {
+            Lexeme::String if decoded.is_none() || (introduced && transcoded) => {
                 let original = Some(String::from_utf8_lossy(raw).into_owned());
                 let sql = format!(" {}", sql::hex(&unquote(raw)));
-                push(&mut list, Token { class: Class::Literal, sql, gap, original }, introduced);
+                push(
+                    &mut list,
+                    Token { class: Class::Literal, sql, gap, original, made_up: false },
+                    introduced,
+                );
                 continue;
             }
             Lexeme::String => Class::Text(value()),
@@ -211,7 +223,7 @@ pub(super) fn tokenize(text: &[u8], context: &Context) -> Result<Tokens> {
             bail!(InvalidText, "A name is not valid in the connection's character set.");
         };
         let introduced = introduced && matches!(lexeme, Lexeme::String | Lexeme::Bits);
-        push(&mut list, Token { class, sql, gap, original: None }, introduced);
+        push(&mut list, Token { class, sql, gap, original: None, made_up: false }, introduced);
     }
     if depth > 0 {
         return Err(syntax_error(&[]));
@@ -238,12 +250,11 @@ fn push(list: &mut Vec<Token>, mut token: Token, introduced: bool) {
         return list.push(token);
     };
     let utf8 = introduced && previous.is("_utf8mb4");
+    if introduced && previous.is("n") && token.class == Class::Literal {
+        previous.replace("_utf8mb3");
+    }
     if previous.original.is_some() || token.original.is_some() {
         previous.absorb(&token);
-    }
-    if previous.is("n") || (previous.sql.eq_ignore_ascii_case("n") && token.original.is_some()) {
-        previous.sql = "_utf8mb3".into();
-        previous.original.get_or_insert_with(|| format!("N{}", token.sql));
     }
     previous.sql.extend([&token.gap, token.sql.as_str()]);
     match (&mut previous.class, &mut token.class) {

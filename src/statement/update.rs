@@ -54,11 +54,14 @@ impl Update {
         let mut assignments = Vec::new();
         for item in split_list(list) {
             let (assignment, value) = parse_assignment(item, alias)?;
-            select.extend(Token::phrase(", CONCAT"));
-            select.push(Token { gap: "".into(), ..Token::new(Class::Symbol, "(") });
-            select.extend(parenthesized(&value)?);
-            // A name of its own spares the column the name that MySQL would make of its text.
-            select.extend(Token::phrase(&format!(") AS new_{}", assignments.len() + 1)));
+            let mut value: Vec<_> = parenthesized(&value)?.collect();
+            // MySQL is to give the value as text; sqlparser is to see it whole, not as an argument.
+            if let [open, .., close] = &mut value[..] {
+                open.replace("CONCAT((");
+                close.replace("))");
+            }
+            let alias = format!("AS new_{}", assignments.len() + 1);
+            select.extend(Token::phrase(",").chain(value).chain(Token::phrase(&alias)));
             assignments.push(assignment);
         }
         select.extend(Token::phrase("FROM").chain(target.iter().cloned()));

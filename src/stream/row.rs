@@ -11,7 +11,7 @@ use super::{Column, Columns, Protection, StreamKey, progress};
 use crate::config::ShardSpec;
 
 /// A compressed position that expands past this is shown as it is stored.
-const LONGEST_POSITION: u64 = 16 << 20;
+const LONGEST_POSITION: u64 = 64 << 20;
 
 /// A stream as a shard reported it. A column that was not gathered reads as NULL.
 #[derive(Clone, Debug)]

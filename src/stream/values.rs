@@ -98,7 +98,11 @@ fn one_of(column: Column, text: &str, names: &[&str]) -> Result<String> {
         Some(name) => Ok((*name).to_owned()),
         None => {
             let text = excerpt(text);
-            bail!(InvalidValue, "'{text}' is no value for '{column}'. Use {}.", names.join(" or "))
+            bail!(
+                InvalidValue,
+                "'{text}' is no value for '{column}'. Use one of {}.",
+                listing(names)
+            )
         }
     }
 }

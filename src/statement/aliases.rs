@@ -1,0 +1,100 @@
+//! Pads the literals that are compared with `tablet`: `'zone1-100'` means `'zone1-0000000100'`.
+
+use std::ops::Range;
+
+use super::functions;
+use super::token::{Class, Token, closing, is_keyword, outermost};
+use crate::sql;
+use crate::stream::TabletAlias;
+
+/// Finds them in `=`, `<>`, `<=>`, `IN` and `CASE`, alone or as part of a row.
+pub(super) fn pad(tokens: &mut [Token]) {
+    if !tokens.iter().any(|token| token.names("tablet")) {
+        return;
+    }
+    let mut literals = Vec::new();
+    for at in 0..tokens.len() {
+        let Some((subject, others)) = comparison(tokens, at) else { continue };
+        let subject = row(tokens, subject);
+        for other in others {
+            for (a, b) in subject.iter().zip(&row(tokens, other)) {
+                let is_tablet = |item: &Range<usize>| {
+                    *item == operand_after(tokens, item.start)
+                        && tokens[item.end - 1].names("tablet")
+                };
+                let pairs = [(a, b), (b, a)].into_iter();
+                let found = pairs.filter(|(column, it)| {
+                    it.len() == 1 && !column.is_empty() && is_tablet(column)
+                });
+                literals.extend(found.map(|(_, literal)| literal.start));
+            }
+        }
+    }
+    for at in literals {
+        if let Class::Text(text) = &tokens[at].class
+            && let Some(alias) = TabletAlias::parse(text).map(|alias| alias.to_string())
+            && alias != *text
+        {
+            tokens[at].replace(format!(" {} ", sql::text(&alias)));
+            tokens[at].class = Class::Text(alias);
+        }
+    }
+}
+
+/// If the token at `at` compares: what with what.
+fn comparison(tokens: &[Token], at: usize) -> Option<(Range<usize>, Vec<Range<usize>>)> {
+    let next = || operand_after(tokens, at + 1);
+    if is_keyword(tokens, at, &["=", "<>", "!=", "<=>"]) {
+        Some((operand_before(tokens, at)?, vec![next()]))
+    } else if is_keyword(tokens, at, &["in"]) && is_keyword(tokens, at + 1, &["("]) {
+        let end = at - usize::from(is_keyword(tokens, at.checked_sub(1)?, &["not"]));
+        Some((operand_before(tokens, end)?, items(tokens, next())))
+    } else if is_keyword(tokens, at, &["case"]) && tokens[next()].last()?.names("tablet") {
+        let arms = outermost(&tokens[at + 1..]).take_while(|(_, it)| !it.is_any(&["end", "case"]));
+        let values = arms
+            .filter(|(_, it)| it.is("when"))
+            .map(|(arm, _)| operand_after(tokens, at + arm + 2));
+        Some((next(), values.collect()))
+    } else {
+        None
+    }
+}
+
+/// The parentheses, qualified name or single token that begins at `start`.
+fn operand_after(tokens: &[Token], start: usize) -> Range<usize> {
+    if is_keyword(tokens, start, &["("]) {
+        return start..closing(tokens, start) + 1;
+    }
+    let qualifiers = (0..2).take_while(|n| is_keyword(tokens, start + 2 * n + 1, &["."])).count();
+    start..tokens.len().min(start + 2 * qualifiers + 1)
+}
+
+/// The same, ending before `end`; of a name, only the last part. A function's call is none.
+fn operand_before(tokens: &[Token], end: usize) -> Option<Range<usize>> {
+    let mut depth = 0;
+    let start = tokens[..end].iter().rposition(|token| {
+        depth += isize::from(token.is(")")) - isize::from(token.is("("));
+        depth <= 0
+    })?;
+    let function = tokens[..start].last().and_then(Token::name).is_some_and(functions::is_function);
+    (depth == 0 && !(function && end - start > 1)).then_some(start..end)
+}
+
+/// What lies between the commas inside a pair of parentheses.
+fn items(tokens: &[Token], group: Range<usize>) -> Vec<Range<usize>> {
+    let first = group.start + 1;
+    let commas = outermost(&tokens[first..]).filter(|(_, it)| it.is(",")).map(|(at, _)| first + at);
+    let mut start = first;
+    commas.chain([group.end - 1]).map(|end| std::mem::replace(&mut start, end + 1)..end).collect()
+}
+
+/// The values of a row, out of their parentheses. Anything else is a row of one.
+fn row(tokens: &[Token], operand: Range<usize>) -> Vec<Range<usize>> {
+    if operand.len() < 3
+        || operand != operand_after(tokens, operand.start)
+        || !tokens[operand.start].is("(")
+    {
+        return vec![operand];
+    }
+    items(tokens, operand).into_iter().flat_map(|item| row(tokens, item)).collect()
+}
