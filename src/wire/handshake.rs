@@ -71,9 +71,10 @@ pub(super) struct Claim {
     pub collation: u16,
     pub user: String,
     pub database: Option<String>,
-    /// `None` is a plugin that the proxy does not have.
-    pub plugin: Option<Plugin>,
-    pub token: Vec<u8>,
+    /// The client's own if the proxy has that, or else one that the client is likely to have.
+    pub plugin: Plugin,
+    /// `None` until the client has answered a challenge with that plugin.
+    pub token: Option<Vec<u8>>,
 }
 
 impl Claim {
@@ -96,32 +97,35 @@ impl Claim {
         };
         let with_database = capabilities.contains(Capabilities::CLIENT_CONNECT_WITH_DB);
         let database = if with_database { name(&mut reader) } else { None };
-        let plugin = plugin(&mut reader, capabilities);
+        let (plugin, token) = if capabilities.contains(Capabilities::CLIENT_PLUGIN_AUTH) {
+            let named = reader.terminated();
+            let plugin = Plugin::for_client_of(named);
+            // For another plugin than the greeting's, libmysqlclient awaits a switch with no token.
+            let awaits_switch = plugin == Plugin::Native && token.is_empty();
+            (plugin, (plugin.name() == named && !awaits_switch).then_some(token))
+        } else {
+            (Plugin::Native, Some(token))
+        };
         Ok(Self { capabilities, collation, user, database, plugin, token })
     }
 
-    /// Reads the body of a `COM_CHANGE_USER` from the client that made this claim.
+    /// Reads the body of a `COM_CHANGE_USER` from the client that made this claim. The token in it
+    /// answers an old salt, and so could be a replay.
     pub fn parse_change(&self, body: &[u8]) -> Result<Self> {
-        let mut reader = Reader(body);
-        let capabilities = self.capabilities;
+        let (mut reader, capabilities) = (Reader(body), self.capabilities);
+        if !capabilities.contains(Capabilities::CLIENT_PLUGIN_AUTH) {
+            bail!(BadHandshake, "To change user, a client must support authentication plugins.");
+        }
         let user = name(&mut reader).unwrap_or_default();
-        let token = reader.short_string()?.to_vec();
+        reader.short_string()?;
         let database = name(&mut reader);
         let collation = if reader.is_empty() { self.collation } else { reader.u16()? };
-        let plugin = plugin(&mut reader, capabilities);
-        Ok(Self { capabilities, collation, user, database, plugin, token })
+        let plugin = Plugin::for_client_of(reader.terminated());
+        Ok(Self { capabilities, collation, user, database, plugin, token: None })
     }
 }
 
 fn name(reader: &mut Reader) -> Option<String> {
     let name = reader.terminated();
     (!name.is_empty()).then(|| String::from_utf8_lossy(name).into_owned())
-}
-
-fn plugin(reader: &mut Reader, capabilities: Capabilities) -> Option<Plugin> {
-    if capabilities.contains(Capabilities::CLIENT_PLUGIN_AUTH) {
-        Plugin::named(reader.terminated())
-    } else {
-        Some(Plugin::Native)
-    }
 }

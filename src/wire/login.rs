@@ -26,11 +26,11 @@ pub(super) struct Gate<'a, S> {
     cipher: Option<String>,
 }
 
-/// A claim, and the challenge that its token answers.
+/// A claim, with a challenge and the client's answer to it.
 struct Attempt {
     claim: Claim,
-    plugin: Plugin,
     salt: Salt,
+    token: Vec<u8>,
 }
 
 impl<'a, S: Sessions> Gate<'a, S> {
@@ -48,16 +48,12 @@ impl<'a, S: Sessions> Gate<'a, S> {
         self.admit(link, attempt).await
     }
 
-    /// Answers a `COM_CHANGE_USER`. Its token is for the old salt, and so could be a replay.
+    /// Takes a client from its `COM_CHANGE_USER` to its OK.
     pub async fn change_user(
         &self,
         link: &mut Link,
         claim: Claim,
     ) -> Result<(Claim, S::Session), Closed> {
-        if !claim.capabilities.contains(Capabilities::CLIENT_PLUGIN_AUTH) {
-            let message = "To change user, a client must support authentication plugins.";
-            return Err(Kind::BadHandshake.error(message).into());
-        }
         let attempt = self.host.in_login_time(challenge(link, claim)).await?;
         self.admit(link, attempt).await
     }
@@ -79,28 +75,24 @@ impl<'a, S: Sessions> Gate<'a, S> {
             let message = "This proxy takes only encrypted connections. Connect with TLS.";
             return Err(Kind::TlsRequired.error(message).into());
         }
-        let claim = Claim::parse(&packet, offer)
+        let mut claim = Claim::parse(&packet, offer)
             .map_err(|error| Kind::BadHandshake.error("Bad handshake.").and(error.message()))?;
-        // libmysqlclient sends no token for another plugin than the greeting's, and awaits a switch.
-        let awaits_switch = claim.token.is_empty()
-            && claim.plugin == Some(Plugin::Native)
-            && claim.capabilities.contains(Capabilities::CLIENT_PLUGIN_AUTH);
-        match claim.plugin {
-            Some(plugin) if !awaits_switch => Ok(Attempt { claim, plugin, salt }),
-            _ => challenge(link, claim).await,
+        match claim.token.take() {
+            Some(token) => Ok(Attempt { claim, salt, token }),
+            None => challenge(link, claim).await,
         }
     }
 
     async fn admit(
         &self,
         link: &mut Link,
-        Attempt { claim, plugin, salt }: Attempt,
+        Attempt { claim, salt, token }: Attempt,
     ) -> Result<(Claim, S::Session), Closed> {
         let password = self.host.sessions.password(&claim.user);
-        if !plugin.accepts(&claim.token, &salt, password.as_ref()) {
-            return Err(self.refuse(&claim, password.is_some()).await.into());
+        if !claim.plugin.accepts(&token, &salt, password.as_ref()) {
+            return Err(self.refuse(&claim.user, &token, password.is_some()).await.into());
         }
-        if plugin == Plugin::CachingSha2 && !password::is_blank(&claim.token) {
+        if claim.plugin == Plugin::CachingSha2 && !password::is_blank(&token) {
             link.outbox.send(handshake::FAST_PATH);
         }
         let login = Login {
@@ -118,13 +110,13 @@ impl<'a, S: Sessions> Gate<'a, S> {
     }
 
     /// Only the log tells an unknown user from a wrong password.
-    async fn refuse(&self, claim: &Claim, known: bool) -> Error {
-        let user = excerpt(&claim.user);
+    async fn refuse(&self, user: &str, token: &[u8], known: bool) -> Error {
+        let user = excerpt(user);
         let reason = if known { "wrong password" } else { "unknown user" };
         tracing::warn!(peer = %self.peer, user, reason, "login refused");
         self.host.metrics.login_failed();
         sleep(REFUSAL_DELAY).await;
-        let using = if password::is_blank(&claim.token) { "NO" } else { "YES" };
+        let using = if password::is_blank(token) { "NO" } else { "YES" };
         let address = self.peer.ip();
         Kind::LoginRefused
             .error(format!("Access denied for user '{user}'@'{address}' (using password: {using})"))
@@ -148,13 +140,12 @@ impl<S> Host<S> {
     }
 }
 
-/// Has the client answer a fresh salt, with its own plugin if the proxy has that.
+/// Has the client answer a fresh salt.
 async fn challenge(link: &mut Link, claim: Claim) -> Result<Attempt, Closed> {
-    let (plugin, salt) = (claim.plugin.unwrap_or(Plugin::CachingSha2), password::salt());
-    link.outbox.send(&handshake::switch(plugin, &salt));
+    let salt = password::salt();
+    link.outbox.send(&handshake::switch(claim.plugin, &salt));
     link.flush().await?;
-    let token = receive(link).await?;
-    Ok(Attempt { claim: Claim { token, ..claim }, plugin, salt })
+    Ok(Attempt { claim, salt, token: receive(link).await? })
 }
 
 async fn receive(link: &mut Link) -> Result<Vec<u8>, Closed> {

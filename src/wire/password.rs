@@ -28,8 +28,15 @@ impl Plugin {
         }
     }
 
-    pub fn named(name: &[u8]) -> Option<Self> {
-        [Self::Native, Self::CachingSha2].into_iter().find(|plugin| plugin.name() == name)
+    /// The plugin for a client that names this one.
+    pub fn for_client_of(name: &[u8]) -> Self {
+        // MariaDB's clients name this when the greeting's plugin is not installed.
+        const FALLBACK: &[u8] = b"dummy_fallback_auth";
+        if [Self::Native.name(), FALLBACK].contains(&name) {
+            Self::Native
+        } else {
+            Self::CachingSha2
+        }
     }
 
     /// Whether the token proves the password. An unknown user, who has none, costs the same work.

@@ -241,3 +241,11 @@ suite!(
     "--ssl-verify-server-cert",
     ["mysql_native_password"]
 );
+
+#[test]
+fn mariadb_needs_no_plugin_installed() {
+    let (_cluster, proxy) = start();
+    let cli = Cli::new("MARIADB", "mariadb/bin/mariadb");
+    let empty = format!("--plugin-dir={}", cli.home.path().display());
+    assert_eq!(cli.batch(&proxy, &[&empty], "select 7 as n"), "n\n7\n");
+}
