@@ -1,0 +1,128 @@
+//! vrproxy beside the least that the work could cost, and beside what people use today.
+//!
+//! Run it with `scripts/bench`. `docs/performance.md` gives the method, and holds the tables that
+//! this prints. A side that fails to do its work ends the run; a missed target does not.
+
+#[allow(dead_code, unused_imports)]
+#[path = "../../tests/vitess/harness/mod.rs"]
+mod harness;
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+mod client;
+mod memory;
+mod proxy;
+mod reads;
+mod relay;
+mod report;
+mod shards;
+mod timing;
+mod traffic;
+mod vitess;
+mod vtctld;
+mod writes;
+
+use std::time::{Duration, Instant};
+
+use clap::{Parser, ValueEnum};
+
+use report::Report;
+use shards::{Servers, Size};
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Part {
+    /// Tag a workflow, beside the floor and a shell loop
+    Tag,
+    /// Select five columns, beside the floor
+    Select,
+    /// The same with GROUP BY
+    Group,
+    /// Select one stream by its key, beside a direct query
+    Point,
+    /// Tag and select with 5 ms between the client and each shard
+    Delay,
+    /// Count the round trips and statements of each kind of write
+    Trips,
+    /// Time and memory at ten times the streams
+    Scale,
+    /// Memory: idle, reading, for each client, and over 100,000 statements
+    Memory,
+    /// Tag a workflow on real Vitess, beside vtctlclient
+    VitessTag,
+    /// List streams on real Vitess, beside GetWorkflows
+    VitessList,
+    /// Stop a workflow on real Vitess, beside WorkflowUpdate
+    VitessStop,
+}
+
+/// Measures vrproxy, and prints Markdown tables. VRPROXY_BIN names another binary to measure.
+#[derive(Parser)]
+#[command(bin_name = "scripts/bench")]
+struct Options {
+    /// What to measure [default: everything]
+    parts: Vec<Part>,
+    /// Numbers of shards, up to 256. Real Vitess has 2; scale and memory have fleets of their own
+    #[arg(long, value_delimiter = ',', default_value = "2,32,128,256",
+          value_parser = clap::value_parser!(u32).range(1..=256))]
+    shards: Vec<u32>,
+    /// Numbers of streams on each shard
+    #[arg(long, value_delimiter = ',', default_value = "1,128",
+          value_parser = clap::value_parser!(u32).range(1..=1000))]
+    streams: Vec<u32>,
+    /// How long each comparison goes on, if it has its least number of rounds by then
+    #[arg(long, default_value = "2s", value_parser = humantime::parse_duration)]
+    time: Duration,
+    /// Let the shards commit without waiting for the disk. The proxy's journal still waits
+    #[arg(long)]
+    no_sync: bool,
+    /// Put the tables of a whole run into docs/performance.md
+    #[arg(long, conflicts_with_all = ["parts", "shards", "streams", "no_sync"])]
+    write: bool,
+    /// `cargo bench` passes this, and `cargo test --all-targets` does not.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+impl Options {
+    fn wants(&self, part: Part) -> bool {
+        self.parts.is_empty() || self.parts.contains(&part)
+    }
+
+    fn sizes(&self) -> Vec<Size> {
+        let sizes = |&streams| self.shards.iter().map(move |&shards| Size { shards, streams });
+        self.streams.iter().flat_map(sizes).collect()
+    }
+}
+
+fn main() {
+    if !std::env::args().any(|argument| argument == "--bench") {
+        return eprintln!("Run the benchmark with scripts/bench.");
+    }
+    let (options, start) = (Options::parse(), Instant::now());
+    let mut report = Report::begin(!options.no_sync);
+    on_mysql(&options, &mut report);
+    vitess::measure(&options, &mut report);
+    eprintln!("The run took {} s.", start.elapsed().as_secs());
+    if options.write {
+        report.write(&support::root().join("docs/performance.md"));
+    }
+}
+
+/// The parts that need MySQL servers and no Vitess.
+fn on_mysql(options: &Options, report: &mut Report) {
+    let (servers, sizes, time) = (Servers::new(!options.no_sync), options.sizes(), options.time);
+    let fleets = || sizes.iter().map(|size| servers.fleet(*size));
+    for part in Part::value_variants().iter().filter(|part| options.wants(**part)) {
+        report.add(match part {
+            Part::Tag => vec![writes::tag(fleets(), time)],
+            Part::Select => vec![reads::select(fleets(), time)],
+            Part::Group => vec![reads::group(fleets(), time)],
+            Part::Point => reads::point(fleets(), time),
+            Part::Delay => vec![writes::delayed(fleets(), time)],
+            Part::Trips => traffic::count(fleets()),
+            Part::Scale => memory::scale(&servers, time),
+            Part::Memory => vec![memory::limits(&servers)],
+            Part::VitessTag | Part::VitessList | Part::VitessStop => continue,
+        });
+    }
+}

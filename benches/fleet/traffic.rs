@@ -1,0 +1,127 @@
+//! What each kind of write sends to the shards, as a relay sees it.
+
+use std::time::Duration;
+
+use crate::reads::{self, GROUP_BY, GROUPED};
+use crate::relay::Request;
+use crate::report::{Table, met};
+use crate::shards::{Fleet, WORKFLOW};
+use crate::writes::new_tag;
+
+const MOST_TRIPS: usize = 4;
+
+/// In the texts, `{}` stands for the value that is written.
+struct Write {
+    name: &'static str,
+    assignment: &'static str,
+    /// What then holds for every stream.
+    outcome: &'static str,
+    /// Two values, the second of which the streams began with. `None` means new tags.
+    values: Option<[&'static str; 2]>,
+    in_transaction: bool,
+    /// Whether every stream gets the same value, so that one statement could write a shard.
+    uniform: bool,
+}
+
+const TAG: Write = Write {
+    name: "set tags",
+    assignment: "tags = '{}'",
+    outcome: "tags = '{}'",
+    values: None,
+    in_transaction: false,
+    uniform: true,
+};
+
+const WRITES: [Write; 6] = [
+    TAG,
+    Write {
+        name: "tag_add",
+        assignment: "tags = tag_add(tags, '{}')",
+        outcome: "tags like '%,{}'",
+        ..TAG
+    },
+    Write {
+        name: "an expression for each stream",
+        assignment: "tags = concat('{}-', id)",
+        outcome: "tags = concat('{}-', id)",
+        uniform: false,
+        ..TAG
+    },
+    Write { name: "set tags, in a transaction", in_transaction: true, ..TAG },
+    Write {
+        name: "stop, start",
+        assignment: "state = '{}'",
+        outcome: "state = '{}'",
+        values: Some(["Stopped", "Running"]),
+        ..TAG
+    },
+    Write {
+        name: "set on_ddl",
+        assignment: "on_ddl = '{}'",
+        outcome: "(source like '%on_ddl:STOP%') = ('{}' = 'STOP')",
+        values: Some(["STOP", "IGNORE"]),
+        ..TAG
+    },
+];
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Count {
+    /// Round trips in a row.
+    trips: usize,
+    statements: usize,
+}
+
+pub fn count(fleets: impl Iterator<Item = Fleet>) -> Vec<Table> {
+    let (sizes, counts): (Vec<_>, Vec<_>) = fleets.map(|it| (it.size, observe(it))).unzip();
+    let heading = || {
+        let sizes = sizes.iter().map(ToString::to_string);
+        ["write".into()].into_iter().chain(sizes).chain(["target".into(), "met".into()])
+    };
+    let mut trips = Table::new("Round trips in a row", heading());
+    let mut statements = Table::new("Statements sent, for each shard", heading());
+    for (at, write) in WRITES.iter().enumerate() {
+        let found: Vec<_> = sizes.iter().zip(&counts).map(|(size, all)| (size, all[at])).collect();
+        let name = || [write.name.to_owned()].into_iter();
+
+        let cells = found.iter().map(|(_, count)| count.trips.to_string());
+        let few = found.iter().all(|(_, count)| count.trips <= MOST_TRIPS);
+        trips.line(name().chain(cells).chain([format!("at most {MOST_TRIPS}"), met(few)]));
+
+        let cells = found.iter().map(|(size, count)| {
+            format!("{:.1}", count.statements as f64 / f64::from(size.shards))
+        });
+        let pairs = found.iter().flat_map(|a| found.iter().map(move |b| (a, b)));
+        let mut pairs = pairs.filter(|(a, b)| a.0.shards == b.0.shards && a.0 != b.0).peekable();
+        let verdict = (write.uniform && pairs.peek().is_some()).then(|| {
+            let flat = pairs.all(|(a, b)| a.1.statements == b.1.statements);
+            ["no more for more streams".into(), met(flat)]
+        });
+        statements.line(name().chain(cells).chain(verdict.into_iter().flatten()));
+    }
+    vec![trips, statements]
+}
+
+/// Counts each write twice and keeps the lower count, since a stall can only add to it.
+fn observe(mut fleet: Fleet) -> [Count; WRITES.len()] {
+    let network = fleet.behind_relay(Duration::ZERO);
+    let mut proxy = fleet.proxy();
+    proxy.run(&format!("{} {GROUP_BY}", reads::query(GROUPED)));
+    WRITES.map(|write| {
+        let values = write.values.map_or_else(|| [new_tag(), new_tag()], |it| it.map(String::from));
+        let [first, second] = values.map(|value| {
+            let assignment = write.assignment.replace("{}", &value);
+            let update = format!("update _vt.vreplication set {assignment} where {WORKFLOW}");
+            let script = if write.in_transaction {
+                vec!["begin", &update, "commit"]
+            } else {
+                vec![&*update]
+            };
+            let trips = network.observe(|| script.iter().for_each(|sql| drop(proxy.run(sql))));
+            fleet.assert_all(&write.outcome.replace("{}", &value));
+            let statements = trips.iter().flatten().map(Request::statements).sum();
+            assert!(statements >= fleet.shards.len(), "the write did not go through the relay");
+            Count { trips: trips.len(), statements }
+        });
+        first.min(second)
+    })
+}

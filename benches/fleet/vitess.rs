@@ -1,0 +1,191 @@
+//! Tagging, listing and stopping a running workflow on real Vitess: through the proxy, with Vitess's
+//! programs, and with those programs' calls on a warm connection.
+
+use std::process::Command;
+use std::time::Duration;
+
+use crate::harness::{self, Flow, Vitess};
+use crate::proxy::Proxy;
+use crate::reads::query;
+use crate::report::{Report, Table, Target};
+use crate::shards::{Size, WORKFLOW, set_sync};
+use crate::support::{eventually, tools};
+use crate::timing::{Samples, Side, compare, timed};
+use crate::vtctld::{State, Vtctld};
+use crate::writes::{new_tag, tag_statement};
+use crate::{Options, Part};
+
+const TARGETS: &[u32] = &[300, 400];
+const FLOW: Flow = Flow {
+    keyspace: "customer",
+    workflow: "move",
+    source: harness::Table { name: "vt_commerce.product", tablets: &[100] },
+    target: harness::Table { name: "vt_customer.product", tablets: TARGETS },
+};
+
+pub fn measure(options: &Options, report: &mut Report) {
+    let wanted = [Part::VitessTag, Part::VitessList, Part::VitessStop].map(|it| options.wants(it));
+    if wanted == [false; 3] {
+        return;
+    }
+    let mut tag = Table::of_times("Tag a workflow, on Vitess", "shards × streams");
+    let mut list = Table::of_times("List streams, on Vitess", "shards × streams");
+    let mut stop = Table::of_times("Stop a workflow, on Vitess", "shards × streams");
+    let mut cluster = Cluster::start(!options.no_sync);
+    for &streams in &options.streams {
+        cluster.resize(streams);
+        let (size, time) = (cluster.size, options.time * 2);
+        if wanted[0] {
+            let [own, warm, program] = cluster.tag(time);
+            tag.compare(size, &own, &[(&program, Target::Faster(7.0)), (&warm, Target::None)]);
+        }
+        if wanted[1] {
+            let [own, warm, program] = cluster.list(time);
+            list.compare(size, &own, &[(&warm, Target::Faster(3.0)), (&program, Target::None)]);
+        }
+        if wanted[2] {
+            let [own, warm, program] = cluster.stop(time);
+            let target = Target::Faster(if streams >= 128 { 2.0 } else { 1.0 });
+            stop.compare(size, &own, &[(&warm, target), (&program, Target::None)]);
+        }
+    }
+    report.add(vec![tag, list, stop]);
+}
+
+/// An idle source shard, and two target shards with one workflow.
+struct Cluster {
+    vitess: Vitess,
+    address: String,
+    vtctld: Vtctld,
+    size: Size,
+}
+
+impl Cluster {
+    fn start(sync: bool) -> Self {
+        eprintln!("Starting Vitess");
+        let mut vitess = Vitess::start();
+        vitess.add_shards(&[(100, "commerce/0"), (300, "customer/-80"), (400, "customer/80-")]);
+        vitess.create_tables("commerce", &["product"]);
+        vitess.create_tables("customer", &["product"]);
+        vitess.shard_keyspace("customer", &["product"]);
+        FLOW.materialize(&vitess);
+        vitess.tablets().for_each(|tablet| set_sync(&mut tablet.admin(), sync));
+        let address = vitess.config().0["vitess"]["vtctld"].as_str().unwrap().to_owned();
+        let vtctld = Vtctld::connect(&address);
+        let cluster = Self { vitess, address, vtctld, size: Size { shards: 2, streams: 1 } };
+        eventually("the copy ends", || cluster.all("state = 'Running' and pos <> ''"));
+        cluster
+    }
+
+    /// Copies each shard's first stream. The source is idle, so the copies never collide.
+    fn resize(&mut self, streams: u32) {
+        const COLUMNS: &str = "workflow, source, pos, max_tps, max_replication_lag, cell, \
+            tablet_types, time_updated, transaction_timestamp, state, message, db_name, \
+            workflow_type, options";
+        self.size.streams = streams;
+        eprintln!("{} streams", self.size);
+        self.set_state(State::Stopped);
+        let copy = format!(
+            "; insert into _vt.vreplication ({COLUMNS}) \
+             select {COLUMNS} from _vt.vreplication where id = 1"
+        );
+        let copies = copy.repeat(streams as usize - 1);
+        self.on_targets(&format!("delete from _vt.vreplication where id > 1{copies}"));
+        self.restart();
+    }
+
+    /// Starts the stopped streams, and waits until each has heard from its source.
+    fn restart(&self) {
+        self.on_targets("update _vt.vreplication set time_updated = 0");
+        self.set_state(State::Running);
+        eventually("every stream runs", || self.all("state = 'Running' and time_updated > 0"));
+    }
+
+    fn tag(&self, time: Duration) -> [Samples; 3] {
+        let mut proxy = self.proxy();
+        let checked = |write: &mut dyn FnMut(&str)| {
+            let tag = new_tag();
+            let ((), time) = timed(|| write(&tag));
+            assert!(self.all(&format!("tags = '{tag}'")), "not every stream is tagged");
+            time
+        };
+        let mut by_proxy = |tag: &str| drop(proxy.run(&tag_statement(tag)));
+        let mut by_call =
+            |tag: &str| self.vtctld.execute(&["Workflow", "customer.move", "tags", tag]);
+        let mut by_program = |tag: &str| {
+            drop(self.program("vtctlclient", &["Workflow", "customer.move", "tags", tag]))
+        };
+        let sides = [
+            Side::new("vrproxy", || checked(&mut by_proxy)),
+            Side::new("warm ExecuteVtctlCommand", || checked(&mut by_call)),
+            Side::new("vtctlclient", || checked(&mut by_program)),
+        ];
+        compare(sides, time)
+    }
+
+    fn list(&self, time: Duration) -> [Samples; 3] {
+        let (mut proxy, query) = (self.proxy(), query("*"));
+        let checked = |(streams, time)| {
+            assert_eq!(streams, self.size.total());
+            time
+        };
+        let by_program = || {
+            let arguments = ["GetWorkflows", "--show-all", "--include-logs=false", "customer"];
+            let (json, time) = timed(|| self.program("vtctldclient", &arguments));
+            (json.matches("\"binlog_source\"").count(), time)
+        };
+        let sides = [
+            Side::new("vrproxy", || checked(timed(|| proxy.run(&query).count()))),
+            Side::new("warm GetWorkflows", || checked(timed(|| self.vtctld.list("customer")))),
+            Side::new("vtctldclient", || checked(by_program())),
+        ];
+        compare(sides, time)
+    }
+
+    fn stop(&self, time: Duration) -> [Samples; 3] {
+        let mut proxy = self.proxy();
+        let update = format!("update _vt.vreplication set state = 'Stopped' where {WORKFLOW}");
+        let checked = |stop: &mut dyn FnMut()| {
+            let loads = FLOW.loads(&self.vitess);
+            let ((), time) = timed(stop);
+            assert!(self.all("state = 'Stopped'"), "not every stream is stopped");
+            let reloaded = || FLOW.loads(&self.vitess) >= loads + self.size.total();
+            eventually("the tablets log that they have reloaded every stream", reloaded);
+            self.restart();
+            time
+        };
+        let arguments = ["Workflow", "--keyspace=customer", "stop", "--workflow=move"];
+        let mut by_program = || drop(self.program("vtctldclient", &arguments));
+        let sides = [
+            Side::new("vrproxy", || checked(&mut || drop(proxy.run(&update)))),
+            Side::new("warm WorkflowUpdate", || checked(&mut || self.set_state(State::Stopped))),
+            Side::new("vtctldclient", || checked(&mut by_program)).slow(),
+        ];
+        compare(sides, time)
+    }
+
+    /// A proxy that finds the shards through vtctld.
+    fn proxy(&self) -> Proxy {
+        Proxy::start(&self.vitess.config())
+    }
+
+    fn program(&self, name: &str, arguments: &[&str]) -> String {
+        let mut command = Command::new(tools().join("vitess/bin").join(name));
+        let output = command.args(["--server", &self.address]).args(arguments).output().unwrap();
+        assert!(output.status.success(), "{name}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    fn set_state(&self, state: State) {
+        self.vtctld.set_state(FLOW.keyspace, FLOW.workflow, state);
+    }
+
+    fn on_targets(&self, sql: &str) {
+        TARGETS.iter().for_each(|uid| drop(self.vitess.tablet(*uid).admin().execute(sql)));
+    }
+
+    /// Whether every stream meets `condition`, read directly.
+    fn all(&self, condition: &str) -> bool {
+        FLOW.stored(&self.vitess, condition) == vec!["1"; self.size.total()]
+    }
+}

@@ -1,0 +1,112 @@
+//! Tagging a workflow: through the proxy, by the floor, and by a shell loop.
+
+use std::process::Command;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use crate::client::scatter;
+use crate::reads;
+use crate::report::{Table, Target};
+use crate::shards::{ACCOUNT, Fleet, PASSWORD, WORKFLOW, WORKFLOW_ON_SHARD};
+use crate::support::mysql;
+use crate::timing::{Side, compare, timed};
+
+const DELAY: Duration = Duration::from_millis(5);
+
+/// A tag that no stream has had, so that every write changes every row.
+pub fn new_tag() -> String {
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    format!("tag{:06}", NEXT.fetch_add(1, Ordering::Relaxed))
+}
+
+pub fn tag_statement(tag: &str) -> String {
+    format!("update _vt.vreplication set tags = '{tag}' where {WORKFLOW}")
+}
+
+pub fn tag(fleets: impl Iterator<Item = Fleet>, time: Duration) -> Table {
+    let mut table = Table::of_times("Tag a workflow", "shards × streams");
+    for fleet in fleets {
+        let sides = [by_proxy(&fleet), by_floor(&fleet), by_shell_loop(&fleet)];
+        let [proxy, floor, shell] = compare(sides, time * 2);
+        let targets = match (fleet.size.shards, fleet.size.total()) {
+            (..32, _) => [Target::None; 2],
+            (_, 16_384) => [Target::AtMost(2.0), Target::Faster(30.0)],
+            _ => [Target::AtMost(2.5), Target::Faster(30.0)],
+        };
+        table.compare(fleet.size, &proxy, &[(&floor, targets[0]), (&shell, targets[1])]);
+    }
+    table
+}
+
+pub fn delayed(fleets: impl Iterator<Item = Fleet>, time: Duration) -> Table {
+    let mut table = Table::of_times("With 5 ms to each shard", "work, shards × streams");
+    for mut fleet in fleets {
+        let _network = fleet.behind_relay(DELAY);
+        let tags = compare([by_proxy(&fleet), by_floor(&fleet)], time / 2);
+        let selects = compare(reads::five_columns(&fleet), time / 2);
+        for (work, [proxy, floor]) in [("tag", tags), ("select", selects)] {
+            assert!(floor.percentile(1) >= DELAY.as_secs_f64() * 1e3, "the relay adds no delay");
+            table.compare(format!("{work}, {}", fleet.size), &proxy, &[(&floor, Target::None)]);
+        }
+    }
+    table
+}
+
+/// A side whose `write` stores the tag that it is given, and returns how long that took.
+fn side<'a>(
+    name: &'static str,
+    fleet: &'a Fleet,
+    mut write: impl FnMut(&str) -> Duration + 'a,
+) -> Side<'a> {
+    Side::new(name, move || {
+        let tag = new_tag();
+        let time = write(&tag);
+        fleet.assert_all(&format!("tags = '{tag}'"));
+        time
+    })
+}
+
+pub fn by_proxy(fleet: &Fleet) -> Side<'_> {
+    let mut proxy = fleet.proxy();
+    side("vrproxy", fleet, move |tag| {
+        let statement = tag_statement(tag);
+        let (answer, time) = timed(|| proxy.run(&statement));
+        assert_eq!(answer.affected as usize, fleet.size.total());
+        time
+    })
+}
+
+fn updates(fleet: &Fleet, tag: &str) -> Vec<String> {
+    fleet.statements(|table| format!("update {table} set tags = '{tag}' where {WORKFLOW_ON_SHARD}"))
+}
+
+fn by_floor(fleet: &Fleet) -> Side<'_> {
+    let mut connections = fleet.connect_all();
+    side("floor", fleet, move |tag| {
+        let updates = updates(fleet, tag);
+        timed(|| scatter(&mut connections, &updates)).1
+    })
+}
+
+fn by_shell_loop(fleet: &Fleet) -> Side<'_> {
+    // The client would use TLS, which no other side pays for.
+    const LOOP: &str = r#"
+        while [ $# != 0 ]; do
+            "$MYSQL" --no-defaults --ssl-mode=DISABLED -h 127.0.0.1 -P "$1" -u "$ACCOUNT" -e "$2"
+            shift 2
+        done"#;
+    let beside_server = || mysql().program().with_file_name("mysql").into();
+    let client = std::env::var_os("MYSQL").unwrap_or_else(beside_server);
+    let write = move |tag: &str| {
+        let mut shell = Command::new("sh");
+        shell.args(["-ec", LOOP, "sh"]);
+        shell.env("MYSQL", &client).env("ACCOUNT", ACCOUNT).env("MYSQL_PWD", PASSWORD);
+        for (shard, update) in fleet.shards.iter().zip(updates(fleet, tag)) {
+            shell.args([fleet.address(shard).port().to_string(), update]);
+        }
+        let (status, time) = timed(|| shell.status().unwrap());
+        assert!(status.success(), "the shell loop failed");
+        time
+    };
+    side("shell loop", fleet, write).slow()
+}
