@@ -24,11 +24,12 @@ use std::time::{Duration, SystemTime};
 use self::fault::{Cause, Fault};
 use self::format::Encoded;
 use self::queue::Queue;
-use self::store::{Lane, Row, Store, blob, list, millis};
+use self::store::{Lane, Row, Store, millis};
 pub(crate) use self::turn::Turn;
 use super::{Change, ChangeStatus, StreamChange};
 use crate::config::{JournalLocation, Limits};
 use crate::error::{Error, Result, bail};
+use crate::sql::{hex, list};
 
 /// How much of a statement's text the history keeps.
 const LONGEST_STATEMENT: usize = 64 << 10;
@@ -71,6 +72,12 @@ impl Journal {
         Ok(journal)
     }
 
+    /// The same journal, under the limits of a reloaded configuration.
+    pub fn with_limits(&self, limits: &Limits) -> Self {
+        let store = Arc::new(Store::new(self.store.location().clone(), limits.shard_timeout));
+        Self { store, queue: self.queue.clone(), limits: Arc::new(limits.clone()) }
+    }
+
     /// Checks that the journal would take a write.
     pub async fn ping(&self) -> Result<()> {
         self.probe().await.map_err(|fault| self.explain(&fault))
@@ -101,9 +108,9 @@ impl Journal {
             now = self.store.now(),
             status = format::status_name(ChangeStatus::of(streams)),
             count = streams.len(),
-            user = blob(user.as_bytes()),
-            statement = blob(shortened(statement).as_bytes()),
-            json = blob(&json),
+            user = hex(user.as_bytes()),
+            statement = hex(shortened(statement).as_bytes()),
+            json = hex(&json),
             held = turn.fence(),
         );
         let count = format!(
@@ -139,7 +146,7 @@ impl Journal {
              streams = {} WHERE id = {id} AND status = 'pending' AND {held}",
             format::status_name(status),
             streams.len(),
-            blob(&json),
+            hex(&json),
         );
         // Progress that a power cut loses is found again on the shards. A decision to stop is not.
         let lane = match status {

@@ -47,7 +47,7 @@ impl Connection {
 
     /// Sets the session up, and creates the database and the tables where there is no version yet.
     async fn prepare(&mut self, database: &str) -> mysql_async::Result<()> {
-        let database = format!("`{}`", database.replace('`', "``"));
+        let database = crate::sql::name(database);
         let setup = format!(
             "SET NAMES utf8mb4, autocommit = 1, sql_mode = 'STRICT_ALL_TABLES', \
              sql_safe_updates = 0, sql_select_limit = {all}, time_zone = '+00:00', \

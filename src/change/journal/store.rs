@@ -2,9 +2,8 @@
 //! rows of its last one come out.
 //!
 //! A batch that writes is one transaction, and writers go one at a time across all proxies. Every
-//! batch must be safe to run twice. Values are written as numbers or by [`blob`], never as text.
+//! batch must be safe to run twice. Values are written as numbers or in hex, never as text.
 
-use std::fmt::Display;
 use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -183,24 +182,6 @@ impl Store {
             }
         }
     }
-}
-
-/// Any bytes as a literal.
-pub(super) fn blob(bytes: &[u8]) -> String {
-    let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
-    let mut literal = String::with_capacity(2 * bytes.len() + 3);
-    literal.push_str("X'");
-    for byte in bytes {
-        literal.push(digit(byte >> 4));
-        literal.push(digit(byte & 15));
-    }
-    literal.push('\'');
-    literal
-}
-
-/// Items with commas between them.
-pub(super) fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
 /// A duration on the journal's clock, small enough to add to it.

@@ -16,8 +16,9 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::Journal;
 use super::fault::Fault;
 use super::queue::Place;
-use super::store::{Lane, list, millis};
+use super::store::{Lane, millis};
 use crate::error::{Error, Kind, Result, excerpt, listing};
+use crate::sql::list;
 
 /// Between two looks at another proxy's turn: a tenth of the time waited so far, within these bounds.
 const SHORTEST_POLL: Duration = Duration::from_millis(4);

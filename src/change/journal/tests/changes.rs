@@ -100,7 +100,11 @@ async fn history_is_chosen_by_id_and_bounded(mut site: Site) {
     assert_fails(journal.history(None, true).await, Kind::TooBig, "6 rows");
 
     site.limits.gathered_bytes = 17;
-    assert_fails(site.open().await.history(None, false).await, Kind::TooBig, "18 bytes");
+    assert_fails(
+        journal.with_limits(&site.limits).history(None, false).await,
+        Kind::TooBig,
+        "18 bytes",
+    );
 }
 
 async fn pruning_spares_pending_changes_and_reuses_no_id(site: Site) {
