@@ -15,7 +15,6 @@
 //! the client's expressions over them. For an UPDATE, `change` validates the answer by the rules in
 //! `stream`, writes it on all shards, records it in the journal, commits, and has the tablets reload
 //! through `vitess`. `docs/architecture.md` follows one UPDATE the whole way.
-#![allow(dead_code, unused_imports)]
 
 mod api;
 mod catalog;

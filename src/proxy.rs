@@ -70,8 +70,8 @@ impl Proxy {
     pub fn reconfigure(&self, config: Config) -> Result<()> {
         let (config, old) = (Arc::new(config), self.writer());
         let shards = Shards::new(config.clone(), self.metrics(), Some(&old.shards))?;
-        *lock(&self.writer) =
-            Arc::new(Writer::new(shards, old.journal.clone(), self.tasks.clone()));
+        let journal = old.journal.with_limits(&config.limits);
+        *lock(&self.writer) = Arc::new(Writer::new(shards, journal, self.tasks.clone()));
         self.config.send_replace(config.clone());
         self.clients.keep_only(&config.users);
         Ok(())

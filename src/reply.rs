@@ -151,8 +151,8 @@ pub(crate) enum Parameter {
     Binary(Vec<u8>),
     /// `YYYY-MM-DD`.
     Date(String),
-    /// `YYYY-MM-DD hh:mm:ss[.ffffff]`.
+    /// `YYYY-MM-DD hh:mm:ss.ffffff`.
     DateTime(String),
-    /// `[-]hh:mm:ss[.ffffff]`.
+    /// `[-]hh:mm:ss.ffffff`.
     Time(String),
 }

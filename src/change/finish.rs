@@ -14,7 +14,7 @@ use super::set::{self, same_shard};
 use super::{Change, ChangeStatus, Edit, Progress, StreamChange, Writer};
 use crate::config::ShardSpec;
 use crate::error::Result;
-use crate::fleet::{Fault, Faults, Intention, Topology};
+use crate::fleet::{Fault, Faults, Topology};
 use crate::plan::{Filter, ShardRead};
 use crate::stream::{Column, Columns, Protection, Stream, values};
 

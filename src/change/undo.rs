@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::journal::Journal;
 use super::{Change, ChangeStatus, Edit, Progress, Resolved};
-use crate::config::{Role, User};
+use crate::config::User;
 use crate::error::{Result, bail, listing};
 use crate::plan::Route;
 use crate::read::{Access, Reader};

@@ -46,7 +46,11 @@ impl From<mysql_async::Error> for Fault {
                 code if DISCONNECTING.contains(&code) => Self::Connection(error.message),
                 _ => Self::Server(error),
             },
-            other => Self::Connection(root_cause(&other).to_string()),
+            other => Self::Connection(match root_cause(&other).to_string() {
+                // MySQL's last words on an idle connection are numbered as if they answered nothing.
+                cause if cause.contains("out of sync") => "the server closed the connection".into(),
+                cause => cause,
+            }),
         }
     }
 }

@@ -8,10 +8,10 @@ use super::{Reader, Relation, typed};
 use crate::catalog::{ColumnDef, Table};
 use crate::config::{Rpc, ShardSpec};
 use crate::error::Result;
-use crate::fleet::{Fault, Intention, TextRow};
-use crate::plan::{Filter, ShardRead, Source, shard_sql};
+use crate::fleet::{Fault, TextRow};
+use crate::plan::{ShardRead, Source, shard_sql};
 use crate::reply::Value;
-use crate::stream::{Columns, shown};
+use crate::stream::shown;
 
 impl Reader<'_> {
     /// The rows of `vreplication_log` or `copy_state`.

@@ -30,6 +30,9 @@ pub(crate) struct Gathered {
     pub siblings: Vec<Stream>,
 }
 
+/// A shard, and its rows or its fault.
+type Answer<T> = (Arc<ShardSpec>, Result<Vec<T>, Fault>);
+
 impl Reader<'_> {
     /// Gathers these columns, with the client's own writes laid over them.
     pub async fn streams(
@@ -82,10 +85,7 @@ impl Reader<'_> {
     }
 
     /// Each shard's rows. A shard that failed fails the statement, or has none in a partial read.
-    pub(super) fn answers<T>(
-        &self,
-        answers: Vec<(Arc<ShardSpec>, Result<Vec<T>, Fault>)>,
-    ) -> Result<Vec<Vec<T>>> {
+    pub(super) fn answers<T>(&self, answers: Vec<Answer<T>>) -> Result<Vec<Vec<T>>> {
         let (mut parts, mut faults) = (Vec::new(), Faults::default());
         for (shard, answer) in answers {
             self.note_asked(&shard, answer.is_ok());

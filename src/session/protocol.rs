@@ -9,11 +9,10 @@ use tokio_util::sync::CancellationToken;
 use super::{Session, Variables, encode};
 use crate::catalog::SIDECAR;
 use crate::error::{Result, bail};
-use crate::fleet::Topology;
 use crate::plan::{Scope, plan_select};
 use crate::proxy::Proxy;
 use crate::reply::{Field, Parameter, Reply};
-use crate::statement::{self, Parameters, Statement, TableName};
+use crate::statement::{self, Parameters, Statement};
 use crate::wire::{self, Login, Prepared, Status};
 
 impl wire::Sessions for Arc<Proxy> {

@@ -93,7 +93,9 @@ fn literal(parameter: &Parameter, position: usize, context: &Context) -> Result<
             (Class::Literal, format!("({number:e})"))
         }
         Parameter::Decimal(number) if is_decimal(number) => {
-            (Class::Literal, format!("({})", String::from_utf8_lossy(number)))
+            // Without a point, a whole number would be an integer.
+            let point = if number.iter().any(|byte| b".eE".contains(byte)) { "" } else { "." };
+            (Class::Literal, format!("({}{point})", String::from_utf8_lossy(number)))
         }
         Parameter::Double(_) | Parameter::Decimal(_) => {
             bail!(BadArgument, "Parameter {position} is not a number.")

@@ -86,8 +86,9 @@ fn a_lost_commit_shows_until_it_is_recovered() {
     assert_eq!(monitor.get("/readyz"), (200, "ok\n".into()));
 
     let manual = std::fs::read_to_string(root().join("docs/operating.md")).unwrap();
-    let documented =
-        manual.lines().filter_map(|line| line.strip_prefix("| `vrproxy_")?.split(['`', ' ']).next());
+    let documented = manual
+        .lines()
+        .filter_map(|line| line.strip_prefix("| `vrproxy_")?.split(['`', ' ']).next());
     let page = monitor.get("/metrics").1;
     let exported =
         page.lines().filter_map(|line| line.strip_prefix("# TYPE vrproxy_")).map(|line| {
