@@ -141,9 +141,11 @@ impl Needs<'_> {
     }
 }
 
-/// The account that a refused login asked for. MySQL's refusal names the client's host last.
+/// The account that a refused login asked for, with this machine's address if MySQL named it.
 pub(super) fn refused_account(user: &str, refusal: &str) -> String {
-    account(user, refusal.rsplit('\'').nth(1).unwrap_or("%"))
+    let rest = refusal.strip_prefix("Host '").or(refusal.rsplit_once("'@'").map(|(_, rest)| rest));
+    let host = rest.and_then(|rest| rest.split('\'').next());
+    account(user, host.unwrap_or("<proxy host>"))
 }
 
 fn account(user: &str, host: &str) -> String {
@@ -253,6 +255,8 @@ mod tests {
     fn a_refused_login_names_the_account_to_create() {
         let denied = "Access denied for user 'o'p'@'10.0.0.5' (using password: YES)";
         assert_eq!(refused_account("o'p", denied), "'o''p'@'10.0.0.5'");
+        let decoy = "Plugin 'mysql_native_password' is not loaded";
+        assert_eq!(refused_account("p", decoy), "'p'@'<proxy host>'");
         let no_host = "Host '::1' is not allowed to connect to this MySQL server";
         assert_eq!(refused_account("p", no_host), "'p'@'::1'");
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use mysql_async::prelude::Queryable;
-use mysql_async::{Conn, Error};
+use mysql_async::{Conn, DriverError, Error};
 use tokio::time::timeout;
 
 use super::grants::{self, Grants, identifier};
@@ -17,6 +17,7 @@ const HOST_NOT_ALLOWED: u16 = 1130;
 const TABLE_DENIED: u16 = 1142;
 const COLUMN_DENIED: u16 = 1143;
 const UNKNOWN_TABLE: u16 = 1146;
+const PLUGIN_NOT_LOADED: u16 = 1524;
 
 /// All that was learnt of one shard.
 pub(super) struct Shard {
@@ -108,6 +109,13 @@ async fn visit<T>(
         Ok(Ok(answer)) => Ok(answer),
         Ok(Err(Error::Server(error))) if matches!(error.code, ACCESS_DENIED | HOST_NOT_ALLOWED) => {
             Err(Failure::Login { cause: error.message })
+        }
+        // To hide that an account does not exist, MySQL pretends that it has a plugin, at random.
+        Ok(Err(Error::Server(error))) if error.code == PLUGIN_NOT_LOADED => {
+            Err(Failure::Login { cause: error.message })
+        }
+        Ok(Err(Error::Driver(error @ DriverError::UnknownAuthPlugin { .. }))) => {
+            Err(Failure::Login { cause: error.to_string().trim_end_matches('.').to_owned() })
         }
         Ok(Err(Error::Server(error))) => Err(Failure::Unreachable { cause: error.message }),
         Ok(Err(error)) => Err(Failure::Unreachable { cause: crate::vitess::root_cause(&error) }),

@@ -29,6 +29,10 @@ impl ShardRecord {
         }
     }
 
+    pub fn primary_cell(&self) -> Option<&str> {
+        self.primary.as_ref().map(|alias| alias.cell.as_str())
+    }
+
     /// A snapshot's tablets are all replicas by design, and so run no streams.
     fn never_has_a_primary(&self) -> bool {
         self.snapshot && self.primary.is_none()

@@ -1,8 +1,8 @@
-//! Reading the topology from vtctld, in two rounds of parallel calls: first the names of the
-//! keyspaces and cells, then each keyspace's shards and each cell's tablets.
+//! Reading the topology from vtctld, usually in two rounds of parallel calls: first the names of
+//! the keyspaces and cells, then each keyspace's shards and the tablets of the primaries' cells.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -54,7 +54,7 @@ impl Vtctld {
         )?;
         let (records, tablets) = self.records(&keyspaces.keyspaces, &cells.names, deadline).await?;
 
-        let mut last_seen = self.last_seen.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut last_seen = self.last_seen();
         let shards: Vec<_> =
             records.iter().filter_map(|record| tablets.locate(record, &last_seen)).collect();
         let primaries: BTreeSet<_> = shards.iter().flat_map(|shard| &shard.tablet).collect();
@@ -65,8 +65,8 @@ impl Vtctld {
         Ok(Discovery { shards, cells })
     }
 
-    /// Every shard's record, and as many cells' tablets as it takes to find their primaries: a
-    /// remote cell that is slow or down holds up nothing that does not depend on it.
+    /// Every shard's record, and as few cells' tablets as it takes to place them. Asking about a
+    /// cell that is down can hold up all of vtctld's other answers.
     async fn records(
         &self,
         keyspaces: &[proto::NamedKeyspace],
@@ -74,8 +74,12 @@ impl Vtctld {
         deadline: Deadline,
     ) -> Result<(Vec<ShardRecord>, Tablets), String> {
         let mut tablets = Tablets::of_cells(cells.len());
+        let mut unasked: BTreeSet<_> = cells.iter().map(String::as_str).collect();
+        let mut ask = |cell: &str| unasked.take(cell).map(|cell| self.tablets(cell, deadline));
+
+        // The primaries are most likely in the cells where they were.
         let mut listings: FuturesUnordered<_> =
-            cells.iter().map(|cell| self.tablets(cell, deadline)).collect();
+            self.last_seen().keys().filter_map(|alias| ask(&alias.cell)).collect();
         let shards = try_join_all(keyspaces.iter().map(|keyspace| self.shards(keyspace, deadline)));
         tokio::pin!(shards);
         let records: Vec<_> = loop {
@@ -84,12 +88,27 @@ impl Vtctld {
                 Some(listing) = listings.next() => tablets.add_cell(listing),
             }
         };
+
+        listings.extend(records.iter().filter_map(|record| ask(record.primary_cell()?)));
+        while !records.iter().all(|it| it.primary_cell().is_none() || tablets.settles(it))
+            && let Some(listing) = listings.next().await
+        {
+            tablets.add_cell(listing);
+        }
+
+        // Only all cells together can say that a shard has no tablets. A call that is never
+        // awaited is never made.
+        listings.extend(cells.iter().filter_map(|cell| ask(cell)));
         while !records.iter().all(|record| tablets.settles(record))
             && let Some(listing) = listings.next().await
         {
             tablets.add_cell(listing);
         }
         Ok((records, tablets))
+    }
+
+    fn last_seen(&self) -> MutexGuard<'_, HashMap<TabletAlias, Address>> {
+        self.last_seen.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn shards(

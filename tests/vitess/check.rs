@@ -105,6 +105,11 @@ fn the_evaluator_is_tried_too() {
     let url = Server::shared(1).new_database();
     let with = |url: &str| Checked::run(&cluster.config().set("evaluator", url));
     with(&url).assert_faults(&[]).assert_says("evaluator", "needs no privilege");
+    let bare = format!("mysql://{0}_bare@{1}", cluster.account, Server::shared(1).address());
+    Server::shared(1).admin().execute(&format!("create user {}_bare", cluster.account));
+    assert!(with(&bare).text.ends_with("0 faults, 0 warnings.\n"));
+    let proxy = cluster.config().set("evaluator", bare).start();
+    assert_eq!(proxy.client().value("select count(*) from vreplication where id % 2 < 2"), "9");
     with(&url.replace(":secret@", ":wrong@"))
         .assert_faults(&["evaluator"])
         .assert_says("evaluator", "Login refused");

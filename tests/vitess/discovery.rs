@@ -116,15 +116,15 @@ fn names_come_from_the_topology_and_no_shard_goes_missing_silently() {
         .assert_faults(&[])
         .assert_says("vtctld", "1 shard in 1 keyspace");
 
-    // While a cell cannot be read, it might have tablets of the empty shard.
+    // A cell that is down and holds no primary holds up no write.
+    vitess.run("DeleteShards --recursive --even-if-serving planned/0");
     let nothing_listens = ReservedPort::new().unwrap();
     vitess.add_cell("remote", nothing_listens.address());
-    let impatient = vitess.config().set("limits.shard_timeout", "5s");
-    Checked::run(&impatient).assert_faults(&["planned/0"]);
-
-    // A cell that holds no primary holds up no write.
-    vitess.retry("DeleteShards --recursive --even-if-serving --force planned/0");
     let started = set(&mut client, COPY, "state = 'Running'");
     assert_eq!((started.affected, started.warnings), (1, 0));
     COPY.assert_flows(&vitess);
+
+    // But it might have tablets of a shard that has none elsewhere.
+    vitess.run("CreateShard planned/0");
+    Checked::run(&vitess.config().set("limits.shard_timeout", "5s")).assert_faults(&["planned/0"]);
 }

@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Fixture, Flow, Table, Traffic, Vitess};
+use crate::harness::{CATALOG, Fixture, Flow, Table, Traffic, Vitess};
 use crate::support::{Client, eventually};
 use crate::workflows::set;
 
@@ -41,8 +41,6 @@ fn a_reshard_from_start_to_finish() {
     assert_eq!(client.column(shards), ["-80", "0", "80-"]);
     SPLIT.assert_flows(&vitess);
 
-    vdiff_leaves_no_protection_behind(&vitess, &mut client);
-
     drop(traffic);
     vitess.retry(&format!("{RESHARD} switchtraffic"));
     assert_frozen(&vitess, &mut client, "cust2cust");
@@ -63,21 +61,6 @@ fn a_reshard_from_start_to_finish() {
     client.refused(1032, "update vreplication set tags = '' where workflow = 'cust2cust_reverse'");
     assert_eq!(client.column(shards), ["-80", "80-"]);
     assert_eq!(client.value("select count(*) from vreplication"), "0");
-}
-
-fn vdiff_leaves_no_protection_behind(vitess: &Vitess, client: &mut Client) {
-    let vdiff = "VDiff --target-keyspace customer --workflow cust2cust --format json";
-    vitess.run(&format!("{vdiff} create --tablet-types primary"));
-    eventually("the VDiff completes", || {
-        let shown: Value =
-            serde_json::from_str(&vitess.run(&format!("{vdiff} show last"))).unwrap();
-        shown["State"] == "completed"
-    });
-    assert_eq!(protection(client, "cust2cust"), ["NULL"; 2]);
-    assert_eq!(set(client, SPLIT, "state = 'Stopped'").affected, 2);
-    SPLIT.assert_stands_still(vitess);
-    assert_eq!(set(client, SPLIT, "state = 'Running'").affected, 2);
-    SPLIT.assert_flows(vitess);
 }
 
 #[track_caller]
@@ -110,4 +93,50 @@ fn the_stream_of_an_online_ddl_can_only_be_tagged() {
 
     vitess.run(&format!("OnlineDDL cancel commerce {migration}"));
     vitess.exec(100, &format!("delete from _vt.vreplication where workflow = '{migration}'"));
+}
+
+#[test]
+fn a_vdiff_protects_its_streams_while_it_takes_its_snapshot_and_no_longer() {
+    let vitess = Fixture::take();
+    let proxy = vitess.proxy();
+    let mut client = proxy.client();
+    let vdiff = "VDiff --target-keyspace customer --workflow catalog --format json";
+
+    // The snapshot waits for this transaction on the source.
+    let mut writer = vitess.tablet(100).admin();
+    writer.execute("begin; delete from vt_commerce.product where id = 0");
+    vitess.run(&format!("{vdiff} create --tablet-types primary"));
+    eventually("VDiff stops a stream", || {
+        protection(&mut client, "catalog").contains(&"vdiff".into())
+    });
+    client.refused(1644, "workflow customer.catalog start").mentions("vdiff");
+    writer.execute("commit");
+
+    eventually("the VDiff completes", || {
+        let shown: Value =
+            serde_json::from_str(&vitess.run(&format!("{vdiff} show last"))).unwrap();
+        shown["State"] == "completed"
+    });
+    assert_eq!(protection(&mut client, "catalog"), ["NULL"; 2]);
+    assert_eq!(set(&mut client, CATALOG, "state = 'Stopped'").affected, 2);
+    CATALOG.assert_stands_still(&vitess);
+}
+
+#[test]
+fn a_mark_that_vitess_left_behind_is_cleared_as_the_manual_says() {
+    let vitess = Fixture::take();
+    let proxy = vitess.proxy();
+    let mut client = proxy.client();
+    let id = vitess.tablet(300).streams("catalog", "id").remove(0);
+    vitess.exec(
+        300,
+        &format!("update _vt.vreplication set state = 'Stopped', stop_pos = pos where id = {id}"),
+    );
+    client.refused(1644, "workflow customer.catalog start").mentions("stop position");
+
+    let page = include_str!("../../docs/vitess-commands.md");
+    let documented = page.rsplit('"').nth(1).unwrap();
+    vitess.exec(300, &documented.replace("id = 2", &format!("id = {id}")));
+    assert_eq!(client.execute("workflow customer.catalog start").affected, 1);
+    CATALOG.assert_flows(&vitess);
 }

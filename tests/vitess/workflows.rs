@@ -26,7 +26,7 @@ fn both_streams_on_one_tablet_stop_and_start() {
     let vitess = Fixture::take();
     let proxy = vitess.proxy();
     let mut client = proxy.client();
-    let settings = REVERSE.stored(&vitess, SETTINGS);
+    let (settings, loads) = (REVERSE.stored(&vitess, SETTINGS), REVERSE.loads(&vitess));
     let neighbour = (AUDIT.stored(&vitess, SETTINGS), AUDIT.loads(&vitess));
 
     assert_eq!(set(&mut client, REVERSE, "state = 'Stopped'").affected, 2);
@@ -38,6 +38,7 @@ fn both_streams_on_one_tablet_stop_and_start() {
     REVERSE.assert_flows(&vitess);
     assert_eq!(REVERSE.shown(&vitess, "state"), ["Running"; 2]);
     assert_eq!(REVERSE.stored(&vitess, SETTINGS), settings);
+    assert_eq!(REVERSE.loads(&vitess), loads + 4, "two statements, two streams");
     assert_eq!((AUDIT.stored(&vitess, SETTINGS), AUDIT.loads(&vitess)), neighbour);
 }
 

@@ -49,7 +49,7 @@ const FLOWS: [Flow; 4] = [REVERSE, AUDIT, CATALOG, SALES];
 /// The shared cluster, with every workflow as it was made and rows flowing. A test may change the
 /// streams as it likes, and must put back any process that it stops.
 pub struct Fixture {
-    _traffic: Traffic,
+    traffic: Option<Traffic>,
     shared: MutexGuard<'static, Option<Shared>>,
 }
 
@@ -71,12 +71,13 @@ impl Fixture {
         let traffic = Traffic::start(&vitess, &[ITEM, PRODUCT]);
         FLOWS.iter().for_each(|flow| flow.assert_flows(&vitess));
         *shared = Some(Shared { vitess, settings: original });
-        Self { _traffic: traffic, shared }
+        Self { traffic: Some(traffic), shared }
     }
 }
 
 impl Drop for Fixture {
     fn drop(&mut self) {
+        self.traffic = None;
         if std::thread::panicking() {
             *self.shared = None;
         }
