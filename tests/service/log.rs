@@ -40,6 +40,9 @@ fn each_write_has_one_line_and_a_read_has_none() {
 
     let events = events(&process);
     let writes = events.iter().filter(|event| event["message"] == "write");
+    assert!(
+        writes.clone().all(|event| event["client"].as_str().unwrap().starts_with("127.0.0.1:"))
+    );
     let fields = ["user", "statement", "outcome", "change", "streams", "shards", "code"];
     let writes: Vec<_> = writes.map(|event| json!(fields.map(|name| &event[name]))).collect();
     let expected = json!([

@@ -89,6 +89,17 @@ fn limits_apply_at_once() {
 }
 
 #[test]
+fn the_journal_follows_its_limits() {
+    let cluster = customer();
+    let proxy = cluster.proxy();
+    let mut client = proxy.client();
+    client.execute(TAG);
+    assert_eq!(client.column("select id from vrproxy.changes"), ["1"]);
+    reload(&proxy, &cluster.config().set("limits.history_age", "1s"));
+    eventually("it is pruned", || client.rows("select id from vrproxy.changes").is_empty());
+}
+
+#[test]
 fn a_renewed_certificate_is_served_and_a_half_renewed_one_is_not() {
     let (cluster, folder) = (customer(), Scratch::new().unwrap());
     let [cert, key] = ["cert", "key"].map(|name| folder.path().join(name).display().to_string());
