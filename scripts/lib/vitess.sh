@@ -7,10 +7,9 @@ go_suffices() { have go && go -C tools list -m >/dev/null 2>&1; }
 
 need_go() {
     go_suffices && return
-    local wanted
-    wanted=$(sed -n 's/^go //p' tools/go.mod)
-    conda_install go "go-nocgo>=$wanted" && export PATH=$TOOLS/go/bin:$PATH
-    go_suffices || die "Building Vitess needs Go $wanted or later. Install it, or put micromamba on PATH."
+    # conda-forge may be a release behind. Since 1.21, Go fetches the one that a module asks for.
+    conda_install go 'go-nocgo>=1.21' && export PATH=$TOOLS/go/bin:$PATH GOTOOLCHAIN=auto
+    go_suffices || die "Building Vitess needs $(grep '^go ' tools/go.mod) or later: https://go.dev/dl/"
 }
 
 build_vitess() {
