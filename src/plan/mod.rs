@@ -5,6 +5,7 @@
 //! applied afterwards, by MySQL or by a [`Shortcut`] that gives the same answer.
 
 mod explain;
+mod grouping;
 mod guard;
 mod predicate;
 mod route;

@@ -4,6 +4,7 @@
 use std::cmp::Ordering;
 
 use super::Source;
+use super::grouping::{self, Grouping};
 use super::predicate::Predicate;
 use crate::catalog::Type;
 use crate::reply::{Field, Rows, Value};
@@ -15,12 +16,14 @@ const SORTED_BYTES: u32 = 1024;
 #[derive(Debug)]
 pub(crate) struct Shortcut {
     pub fields: Vec<Field>,
-    pub(super) outputs: Vec<Output>,
-    pub(super) filter: Predicate,
+    outputs: Vec<Output>,
+    filter: Predicate,
+    /// With the number of the source's columns, after which it puts its aggregates.
+    grouping: Option<(Grouping, usize)>,
     /// Columns of the source, each with whether it descends.
-    pub(super) order: Vec<(usize, bool)>,
-    pub(super) offset: u64,
-    pub(super) limit: Option<u64>,
+    order: Vec<(usize, bool)>,
+    offset: u64,
+    limit: Option<u64>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -31,8 +34,15 @@ pub(crate) enum Output {
 }
 
 impl Shortcut {
+    /// Gives these values for each row that an UPDATE's WHERE matches.
+    pub(super) fn of_update(query: &Query, source: &Source, outputs: Vec<Output>) -> Option<Self> {
+        let filter = Self::filter(query, source)?;
+        let (fields, grouping, order, offset, limit) = Default::default();
+        Some(Self { fields, outputs, filter, grouping, order, offset, limit })
+    }
+
     /// The exact predicate of a query that has one SELECT from one table.
-    pub(super) fn filter(query: &Query, source: &Source) -> Option<Predicate> {
+    fn filter(query: &Query, source: &Source) -> Option<Predicate> {
         let ([table], [select]) = (&query.tables[..], &query.selects[..]) else { return None };
         let owns = |column: &ColumnName| column.table.as_ref().is_none_or(|it| *it == table.alias);
         Some(Predicate::of(&select.condition, &source.columns, &owns))
@@ -55,6 +65,7 @@ impl Shortcut {
         };
 
         let (mut fields, mut outputs) = (Vec::new(), Vec::new());
+        let (mut grouping, width) = (Grouping::default(), source.map_or(0, |it| it.columns.len()));
         for item in &plain.items {
             match item {
                 Item::All(table) => {
@@ -68,6 +79,13 @@ impl Shortcut {
                     fields.push(source?.field(find(column)?, alias?, heading));
                     outputs.push(Output::Column(find(column)?));
                 }
+                Item::Aggregate { aggregate, column, heading } => {
+                    let at = column.as_ref().map_or(Some(None), |column| find(column).map(Some))?;
+                    let ty = at.and_then(|at| Some(source?.columns[at].ty));
+                    fields.push(grouping::field(*aggregate, ty, heading)?);
+                    outputs.push(Output::Column(width + grouping.aggregates.len()));
+                    grouping.aggregates.push((*aggregate, at));
+                }
                 Item::Constant { value, heading } => {
                     fields.push(Field::of_constant(heading, value));
                     outputs.push(Output::Constant(value.clone()));
@@ -78,26 +96,51 @@ impl Shortcut {
             }
         }
 
-        let sort_key = |(column, descending): &(ColumnName, bool)| {
+        let key = |column: &ColumnName| {
             let at = find(column)?;
-            // In ORDER BY, an alias hides a column of the same name.
+            // In ORDER BY and GROUP BY, an alias may hide a column of the same name.
             let hides = |(field, output): (&Field, &Output)| {
                 field.name.eq_ignore_ascii_case(column.name.as_bytes())
                     && *output != Output::Column(at)
             };
-            let sortable = match source?.columns[at].ty {
+            let comparable = match source?.columns[at].ty {
                 Type::Varchar(length) => length <= SORTED_BYTES,
-                ty => !ty.is_text() && ty != Type::Json,
+                Type::DateTime => plain.group.is_empty(),
+                ty => matches!(ty, Type::Bool | Type::Int | Type::BigInt),
             };
-            (sortable && !fields.iter().zip(&outputs).any(hides)).then_some((at, *descending))
+            (comparable && !fields.iter().zip(&outputs).any(hides)).then_some(at)
         };
-        let order = plain.order.iter().map(sort_key).collect::<Option<_>>()?;
-        Some(Self { fields, outputs, filter, order, offset: plain.offset, limit: plain.limit })
+        let order =
+            plain.order.iter().map(|(column, descending)| Some((key(column)?, *descending)));
+        let order: Vec<_> = order.collect::<Option<_>>()?;
+        grouping.keys = plain.group.iter().map(key).collect::<Option<_>>()?;
+
+        // Any other column in a grouped query is MySQL's to refuse, or to pick a value for.
+        let grouped = !grouping.keys.is_empty() || !grouping.aggregates.is_empty();
+        let is_loose = |at: &usize| *at < width && !grouping.keys.contains(at);
+        let selects_loose =
+            outputs.iter().any(|it| matches!(it, Output::Column(at) if is_loose(at)));
+        if grouped && (selects_loose || order.iter().any(|(at, _)| is_loose(at))) {
+            return None;
+        }
+        let grouping = grouped.then_some((grouping, width));
+        Some(Self {
+            fields,
+            outputs,
+            filter,
+            grouping,
+            order,
+            offset: plain.offset,
+            limit: plain.limit,
+        })
     }
 
     /// The result's rows, from the source's.
     pub fn apply(&self, mut rows: Vec<Vec<Value>>) -> impl Iterator<Item = Vec<Value>> {
         rows.retain(|row| self.filter.admits(row));
+        if let Some((grouping, width)) = &self.grouping {
+            rows = grouping.apply(rows, *width);
+        }
         if !self.order.is_empty() {
             rows.sort_by(|a, b| self.compare(a, b));
         }

@@ -54,16 +54,8 @@ pub(crate) fn plan_update(update: &Update, scope: &Scope) -> Result<UpdatePlan> 
     let key = target.columns.iter().position(|column| column.name == Column::StreamKey.name());
     let outputs =
         [key.map(Output::Column)].into_iter().chain(update.assignments.iter().map(constant));
-    read.shortcut = (outputs.collect::<Option<_>>())
-        .zip(Shortcut::filter(&update.query, target).filter(|_| scope.shortcuts))
-        .map(|(outputs, filter)| Shortcut {
-            fields: Vec::new(),
-            outputs,
-            filter,
-            order: Vec::new(),
-            offset: 0,
-            limit: None,
-        });
+    let outputs = outputs.collect::<Option<_>>().filter(|_| scope.shortcuts);
+    read.shortcut = outputs.and_then(|outputs| Shortcut::of_update(&update.query, target, outputs));
     Ok(UpdatePlan { read, assigned, compared, gathered, named: guard.named_workflows() })
 }
 

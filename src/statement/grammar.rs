@@ -5,6 +5,9 @@
 //! a function's arguments are cut down to their subqueries. The line of every span in the tree is
 //! the position of a [`Token`], counted from 1.
 
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
 use sqlparser::ast;
 use sqlparser::dialect::MySqlDialect;
 use sqlparser::keywords::Keyword;
@@ -285,12 +288,19 @@ impl Outline<'_> {
             "year_month" | "day_hour" | "day_minute" | "day_second" | "day_microsecond"
             | "hour_minute" | "hour_second" | "hour_microsecond" | "minute_second"
             | "minute_microsecond" | "second_microsecond" => Sql::make_keyword("DAY"),
-            lower if FOREIGN_KEYWORDS.split(' ').any(|foreign| foreign == lower) => {
-                plain_word(word)
-            }
-            _ => Sql::make_word(word, None),
+            lower => match Sql::make_word(word, None) {
+                Sql::Word(known) if known.keyword != Keyword::NoKeyword && is_foreign(lower) => {
+                    plain_word(word)
+                }
+                known => known,
+            },
         })
     }
+}
+
+fn is_foreign(keyword: &str) -> bool {
+    static WORDS: LazyLock<HashSet<&str>> = LazyLock::new(|| FOREIGN_KEYWORDS.split(' ').collect());
+    WORDS.contains(keyword)
 }
 
 fn plain_word(word: &str) -> Sql {

@@ -24,7 +24,7 @@ mod update;
 
 pub(crate) use condition::{ColumnName, Condition, Literal, Test};
 pub(crate) use lexer::split;
-pub(crate) use plain::{Item, Plain};
+pub(crate) use plain::{Aggregate, Item, Plain};
 pub(crate) use query::{Query, Select, TableName, TableUse, With};
 pub(crate) use set::{Setting, SettingValue};
 pub(crate) use show::{Show, ShowFilter, Subject};

@@ -1,15 +1,17 @@
-//! Recognizes a SELECT so plain that the proxy may answer it without the evaluator: columns and
-//! constants from at most one table, in the order of some columns. The planner judges its WHERE.
+//! Recognizes a SELECT so plain that the proxy may answer it without the evaluator: columns,
+//! constants and simple aggregates from at most one table, grouped and ordered by columns. The
+//! planner judges its WHERE.
 
 use super::ColumnName;
 use super::cursor::Cursor;
-use super::token::{Class, Token, outermost};
+use super::token::{Class, Token, outermost, shown};
 use crate::error::Result;
 use crate::reply::Value;
 
 #[derive(Debug)]
 pub(crate) struct Plain {
     pub items: Vec<Item>,
+    pub group: Vec<ColumnName>,
     /// Each column with whether it descends.
     pub order: Vec<(ColumnName, bool)>,
     pub offset: u64,
@@ -28,6 +30,20 @@ pub(crate) enum Item {
         value: Value,
         heading: String,
     },
+    /// A column of `None` is `*`.
+    Aggregate {
+        aggregate: Aggregate,
+        column: Option<ColumnName>,
+        heading: String,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Aggregate {
+    Count,
+    Sum,
+    Min,
+    Max,
 }
 
 impl Plain {
@@ -49,9 +65,11 @@ impl Plain {
                 cursor.rest = &rest[end.map_or(rest.len(), |(at, _)| at)..];
             }
         }
+        let group_key = |cursor: &mut Cursor| Some(column(cursor)?.0);
+        let group = if cursor.eat("group by") { list(&mut cursor, group_key)? } else { Vec::new() };
         let order = if cursor.eat("order by") { list(&mut cursor, sort_key)? } else { Vec::new() };
         let (offset, limit) = parse_limit(&mut cursor).ok()?;
-        cursor.rest.is_empty().then_some(Self { items, order, offset, limit })
+        cursor.rest.is_empty().then_some(Self { items, group, order, offset, limit })
     }
 }
 
@@ -120,6 +138,16 @@ fn item(cursor: &mut Cursor) -> Option<Item> {
         Class::Text(text) if first.original.is_some() => text.as_str().into(),
         Class::Literal if first.sql.trim() == "NULL" => Value::NULL,
         Class::Name(name) if name == "*" => return None,
+        _ if cursor.rest.get(1).is_some_and(|next| next.is("(") && next.gap.is_empty()) => {
+            let start = cursor.rest;
+            let (aggregate, column) = aggregate(cursor)?;
+            let written = shown(&start[..start.len() - cursor.rest.len()]);
+            return Some(Item::Aggregate {
+                aggregate,
+                column,
+                heading: heading(cursor, &written)?,
+            });
+        }
         _ => {
             return Some(match column(cursor)? {
                 (column, "*") => Item::All(column.table),
@@ -129,6 +157,17 @@ fn item(cursor: &mut Cursor) -> Option<Item> {
     };
     cursor.rest = &cursor.rest[1..];
     Some(Item::Constant { value, heading: heading(cursor, first.shown())? })
+}
+
+fn aggregate(cursor: &mut Cursor) -> Option<(Aggregate, Option<ColumnName>)> {
+    use Aggregate::*;
+    if cursor.eat("count ( * )") {
+        return Some((Count, None));
+    }
+    let calls = [("count (", Count), ("sum (", Sum), ("min (", Min), ("max (", Max)];
+    let (_, aggregate) = calls.into_iter().find(|(call, _)| cursor.eat(call))?;
+    let (column, _) = column(cursor)?;
+    cursor.eat(")").then_some((aggregate, Some(column)))
 }
 
 fn sort_key(cursor: &mut Cursor) -> Option<(ColumnName, bool)> {
