@@ -17,6 +17,11 @@ pub(crate) fn bytes(value: &[u8]) -> String {
     }
 }
 
+/// The same, or NULL.
+pub(crate) fn nullable(value: Option<&[u8]>) -> String {
+    value.map_or("null".into(), bytes)
+}
+
 /// Bytes as a hexadecimal literal.
 pub(crate) fn hex(value: &[u8]) -> String {
     let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);

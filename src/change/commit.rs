@@ -13,7 +13,8 @@ use super::set::{Intent, same_shard};
 use super::{ChangeSet, ChangeStatus, Progress, StreamChange, Writer};
 use crate::config::ShardSpec;
 use crate::error::{Error, Kind, Result, bail, listing};
-use crate::fleet::{Fault, Faults, Topology};
+use crate::fleet::{Fault, Faults};
+use crate::read::Reader;
 use crate::reply::Warning;
 use crate::stream::{Columns, StreamKey};
 
@@ -47,15 +48,18 @@ pub(crate) struct Committed {
     pub warnings: Vec<Warning>,
 }
 
-fn conflict(key: &StreamKey) -> Error {
+/// `place` is a stream's key, or its shard.
+fn conflict(place: impl std::fmt::Display) -> Error {
     Kind::Conflict.error(format!(
-        "Someone else changed or removed stream {key} after it was read. Nothing changed; try again."
+        "Someone else changed or removed a stream ({place}) after it was read. Nothing changed; \
+         try again."
     ))
 }
 
 impl Writer {
     /// Locks, checks and writes on all shards at once.
-    pub(super) async fn stage(&self, set: &ChangeSet, topology: &Topology) -> Result<Written> {
+    pub(super) async fn stage(&self, set: &ChangeSet, reader: &Reader<'_>) -> Result<Written> {
+        let (topology, shortcuts) = (reader.topology, reader.scope.shortcuts);
         let streams: Vec<_> = set.streams.iter().collect();
         let mut parts = Vec::new();
         for part in streams.chunk_by(|(a, _), (b, _)| same_shard(a, b)) {
@@ -73,7 +77,7 @@ impl Writer {
         let place = self.commits.clone().acquire_owned().await.ok();
         let began = Instant::now();
         let steps = parts.iter().map(|(shard, part)| async move {
-            let step = self.shards.step(shard, self.stage_shard(shard, part));
+            let step = self.shards.step(shard, self.stage_shard(shard, part, shortcuts));
             step.await.map_err(|fault| Faults::one(shard, fault))
         });
         let shards = try_join_all(steps.collect::<Vec<_>>()).await?;
@@ -95,12 +99,21 @@ impl Writer {
         &self,
         shard: &Arc<ShardSpec>,
         part: &[(&StreamKey, &Intent)],
+        shortcuts: bool,
     ) -> Result<Locked, Fault> {
+        let ids: Vec<_> = part.iter().map(|(key, _)| key.id).collect();
+        let (_, first) = part[0];
+        if let Some(edit) = first.retagging()
+            && shortcuts
+            && part.iter().all(|(_, intent)| *intent == first)
+        {
+            let swapped = Locked::swap(&self.shards, shard, &ids, first.workflow.as_deref(), &edit);
+            return swapped.await?.ok_or_else(|| conflict(shard).into());
+        }
         let columns = part
             .iter()
             .map(|(_, intent)| intent.columns())
             .fold(Columns::default(), Columns::union);
-        let ids: Vec<_> = part.iter().map(|(key, _)| key.id).collect();
         let (mut locked, streams) = Locked::begin(&self.shards, shard, ids, columns).await?;
         let mut writes = Vec::with_capacity(part.len());
         for (at, (key, intent)) in part.iter().enumerate() {

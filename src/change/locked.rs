@@ -31,6 +31,29 @@ impl Locked {
         Ok((Self { shard: shard.clone(), lease }, streams))
     }
 
+    /// Begins, and makes one edit in streams of one workflow, which locks them. `None` unless every
+    /// one held the old value. That is [`Locked::begin`], a comparison and [`Locked::write`] in
+    /// one statement.
+    pub async fn swap(
+        shards: &Shards,
+        shard: &Arc<ShardSpec>,
+        ids: &[i64],
+        workflow: Option<&[u8]>,
+        Edit { column, old, new }: &Edit,
+    ) -> Result<Option<Self>, Fault> {
+        let pool = shards.pool(shard)?;
+        let sql = format!(
+            "{}; {} and workflow <=> {} and {column} <=> {}",
+            pool.begin(),
+            update(shard, &format!("{column} = {}", sql::nullable(new.as_deref())), ids),
+            sql::nullable(workflow),
+            sql::nullable(old.as_deref()),
+        );
+        let (lease, _) = pool.query(&sql, &|_| Ok(())).await?;
+        let all = lease.conn.affected_rows() == ids.len() as u64;
+        Ok(all.then(|| Self { shard: shard.clone(), lease }))
+    }
+
     /// Writes locked streams, in one round trip and one statement for each distinct change.
     pub async fn write(&mut self, streams: &[(&Stream, Vec<Edit>)]) -> Result<(), Fault> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
@@ -45,15 +68,8 @@ impl Locked {
         if groups.is_empty() {
             return Ok(());
         }
-        let sidecar = sql::name(&self.shard.sidecar);
-        let db_name = sql::bytes(self.shard.db_name.as_bytes());
-        let statements = groups.iter().map(|(assignments, ids)| {
-            format!(
-                "update {sidecar}.vreplication set {assignments} where id in ({}) \
-                 and db_name = {db_name}; select row_count()",
-                sql::list(ids)
-            )
-        });
+        let statements =
+            groups.iter().map(|(set, ids)| update(&self.shard, set, ids) + "; select row_count()");
         let counts =
             self.lease.query(&statements.collect::<Vec<_>>().join("; "), &|_| Ok(())).await?;
         let changed = counts.iter().flatten().flatten().map(|count| shown(count).parse().ok());
@@ -73,11 +89,19 @@ impl Locked {
     }
 }
 
+fn update(shard: &ShardSpec, assignments: &str, ids: &[i64]) -> String {
+    format!(
+        "update {}.vreplication set {assignments} where id in ({}) and db_name = {}",
+        sql::name(&shard.sidecar),
+        sql::list(ids),
+        sql::bytes(shard.db_name.as_bytes())
+    )
+}
+
 fn assignment(stream: &Stream, edit: &Edit) -> Result<String, Fault> {
-    let Some(new) = &edit.new else { return Ok(format!("{} = null", edit.column)) };
-    if edit.column != Column::OnDdl {
-        return Ok(format!("{} = {}", edit.column, sql::bytes(new)));
-    }
+    let (Column::OnDdl, Some(new)) = (edit.column, &edit.new) else {
+        return Ok(format!("{} = {}", edit.column, sql::nullable(edit.new.as_deref())));
+    };
     // The row is locked, so that the positions hold; and a large source need not travel again.
     match source::set_on_ddl(stream.bytes(Column::Source), new) {
         Some(splice) => Ok(format!(

@@ -122,7 +122,7 @@ fn statements(shard: &ShardSpec, due: &[&mut StreamChange], stop: Stop) -> Vec<S
             if stops { "'Stopped'" } else { "state" },
             sql::list(ids),
             sql::bytes(shard.db_name.as_bytes()),
-            workflow.as_deref().map_or("null".into(), sql::bytes),
+            sql::nullable(workflow.as_deref()),
             if stops && stop == Stop::IfStored { " and state = 'Stopped'" } else { "" },
         )
     };

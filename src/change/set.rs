@@ -19,7 +19,7 @@ pub(crate) struct ChangeSet {
 }
 
 /// What is to become of one stream, provided that it is still as it was seen.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct Intent {
     pub workflow: Option<Bytes>,
     seen: Vec<(Column, Option<Bytes>)>,
@@ -59,6 +59,12 @@ impl Intent {
             values::equivalent(*column, seen.as_deref(), observed(stream, *column).as_deref())
         };
         stream.get(Column::Workflow) == self.workflow && self.seen.iter().all(stands)
+    }
+
+    /// The edit, where it changes the tags and depends on nothing but them.
+    pub fn retagging(&self) -> Option<Edit> {
+        let only_tags = matches!(self.seen[..], [(Column::Tags, _)]);
+        self.edits().pop().filter(|edit| only_tags && edit.changes())
     }
 
     /// The writes, with the values that they replace, in the table's order.

@@ -68,7 +68,7 @@ impl Writer {
             let Some(cleared) = cleared.filter(|_| !resolved.set.is_empty()) else {
                 return Ok((resolved, None));
             };
-            match self.stage(&resolved.set, reader.topology).await {
+            match self.stage(&resolved.set, reader).await {
                 Ok(written) => return Ok((resolved, Some(Staged { written, turn: cleared.turn }))),
                 Err(error) if error.kind() == Kind::Conflict && attempt < ATTEMPTS => attempt += 1,
                 Err(error) => return Err(error),
@@ -93,7 +93,7 @@ impl Writer {
                 bail!(Conflict, "Stream {key} has become protected ({why}). Nothing changed.");
             }
         }
-        Ok(Staged { written: self.stage(set, reader.topology).await?, turn: cleared.turn })
+        Ok(Staged { written: self.stage(set, reader).await?, turn: cleared.turn })
     }
 
     async fn resolve_in_turn(

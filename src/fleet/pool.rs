@@ -122,11 +122,13 @@ impl Pool {
             }
             Dialect::Mariadb => format!("max_statement_time = {}", limit.as_secs_f64()),
         };
+        let stall = whole_seconds(limit);
         let lock_wait = whole_seconds(self.limits.lock_timeout);
         conn.query_drop(format!(
             "set names utf8mb4, autocommit = 1, sql_mode = 'STRICT_ALL_TABLES', \
              time_zone = '+00:00', sql_select_limit = {}, sql_safe_updates = 0, {time_limit}, \
-             innodb_lock_wait_timeout = {lock_wait}, lock_wait_timeout = {lock_wait}; \
+             innodb_lock_wait_timeout = {lock_wait}, lock_wait_timeout = {lock_wait}, \
+             net_read_timeout = {stall}, net_write_timeout = {stall}; \
              set session transaction isolation level read committed, {access}",
             u64::MAX
         ))
@@ -149,13 +151,11 @@ impl Pool {
         }
     }
 
-    /// The statement after which the server ends a connection, and so its transaction, if the
+    /// The statements that begin a transaction. The server ends it, with its connection, if the
     /// proxy falls silent.
-    pub(super) fn deadline(&self) -> String {
+    pub fn begin(&self) -> String {
         let seconds = whole_seconds(self.limits.shard_timeout);
-        format!(
-            "set wait_timeout = {seconds}, net_read_timeout = {seconds}, net_write_timeout = {seconds}"
-        )
+        format!("set wait_timeout = {seconds}; start transaction")
     }
 
     /// Ends a query that nobody waits for any more. Closing its connection would not.

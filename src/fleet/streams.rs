@@ -84,7 +84,7 @@ impl Pool {
                 Intention::Read => select,
                 Intention::Write => format!("{select}; select @@read_only"),
                 Intention::Lock => {
-                    format!("{}; start transaction; {select} for update", self.deadline())
+                    format!("{}; {select} for update", self.begin())
                 }
             };
             let (lease, mut rows) = match self.query(&sql, admit).await {

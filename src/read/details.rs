@@ -88,7 +88,7 @@ fn detail(shard: &ShardSpec, row: TextRow, columns: &[ColumnDef]) -> Vec<Value> 
         "keyspace" => shard.keyspace.as_str().into(),
         "shard" => shard.shard.as_str().into(),
         "stream_key" => format!("{shard}/{}", shown(&id)).into(),
-        _ => typed(stored.next().flatten().as_deref(), column.ty),
+        _ => typed(stored.next().flatten(), column.ty),
     };
     columns.iter().map(value).collect()
 }

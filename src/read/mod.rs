@@ -24,7 +24,7 @@ use crate::fleet::{Shards, Topology};
 use crate::lock;
 use crate::plan::{ReadPlan, Scope, Source};
 use crate::reply::{Rows, Value, Warning};
-use crate::stream::{Column, Columns, Stream};
+use crate::stream::{Column, Columns, Stream, shown};
 
 /// A source's rows, with the source's columns.
 pub(crate) type Relation = Vec<Vec<Value>>;
@@ -98,7 +98,7 @@ impl Reader<'_> {
                 let budget = Budget::default();
                 let admit =
                     |row: Vec<Value>| budget.spend(&row, self.shards.limits()).map(|()| row);
-                return streams.map(|stream| admit(row_of(&stream, &columns))).collect();
+                return streams.map(|stream| admit(into_row(stream, &columns))).collect();
             }
             Table::Log | Table::CopyState => return self.details(table, source).await,
             Table::Workflows => summaries::workflows(&streams().await?.streams),
@@ -160,12 +160,29 @@ pub(crate) fn relation_of(streams: &[Stream], source: &Source) -> Relation {
 }
 
 fn row_of(stream: &Stream, columns: &[Column]) -> Vec<Value> {
-    columns.iter().map(|column| typed(stream.get(*column).as_deref(), column.ty())).collect()
+    let value = |column: &Column| match column {
+        Column::Id => Value::Int(stream.id),
+        _ => typed(stream.get(*column), column.ty()),
+    };
+    columns.iter().map(value).collect()
+}
+
+/// The same without copying: from the last column, since the derived ones read those before them.
+fn into_row(mut stream: Stream, columns: &[Column]) -> Vec<Value> {
+    let value = |column: &Column| match column {
+        Column::Id => Value::Int(stream.id),
+        _ => typed(stream.take(*column), column.ty()),
+    };
+    let mut row: Vec<_> = columns.iter().rev().map(value).collect();
+    row.reverse();
+    row
 }
 
 /// A value as a shard prints it, as a value of its column's type.
-fn typed(text: Option<&[u8]>, ty: Type) -> Value {
-    let Some(text) = text.map(crate::stream::shown) else { return Value::NULL };
+fn typed(text: Option<impl Into<Vec<u8>>>, ty: Type) -> Value {
+    let Some(text) = text else { return Value::NULL };
+    let text =
+        String::from_utf8(text.into()).unwrap_or_else(|it| shown(it.as_bytes()).into_owned());
     match ty {
         Type::Bool | Type::Int | Type::BigInt => text.parse().map_or(Value::NULL, Value::Int),
         Type::UnsignedBigInt => text.parse().map_or(Value::NULL, Value::UInt),
@@ -187,6 +204,6 @@ fn typed(text: Option<&[u8]>, ty: Type) -> Value {
         Type::Varchar(length) if text.len() > length as usize => {
             text.chars().take(length as usize).collect::<String>().into()
         }
-        _ => text.into_owned().into(),
+        _ => text.into(),
     }
 }

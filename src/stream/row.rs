@@ -80,7 +80,7 @@ impl Stream {
             Column::Keyspace => text(&self.shard.keyspace),
             Column::Shard => text(&self.shard.shard),
             Column::Tablet => text(&self.shard.tablet.as_ref()?.to_string()),
-            Column::StreamKey => text(&self.key().to_string()),
+            Column::StreamKey => Some(format!("{}/{}", self.shard, self.id).into()),
             Column::SourceKeyspace => from_source(Field::Keyspace).map(Bytes::from),
             Column::SourceShard => from_source(Field::Shard).map(Bytes::from),
             Column::OnDdl => from_source(Field::OnDdl).map(Bytes::from),
@@ -89,6 +89,14 @@ impl Stream {
             Column::LagSeconds => text(&progress::lag_seconds(self)?.to_string()),
             Column::Pos => self.stored[column as usize].clone().map(expand),
             _ => self.stored[column as usize].clone(),
+        }
+    }
+
+    /// As [`Stream::get`], moving a stored value out. Derive from it first.
+    pub fn take(&mut self, column: Column) -> Option<Bytes> {
+        match self.stored.get_mut(column as usize) {
+            Some(value) if !matches!(column, Column::Id | Column::Pos) => value.take(),
+            _ => self.get(column),
         }
     }
 
