@@ -190,6 +190,7 @@ impl Reader<'_> {
                 ));
             };
             let settings = self.settings(dialect, access);
+            let mut running = Running(Some((pool.clone(), lease.conn.id())));
             let prepared = async {
                 if lease.settings != settings {
                     lease.settings.clear();
@@ -198,7 +199,9 @@ impl Reader<'_> {
                 }
                 lease.conn.prep(plan.sql(dialect)).await
             };
-            match prepared.await.map_err(Fault::from) {
+            let prepared = prepared.await;
+            running.0 = None;
+            match prepared.map_err(Fault::from) {
                 Ok(statement) => return Ok((lease, statement)),
                 Err(Fault::Connection(_)) if lease.reused => pool.clear(),
                 Err(fault @ Fault::Server(_)) => {

@@ -141,7 +141,8 @@ fn log_outcome(run: &Run, statement: &str, result: Result<&str, &Error>) {
         Ok(outcome) => tracing::info!(user, client, statement, outcome, "write"),
         Err(error) => {
             let code = error.code();
-            tracing::info!(user, client, statement, outcome = "refused", code, %error, "write");
+            let outcome = if error.kind() == Kind::Incomplete { "pending" } else { "refused" };
+            tracing::info!(user, client, statement, outcome, code, %error, "write");
         }
     }
 }

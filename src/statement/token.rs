@@ -10,6 +10,9 @@ use super::lexer::{Lexeme, Lexer, is_space, unquote};
 use crate::error::{Error, Kind, Result, bail, excerpt};
 use crate::sql;
 
+/// MySQL takes quadratic time to join `'a' 'b' ...`, while it parses and so beyond any time limit.
+const MOST_ADJACENT_STRINGS: usize = 32;
+
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Class {
     Word,
@@ -167,7 +170,7 @@ pub(super) fn tokenize(text: &[u8], context: &Context) -> Result<Tokens> {
     let Context { charset, limits, .. } = context;
     let mut lexer = Lexer::new(text);
     let mut list: Vec<Token> = Vec::new();
-    let (mut end, mut depth) = (0, 0_usize);
+    let (mut end, mut depth, mut strings) = (0, 0_usize, 0);
     for (count, (lexeme, span)) in lexer.by_ref().enumerate() {
         if count == limits.tokens {
             bail!(StatementTooLarge, "The statement has more than {count} tokens (limits.tokens).");
@@ -187,6 +190,13 @@ pub(super) fn tokenize(text: &[u8], context: &Context) -> Result<Tokens> {
         if depth > limits.nesting {
             let limit = limits.nesting;
             bail!(StatementTooLarge, "Parentheses nest more than {limit} deep (limits.nesting).");
+        }
+        strings = if lexeme == Lexeme::String { strings + 1 } else { 0 };
+        if strings > MOST_ADJACENT_STRINGS {
+            bail!(
+                StatementTooLarge,
+                "More than {MOST_ADJACENT_STRINGS} strings stand side by side. Join them."
+            );
         }
         let decoded = charset.decode(raw);
         let value = || charset.decode(&unquote(raw)).map(Cow::into_owned).unwrap_or_default();
