@@ -56,6 +56,16 @@ const COLUMNS: &[(&str, &[&str])] = &[
     ("status", &["'Running'", "'Error'", "'Copying'"]),
     ("protected", &["'frozen'", "'online ddl'"]),
 ];
+/// The tables that can be joined, with those of [`COLUMNS`] that they have.
+const TABLES: &[(&str, &[&str])] = &[
+    ("vreplication", &["keyspace", "shard", "workflow", "stream_key", "tablet", "id", "tags"]),
+    ("vreplication", &["keyspace", "shard", "workflow", "stream_key", "tablet", "id", "protected"]),
+    ("vreplication_log", &["keyspace", "shard", "workflow", "stream_key", "id", "state"]),
+    ("copy_state", &["keyspace", "shard", "workflow", "stream_key"]),
+    ("vrproxy.workflows", &["keyspace", "workflow", "state", "tags"]),
+    ("vrproxy.tags", &["keyspace", "workflow"]),
+    ("vrproxy.shards", &["keyspace", "shard", "tablet"]),
+];
 const ROUTING_COLUMNS: usize = 6;
 const STRAYS: &[&str] = &[
     "null", "0", "7", "80", "-80", "3.0", "3e0", "'3'", "'3x'", "' 3'", "''", "true", "x'30'",
@@ -185,7 +195,53 @@ impl Generator {
         }
     }
 
+    /// A condition on `columns`, which are qualified, of the kind that one table may pass to another.
+    fn join_filter(&mut self, columns: &[String], depth: usize) -> String {
+        if depth > 0 {
+            let (left, right) = (self.join_filter(columns, depth - 1), self.join_filter(columns, 0));
+            return format!("({left} {} {right})", self.pick(&["and", "or", "or"]));
+        }
+        let column = &columns[self.below(columns.len())];
+        let (_, values) = COLUMNS.iter().find(|(name, _)| *name == &column[2..]).unwrap();
+        let (a, b) = (self.pick(values), self.pick(values));
+        match self.below(6) {
+            0 => format!("{column} is null"),
+            1 => format!("{column} <> «{a}»"),
+            2 => format!("{column} = «{a}»"),
+            _ => format!("{column} in («{a}», «{b}»)"),
+        }
+    }
+
+    /// Two or three of the proxy's tables, each joined to an earlier one on a column of both.
+    fn joined_tables(&mut self) -> Statement {
+        let (mut from, mut columns) = (String::new(), Vec::<String>::new());
+        for alias in &["a", "b", "c"][..2 + self.below(2)] {
+            let (table, names) = self.pick(TABLES);
+            let shared: Vec<_> = columns.iter().filter(|column| names.contains(&&column[2..])).collect();
+            if shared.is_empty() {
+                from = format!("{table} {alias}");
+            } else {
+                // The later of two picks, as the later columns make smaller results.
+                let other = shared[self.below(shared.len()).max(self.below(shared.len()))];
+                let (join, name) = (self.pick(&["join", "left join", "right join"]), &other[2..]);
+                let condition = match *alias == "b" && self.one_in(3) {
+                    true => format!("using ({name})"),
+                    false => format!("on {other} = {alias}.{name}"),
+                };
+                from = format!("{from} {join} {table} {alias} {condition}");
+            }
+            columns.extend(names.iter().map(|name| format!("{alias}.{name}")));
+        }
+        let depth = self.below(3);
+        let filter = self.join_filter(&columns, depth);
+        let (x, y) = (&columns[self.below(columns.len())], &columns[self.below(columns.len())]);
+        Statement(format!("select {x} x, {y} y, count(*) from {from} where {filter} group by 1, 2"))
+    }
+
     pub fn select(&mut self) -> Statement {
+        if self.one_in(5) {
+            return self.joined_tables();
+        }
         let (x, y) = (self.column().0, self.column().0);
         let depth = self.below(4);
         let filter = self.predicate(&[""], depth);

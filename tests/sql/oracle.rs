@@ -40,6 +40,8 @@ pub fn awkward_cluster() -> Cluster {
             "update vreplication set tags = replace(tags, ', ', ','), time_updated = 4000000000 + id % 5, \
              transaction_timestamp = 4000000000",
         );
+        // Joins of three tables stay small.
+        shard.admin().execute("delete from copy_state where id % 9 > 0; delete from vreplication_log where id % 6 <> 1");
     }
     cluster
 }
@@ -54,13 +56,10 @@ impl Oracle {
     pub fn of(cluster: &Cluster, proxy: &mut Client) -> Self {
         let server = Server::private(&[]);
         let mut db = server.admin();
-        let columns: Vec<_> = (proxy.rows("describe vreplication").iter())
-            .map(|column| format!("`{}` {}", column[0], column[1]))
-            .collect();
-        db.execute(&format!(
-            "create database _vt collate utf8mb4_0900_bin; use _vt; create table vreplication ({}); {TAG_FUNCTIONS}",
-            columns.join(", ")
-        ));
+        db.execute("create database _vt collate utf8mb4_0900_bin; use _vt");
+        db.execute("create database vrproxy collate utf8mb4_0900_bin");
+        db.execute(TAG_FUNCTIONS);
+        create_like(&mut db, proxy, "vreplication");
 
         for shard in &cluster.shards {
             let Tablet { uid, keyspace, shard: name } = shard.tablet;
@@ -74,12 +73,7 @@ impl Oracle {
                 field("keyspace"),
                 field("shard")
             ));
-            let marks = vec!["?"; rows.columns.len()].join(", ");
-            let insert =
-                format!("insert into vreplication ({}) values ({marks})", rows.names().join(", "));
-            for row in rows.values {
-                db.prepared(&insert, row).unwrap();
-            }
+            insert(&mut db, "vreplication", rows);
         }
         // The rules behind these three have tests of their own.
         for row in proxy
@@ -89,7 +83,26 @@ impl Oracle {
             let update = "update vreplication set status = ?, protected = ?, lag_seconds = ? where stream_key = ?";
             assert_eq!(db.prepared(update, row).unwrap().done.affected, 1);
         }
+        // So have the other tables. Here they show that asking for some rows alters none.
+        for table in ["vreplication_log", "copy_state", "vrproxy.workflows", "vrproxy.tags", "vrproxy.shards"] {
+            create_like(&mut db, proxy, table);
+            insert(&mut db, table, proxy.table(&format!("select * from {table}")));
+        }
         Self { db, _server: server }
+    }
+}
+
+fn create_like(db: &mut Client, proxy: &mut Client, table: &str) {
+    let columns = proxy.rows(&format!("describe {table}"));
+    let columns: Vec<_> = columns.iter().map(|column| format!("`{}` {}", column[0], column[1])).collect();
+    db.execute(&format!("create table {table} ({})", columns.join(", ")));
+}
+
+fn insert(db: &mut Client, table: &str, rows: Table) {
+    let marks = vec!["?"; rows.columns.len()].join(", ");
+    let insert = format!("insert into {table} (`{}`) values ({marks})", rows.names().join("`, `"));
+    for row in rows.values {
+        db.prepared(&insert, row).unwrap();
     }
 }
 
@@ -156,8 +169,8 @@ fn exact(value: &mysql_async::Value) -> String {
 fn types(table: &Table) -> Vec<String> {
     const BINARY: u16 = 63;
     let describe = |column: &mysql_async::Column| {
-        let unsigned =
-            if column.flags().contains(ColumnFlags::UNSIGNED_FLAG) { " unsigned" } else { "" };
+        let unsigned = column.column_type().is_numeric_type() && column.flags().contains(ColumnFlags::UNSIGNED_FLAG);
+        let unsigned = if unsigned { " unsigned" } else { "" };
         let text = if column.character_set() == BINARY { "" } else { " text" };
         format!("{:?}{unsigned}{text}", column.column_type()).replace("MYSQL_TYPE_", "")
     };

@@ -178,6 +178,8 @@ fn forms_of_update_that_cannot_be_exact_are_refused() {
         (1235, set_on_sales("cell = 'a', tags = cell")),
         (1235, tag_where("workflow = 'sales' /*!99999 and id = 5 */")),
         (1235, "update vreplication a join vreplication b using (workflow) set a.tags = b.tags where a.workflow = 'sales'".into()),
+        (1235, set_on_sales("tags = nothing(id)")),
+        (1064, set_on_sales("tags = tag_add(tags)")),
         (1054, set_on_sales("tag = 'x'")),
         (1054, set_on_sales("tags = nothing")),
         (1054, tag_where("workflow = 'sales' and nothing = 1")),

@@ -109,6 +109,7 @@ fn a_source_of_five_mebibytes_is_read_whole_and_edited_in_place() {
         s.db.lines(&format!("select length(source), source_keyspace {from}")),
         [format!("{}|k", source.len())]
     );
+    assert_eq!(s.db.rows("select * from vreplication order by lower(workflow), id + 0").len(), 6);
     s.db.execute("update vreplication set tags = 'big' where workflow = 'move_events' and source like '%filter%'");
     s.changed_each(EVENTS, &["tags=big"]);
     s.db.execute("update vreplication set on_ddl = 'EXEC' where workflow = 'move_events'");

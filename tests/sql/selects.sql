@@ -191,6 +191,27 @@ select json_value(options, '$.sharded_auto_increment_handling' returning unsigne
 select json_object('id', id, 'w', workflow, 'o', options), json_array(shard, defer_secondary_keys) from vreplication
 select 'email_lookup' member of (options->'$.lookup_vindexes') from vreplication
 select st_astext(point(id, 1)), inet_ntoa(id), conv(id, 10, 2), bit_count(id) from vreplication
+select has_tag(tags, 'pii'), not has_tag(tags, 'PII'), has_tag(tags, 'pii') + 1, has_tag(tags, workflow) from vreplication
+select id from vreplication where tag_add(tags, 'x') = 'pii,nightly,x' or tag_remove(tags, 'pii') = 'two words'
+select id from vreplication where `has_tag`(tags, 'é') or HAS_TAG (tags, 7)
+select count(*) from vreplication group by connection_id() order by row_count(), @@autocommit
+select id from vreplication order by last_insert_id()
+select workflow = database(), concat(workflow, schema()) from vreplication
+select workflow as tablet from vreplication having tablet <> 'a-1'
+select tablet from (select 'a-1' tablet) d where tablet = 'a-1'
+select id as value, id as user, id as format, id as offset, id as end, id as date, id as text, id as comment from vreplication
+select id offset, id end, id any, id some, id year, id cube_, id next, id only, id first, id filter, id within from vreplication
+select id from vreplication changes where changes.id = 1
+select 1 from vreplication log, vreplication first, vreplication last where log.id + first.id + last.id = 3
+select date, time, timestamp, year, end, offset from (select 1 date, 2 time, 3 timestamp, 4 year, 5 end, 6 offset) d
+select count, type from vreplication_log where count > 1
+select tags.tag, shards from vrproxy.tags join vrproxy.workflows using (workflow)
+select vrproxy.shards.shard, vreplication.id from vrproxy.shards natural join vreplication
+select created_at, created_at + interval 1 day, updated_at - created_at, date(created_at) from vreplication_log
+select id from vreplication_log where created_at > '2026-12-25 07:57' and updated_at <> 0
+select cast(created_at as date), cast(created_at as datetime(3)), cast(created_at as time) from vreplication_log
+select id from vreplication where id not between 2 and 9 and workflow not rlike 'x' and not not id
+select 1 from vreplication where id = 1 and -1 = - 1 and 1 - -1 = 2 and 1 - - - 1 = 0
 
 -- Grouping
 select keyspace, count(*), count(cell), count(distinct shard, state), sum(rows_copied), avg(id), min(workflow), max(tags) from vreplication group by keyspace
@@ -263,6 +284,15 @@ select shard from (select keyspace from vreplication) d (shard) where shard = 'c
 select * from (select * from vreplication order by stream_key limit 12) d where shard = '0'
 select * from (select * from (select id, shard from vreplication) a) b where b.shard = '-80'
 select tags from (select * from vreplication) d
+select id not in (select id from vreplication where tags like 'none') from vreplication where id = 4
+with w as (select * from vreplication) select id in (select id from w where tags like 'none') from w where id = 4
+select stream_key from vreplication where id = 3.5 + 0 or id in (select 2.5)
+select stream_key from vreplication where id = coalesce(null, 2.6e0)
+select a.id, b.id from vreplication a join vreplication b on a.id = b.id / 2
+select a.id, b.id from vreplication a join vreplication b on a.id = b.workflow
+select a.id, b.id from vreplication a join vreplication b on a.workflow = b.workflow collate utf8mb4_general_ci
+select a.id, b.id from vreplication a join vreplication b on a.source = b.source and a.options = b.options
+select id from vreplication where workflow = concat('sales', ' ')
 
 -- Common table expressions
 with s as (select * from vreplication where shard = '0') select count(*) from s
@@ -317,8 +347,15 @@ select keyspace from vreplication group by keyspace order by count(*) desc, keys
 (select stream_key from vreplication order by stream_key limit 5) order by stream_key desc limit 2
 table vreplication order by stream_key limit 2
 
+-- Refused by name
+select sql_calc_found_rows id from vreplication
+select get_lock('a', 0) from vreplication
+select @a from vreplication
+
 -- Errors, with MySQL's own numbers
 select nothing from vreplication
+select 1 from vreplication where workflow = 'a' collate latin1_bin
+select id from vreplication group by id desc
 select id from vreplication where nothing = 1
 select id from vreplication where keyspace = 'nowhere' and nothing = 1
 select id from vreplication order by nothing
@@ -346,8 +383,6 @@ select id from vreplication where count(*) > 1
 select id from vreplication where rank() over () = 1
 select max_tps + 1 from vreplication
 select concat() from vreplication
-select nothing(id) from vreplication
-select has_tag(tags) from vreplication
 select workflow regexp '(' from vreplication
 select json_extract(workflow, '$') from vreplication
 select *

@@ -150,7 +150,7 @@ fn the_tag_functions_take_a_tag_as_plain_text() {
             ("has_tag('a', 'A')", "0"),
             ("has_tag('two words', 'two')", "0"),
             ("has_tag('two words', 'two words')", "1"),
-            ("has_tag('a,b', 'a,b')", "0"),
+            ("has_tag('a,b', concat('a', ',b'))", "0"),
             ("has_tag('', '')", "0"),
             ("has_tag('a,,b', '')", "0"),
             ("has_tag(null, 'a')", "NULL"),
@@ -166,6 +166,18 @@ fn the_tag_functions_take_a_tag_as_plain_text() {
             assert_eq!(s.db.value(&format!("select {call}")), expected, "{call}");
         }
     }
+}
+
+#[test]
+fn the_tag_functions_cope_with_the_longest_list() {
+    let mut s = Stage::new();
+    let letters = || ('a'..='z').chain('A'..='Z');
+    let tags: Vec<_> = letters().flat_map(|a| letters().map(move |b| format!("{a}{b}"))).take(340).collect();
+    let list = tags.join(",");
+    s.db.execute(&format!("workflow commerce.sales tags '{list}'"));
+    s.changed_each(SALES, &[&format!("tags={list}")]);
+    s.db.execute("update vreplication set tags = tag_add(tag_remove(tag_add(tags, 'x'), 'aa'), 'y') where has_tag(tags, 'gB')");
+    s.changed_each(SALES, &[&format!("tags={},x,y", &list[3..])]);
 }
 
 #[test]
@@ -188,7 +200,7 @@ fn vitess_commands_are_statements() {
 
     s.refuses([
         (1032, "WORKFLOW customer.nothing TAGS 'a'"),
-        (1049, "WORKFLOW nowhere.sales TAGS 'a'"),
+        (1032, "WORKFLOW nowhere.sales TAGS 'a'"),
         (1064, "WORKFLOW customer.cust2cust TAGS"),
         (1064, "WORKFLOW customer.cust2cust TAGS 'a' or 1"),
         (1032, r#"VReplicationExec zone1-999 "select 1""#),
