@@ -198,7 +198,8 @@ impl Generator {
     /// A condition on `columns`, which are qualified, of the kind that one table may pass to another.
     fn join_filter(&mut self, columns: &[String], depth: usize) -> String {
         if depth > 0 {
-            let (left, right) = (self.join_filter(columns, depth - 1), self.join_filter(columns, 0));
+            let (left, right) =
+                (self.join_filter(columns, depth - 1), self.join_filter(columns, 0));
             return format!("({left} {} {right})", self.pick(&["and", "or", "or"]));
         }
         let column = &columns[self.below(columns.len())];
@@ -217,7 +218,8 @@ impl Generator {
         let (mut from, mut columns) = (String::new(), Vec::<String>::new());
         for alias in &["a", "b", "c"][..2 + self.below(2)] {
             let (table, names) = self.pick(TABLES);
-            let shared: Vec<_> = columns.iter().filter(|column| names.contains(&&column[2..])).collect();
+            let shared: Vec<_> =
+                columns.iter().filter(|column| names.contains(&&column[2..])).collect();
             if shared.is_empty() {
                 from = format!("{table} {alias}");
             } else {

@@ -41,7 +41,7 @@ pub fn awkward_cluster() -> Cluster {
              transaction_timestamp = 4000000000",
         );
         // Joins of three tables stay small.
-        shard.admin().execute("delete from copy_state where id % 9 > 0; delete from vreplication_log where id % 6 <> 1");
+        shard.admin().execute("delete from copy_state where crc32(lastpk) % 9 > 0; delete from vreplication_log where id % 6 <> 1");
     }
     cluster
 }
@@ -84,7 +84,13 @@ impl Oracle {
             assert_eq!(db.prepared(update, row).unwrap().done.affected, 1);
         }
         // So have the other tables. Here they show that asking for some rows alters none.
-        for table in ["vreplication_log", "copy_state", "vrproxy.workflows", "vrproxy.tags", "vrproxy.shards"] {
+        for table in [
+            "vreplication_log",
+            "copy_state",
+            "vrproxy.workflows",
+            "vrproxy.tags",
+            "vrproxy.shards",
+        ] {
             create_like(&mut db, proxy, table);
             insert(&mut db, table, proxy.table(&format!("select * from {table}")));
         }
@@ -94,7 +100,8 @@ impl Oracle {
 
 fn create_like(db: &mut Client, proxy: &mut Client, table: &str) {
     let columns = proxy.rows(&format!("describe {table}"));
-    let columns: Vec<_> = columns.iter().map(|column| format!("`{}` {}", column[0], column[1])).collect();
+    let columns: Vec<_> =
+        columns.iter().map(|column| format!("`{}` {}", column[0], column[1])).collect();
     db.execute(&format!("create table {table} ({})", columns.join(", ")));
 }
 
@@ -169,7 +176,8 @@ fn exact(value: &mysql_async::Value) -> String {
 fn types(table: &Table) -> Vec<String> {
     const BINARY: u16 = 63;
     let describe = |column: &mysql_async::Column| {
-        let unsigned = column.column_type().is_numeric_type() && column.flags().contains(ColumnFlags::UNSIGNED_FLAG);
+        let unsigned = column.column_type().is_numeric_type()
+            && column.flags().contains(ColumnFlags::UNSIGNED_FLAG);
         let unsigned = if unsigned { " unsigned" } else { "" };
         let text = if column.character_set() == BINARY { "" } else { " text" };
         format!("{:?}{unsigned}{text}", column.column_type()).replace("MYSQL_TYPE_", "")

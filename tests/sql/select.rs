@@ -81,7 +81,9 @@ fn a_setting_is_honoured_as_mysql_honours_it_or_refused() {
         }
         honoured += 1;
         block_on(oracle.db.conn().reset()).unwrap();
-        oracle.db.execute(&format!("set names utf8mb4 collate utf8mb4_general_ci, time_zone = '+00:00'; set {setting}"));
+        oracle.db.execute(&format!(
+            "set names utf8mb4 collate utf8mb4_general_ci, time_zone = '+00:00'; set {setting}"
+        ));
         for sql in [
             "select stream_key, workflow from vreplication order by stream_key",
             "select stream_key from vreplication order by stream_key limit 3",
@@ -102,7 +104,8 @@ fn a_setting_is_honoured_as_mysql_honours_it_or_refused() {
         ] {
             let (expected, actual) = (oracle.db.run(sql), db.run(sql));
             // An unknown function is 1630 to MySQL, where it has a database to look in.
-            let both_fail = matches!((&expected, &actual), (Err(failure), Err(_)) if failure.code == 1630);
+            let both_fail =
+                matches!((&expected, &actual), (Err(failure), Err(_)) if failure.code == 1630);
             let fault = difference(&expected, &actual, true).filter(|_| !both_fail);
             faults.extend(fault.map(|fault| format!("set {setting}; {sql}\n{fault}")));
         }
@@ -136,19 +139,32 @@ fn a_parameter_works_wherever_mysql_takes_one() {
         ("where ? in (workflow, keyspace)", vec!["7up".into()]),
         ("where json_contains_path(options, 'one', ?)", vec!["$.config".into()]),
         ("where ? member of (options->'$.lookup_vindexes')", vec!["email_lookup".into()]),
-        ("where date '2026-12-20' + interval (id % 99) day > ? - interval ? day", vec![date.clone(), 1.into()]),
-        ("where stream_key in (select stream_key from vreplication_log where created_at < ?)", vec![date]),
+        (
+            "where date '2026-12-20' + interval (id % 99) day > ? - interval ? day",
+            vec![date.clone(), 1.into()],
+        ),
+        (
+            "where stream_key in (select stream_key from vreplication_log where created_at < ?)",
+            vec![date],
+        ),
         ("group by stream_key, max_tps having max(id) > ?", vec![9.into()]),
         ("order by field(shard, ?), stream_key limit ?, ?", vec!["0".into(), 1.into(), 3.into()]),
-        ("order by lag(id, ?, ?) over (order by stream_key), stream_key limit ?", vec![2.into(), 0.into(), 4.into()]),
-        ("order by sum(id) over (order by stream_key rows ? preceding), stream_key limit 4", vec![1.into()]),
+        (
+            "order by lag(id, ?, ?) over (order by stream_key), stream_key limit ?",
+            vec![2.into(), 0.into(), 4.into()],
+        ),
+        (
+            "order by sum(id) over (order by stream_key rows ? preceding), stream_key limit 4",
+            vec![1.into()],
+        ),
         ("order by ?, stream_key limit 4", vec![2.into()]),
         ("order by ?, stream_key limit 4", vec!["id".into()]),
     ];
     let mut faults = Vec::new();
     for (clauses, parameters) in cases {
         let sql = format!("select stream_key, max_tps from vreplication {clauses}");
-        let [expected, actual] = [&mut oracle.db, &mut db].map(|db| db.prepared(&sql, parameters.clone()));
+        let [expected, actual] =
+            [&mut oracle.db, &mut db].map(|db| db.prepared(&sql, parameters.clone()));
         assert!(expected.is_ok(), "{sql}: {expected:?}");
         let fault = difference(&expected, &actual, sql.contains("limit"));
         faults.extend(fault.map(|fault| format!("{sql} with {parameters:?}\n{fault}")));

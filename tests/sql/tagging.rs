@@ -172,7 +172,8 @@ fn the_tag_functions_take_a_tag_as_plain_text() {
 fn the_tag_functions_cope_with_the_longest_list() {
     let mut s = Stage::new();
     let letters = || ('a'..='z').chain('A'..='Z');
-    let tags: Vec<_> = letters().flat_map(|a| letters().map(move |b| format!("{a}{b}"))).take(340).collect();
+    let tags: Vec<_> =
+        letters().flat_map(|a| letters().map(move |b| format!("{a}{b}"))).take(340).collect();
     let list = tags.join(",");
     s.db.execute(&format!("workflow commerce.sales tags '{list}'"));
     s.changed_each(SALES, &[&format!("tags={list}")]);
