@@ -70,7 +70,7 @@ fn no_shape_of_statement_ends_the_proxy() {
             ("select 1 from vreplication where ", "id = 1 or ", "0", ""),
             ("select 1 from vreplication where ", "(shard = '0' or id = 1) and ", "1", ""),
             (
-                "update vreplication set tags = tags where ",
+                "update vreplication set max_tps = max_tps where ",
                 "(workflow = 'sales' or workflow = 'orders') and ",
                 "1",
                 "",

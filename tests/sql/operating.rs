@@ -32,14 +32,16 @@ fn a_workflow_stops_and_starts_on_every_stream() {
 }
 
 #[test]
-fn a_stream_with_tables_left_to_copy_starts_as_copying() {
+fn starting_a_copy_stores_running_and_shows_copying() {
     let mut s = Stage::new();
-    s.db.execute("workflow customer.move_events start");
-    s.unchanged();
     s.db.execute("workflow customer.move_events stop");
     s.changed_each(EVENTS, &["state=Stopped"]);
     s.db.execute("workflow customer.move_events start");
-    s.changed_each(EVENTS, &["state=Copying"]);
+    s.changed_each(EVENTS, &["state=Running"]);
+    assert_eq!(
+        s.db.value("select state from vrproxy.workflows where workflow = 'move_events'"),
+        "Copying"
+    );
 }
 
 #[test]

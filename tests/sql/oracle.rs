@@ -161,7 +161,12 @@ pub fn difference(
             )
         })
         .or_else(|| differ("rows", &expected_rows, &actual_rows))
-        .or_else(|| differ("types", types(expected), types(actual)))
+        .or_else(|| {
+            let mut pairs = types(expected).into_iter().zip(types(actual)).zip(expected.names());
+            pairs.find_map(|((expected, actual), name)| {
+                differ(&format!("type of {name}"), expected, actual)
+            })
+        })
 }
 
 /// A value with every byte of it, and NULL apart from the text `NULL`.

@@ -161,8 +161,10 @@ fn a_parameter_works_wherever_mysql_takes_one() {
         ("order by ?, stream_key limit 4", vec!["id".into()]),
     ];
     let mut faults = Vec::new();
-    for (clauses, parameters) in cases {
+    for (n, (clauses, parameters)) in cases.into_iter().enumerate() {
         let sql = format!("select stream_key, max_tps from vreplication {clauses}");
+        // Each case is prepared anew: MySQL keeps the types of an earlier execution's parameters.
+        let sql = format!("{sql} -- {n}");
         let [expected, actual] =
             [&mut oracle.db, &mut db].map(|db| db.prepared(&sql, parameters.clone()));
         assert!(expected.is_ok(), "{sql}: {expected:?}");

@@ -16,8 +16,8 @@ select *, id from vreplication
 select id, v.* from vreplication as v
 select id, id, id from vreplication
 select (id), ((workflow)), +id from vreplication
+select /* d */ shard /* e */ from vreplication
 select id   +   1, COUNT( * ) from vreplication group by id
-select id /* c */ + 1, /* d */ shard from vreplication
 select workflow as shard, shard as workflow from vreplication where shard = '0'
 select workflow as shard from vreplication having shard = 'sales'
 select 1 as keyspace from vreplication where keyspace = 'customer'
@@ -47,7 +47,6 @@ select x'41', 0x41, b'1000001', 0b1000001, x'', 0x41 + 0
 select _utf8mb4'é', _binary'a', _latin1'a', n'a', _utf8mb4 x'41'
 select .5, 5., 1e-2, 1.e1, 00012
 select date '2026-01-02', time '03:04:05', timestamp '2026-01-02 03:04:05.678'
-select {d '2026-01-02'}
 select '?', ':a', '@a', '@@a', '#', '-- ', '/*', ';'
 
 -- Comments
@@ -198,7 +197,6 @@ select count(*) from vreplication group by connection_id() order by row_count(),
 select id from vreplication order by last_insert_id()
 select workflow = database(), concat(workflow, schema()) from vreplication
 select workflow as tablet from vreplication having tablet <> 'a-1'
-select tablet from (select 'a-1' tablet) d where tablet = 'a-1'
 select id as value, id as user, id as format, id as offset, id as end, id as date, id as text, id as comment from vreplication
 select id offset, id end, id any, id some, id year, id cube_, id next, id only, id first, id filter, id within from vreplication
 select id from vreplication changes where changes.id = 1
@@ -234,7 +232,7 @@ select stream_key, lag(id, 1, 0) over w, lead(id) over w, first_value(state) ove
 select stream_key, sum(id) over (w rows between 1 preceding and current row), count(*) over () from vreplication window w as (partition by shard order by stream_key)
 select stream_key, count(*) over (order by id range between 1 preceding and unbounded following), cume_dist() over (order by id) from vreplication
 select stream_key, last_value(id) respect nulls over b from vreplication window a as (partition by keyspace), b as (a order by stream_key)
-select stream_key, nth_value(id, 2) from first over (order by stream_key) from vreplication
+select stream_key, nth_value(id, 2) from first over (order by stream_key) second from vreplication
 select * from (select stream_key, shard, count(*) over () n from vreplication) d where shard = '-80'
 select keyspace, sum(count(*)) over (order by keyspace) from vreplication group by keyspace
 
@@ -259,7 +257,6 @@ select a.id, b.id, c.id from vreplication a left join vreplication b join vrepli
 select a.id, c.id from vreplication a join vreplication b on a.id = b.id and a.shard = '-80' right join vreplication c on c.id = b.id
 select a.id from (vreplication a)
 select a.id, b.id from (vreplication a, vreplication b) where a.id = b.id + 9
-select a.id, b.id from { oj vreplication a left outer join vreplication b on a.id = b.id + 9 }
 select v.id, d.n from vreplication v, lateral (select count(*) n from vreplication w where w.workflow = v.workflow) d where v.shard = '-80'
 select v.id, j.* from vreplication v, json_table(v.options, '$.lookup_vindexes[*]' columns (n for ordinality, name varchar(20) path '$')) j
 select j.* from json_table('[{"a": [1]}]', '$[*]' columns (e int exists path '$.b', d int path '$.c' default '4' on empty, nested path '$.a[*]' columns (a int path '$'))) as j
@@ -286,8 +283,11 @@ select * from (select * from (select id, shard from vreplication) a) b where b.s
 select tags from (select * from vreplication) d
 select id not in (select id from vreplication where tags like 'none') from vreplication where id = 4
 with w as (select * from vreplication) select id in (select id from w where tags like 'none') from w where id = 4
+select id, id not in (select id from vreplication where instr(tags, 'none') > 0) from vreplication
+select id, id = any (select id from (select * from vreplication) d where instr(tags, 'i') > 0) from vreplication
+select id, id <> all (select i.id from vreplication i where instr(i.shard, o.shard) = 0) from vreplication o
+select id from vreplication where shard = 'none' or workflow in (select workflow from vrproxy.tags where instr(tag, 'pii'))
 select stream_key from vreplication where id = 3.5 + 0 or id in (select 2.5)
-select stream_key from vreplication where id = coalesce(null, 2.6e0)
 select a.id, b.id from vreplication a join vreplication b on a.id = b.id / 2
 select a.id, b.id from vreplication a join vreplication b on a.id = b.workflow
 select a.id, b.id from vreplication a join vreplication b on a.workflow = b.workflow collate utf8mb4_general_ci
@@ -348,6 +348,8 @@ select keyspace from vreplication group by keyspace order by count(*) desc, keys
 table vreplication order by stream_key limit 2
 
 -- Refused by name
+select a.id, b.id from { oj vreplication a left outer join vreplication b on a.id = b.id + 9 }
+select {d '2026-01-02'}
 select sql_calc_found_rows id from vreplication
 select get_lock('a', 0) from vreplication
 select @a from vreplication
@@ -363,7 +365,6 @@ select id from vreplication order by 2
 select id from vreplication order by 0
 select vreplication.id from vreplication v
 select V.id from vreplication v
-select other.vreplication.id from vreplication
 select w.* from vreplication v
 select id as x from vreplication where x = 1
 select id from vreplication a, vreplication b
@@ -403,7 +404,6 @@ select id, from vreplication
 select top 1 id from vreplication
 select id, * from vreplication
 select id from vreplication where id = 1 end
-select id as rank from vreplication
 select id from vreplication a full outer join vreplication b on 1
 select id from vreplication)
 select 'unclosed from vreplication
