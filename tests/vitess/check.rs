@@ -143,7 +143,7 @@ fn mysql_5_7_can_hold_streams_but_cannot_evaluate() {
         .set_shard(100, "mysql", port.address().to_string())
         .unset_shard(100, "sidecar");
     let statements = Checked::run(&config).statements("commerce/0");
-    root.execute(&statements.replace("<password>", Cluster::ACCOUNT_PASSWORD));
+    root.execute(&statements);
 
     Checked::run(&config)
         .assert_faults(&["commerce/0"])

@@ -34,10 +34,7 @@ fn the_printed_statements_mend_each_fault_and_stop_no_stream() {
         source.admin().execute(&format!("use _vt; {mistake}"));
         let checked = Checked::run(&config);
         checked.assert_faults(&["commerce/0"]).assert_says("commerce/0", finding);
-        let statements = checked
-            .statements("commerce/0")
-            .replace("<password>", "shard-secret")
-            .replace("<proxy host>", "127.0.0.1");
+        let statements = checked.statements("commerce/0");
         assert!(statements.starts_with("USE _vt;"), "{statements}");
         source.admin().execute(&statements);
         Checked::run(&config).assert_faults(&[]);

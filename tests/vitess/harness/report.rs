@@ -40,10 +40,11 @@ impl Checked {
         self
     }
 
-    /// The SQL that is printed for a shard, as one script.
+    /// The SQL that is printed for a shard, as one script with its placeholders filled in.
     pub fn statements(&self, of: &str) -> String {
         let lines = self.section(of).into_iter().map(str::trim);
-        lines.filter(|line| line.ends_with(';')).collect::<Vec<_>>().join("\n")
+        let script = lines.filter(|line| line.ends_with(';')).collect::<Vec<_>>().join("\n");
+        script.replace("<password>", "shard-secret").replace("<proxy host>", "127.0.0.1")
     }
 
     fn section(&self, of: &str) -> Vec<&str> {
