@@ -269,15 +269,12 @@ impl Source {
             }
             (_, name) => name,
         };
-        // The LIMIT makes MySQL materialise the rows. It is on a derived table so that each use gets
-        // a copy: uses of a materialised CTE share their automatic indexes, and MySQL 8.4 drops the
-        // WHERE of an IN subquery that reads through one.
         format!(
-            "{name} AS (SELECT * FROM (SELECT {} FROM JSON_TABLE(CONVERT(? USING utf8mb4), '$[*]' COLUMNS ({})) j LIMIT {}) {name})",
+            "{} AS (SELECT {} FROM JSON_TABLE(CONVERT(? USING utf8mb4), '$[*]' COLUMNS ({})) j LIMIT {})",
+            sql::name(&cte_name(index)),
             sql::list(self.columns.iter().map(item)),
             sql::list(self.columns.iter().enumerate().map(definition)),
             u64::MAX,
-            name = sql::name(&cte_name(index)),
         )
     }
 }

@@ -27,7 +27,13 @@ pub(super) struct Analysis {
 
 pub(super) fn analyze(tree: &ast::Query, tokens: &[Token]) -> Result<Analysis> {
     let found = Analysis { limited: tree.limit_clause.is_some(), ..Analysis::default() };
-    let mut walk = Walk { tokens, found, ctes: Vec::new() };
+    let searches = (0..tokens.len()).any(|at| {
+        is_keyword(tokens, at, &["in", "any", "some", "all"])
+            && (at + 1..)
+                .find(|next| !is_keyword(tokens, *next, &["("]))
+                .is_some_and(|next| next > at + 1 && is_keyword(tokens, next, &["select", "with"]))
+    });
+    let mut walk = Walk { tokens, found, searches, ctes: Vec::new() };
     if let ControlFlow::Break(error) = tree.visit(&mut walk) {
         return Err(error);
     }
@@ -42,6 +48,8 @@ pub(super) fn analyze(tree: &ast::Query, tokens: &[Token]) -> Result<Analysis> {
 struct Walk<'a> {
     tokens: &'a [Token],
     found: Analysis,
+    /// Whether the query has an `IN`, `ANY` or `ALL` subquery.
+    searches: bool,
     /// For each query that the walk is in: its CTEs, and the token from which each is visible.
     ctes: Vec<Vec<(String, usize)>>,
 }
@@ -209,6 +217,7 @@ impl Walk<'_> {
             },
             alias: alias.as_ref().map_or(table, |alias| &alias.name).value.clone(),
             aliased: alias.is_some(),
+            searched: self.searches && self.ctes.len() > 1,
             select: self.found.selects.len() - 1,
             tokens: start..end + 1,
         });

@@ -54,8 +54,9 @@ pub(super) fn with_tree<T>(
             "An expression has more than {LONGEST_CHAIN} tokens in a row. Use IN for a long list."
         );
     }
+    let has_case = tokens.iter().any(|token| token.is("case"));
     let out = Vec::with_capacity(tokens.len());
-    let mut outline = Outline { tokens, pipes_as_concat: context.pipes_as_concat, out };
+    let mut outline = Outline { tokens, pipes_as_concat: context.pipes_as_concat, has_case, out };
     outline.query(0, tokens.len())?;
     let is_join = |it: &&TokenWithSpan| matches!(&it.token, Sql::Word(word) if matches!(word.keyword, Keyword::JOIN | Keyword::STRAIGHT_JOIN));
     let joins = outline.out.iter().filter(is_join).count();
@@ -127,6 +128,7 @@ enum Clause {
 struct Outline<'a> {
     tokens: &'a [Token],
     pipes_as_concat: bool,
+    has_case: bool,
     out: Vec<TokenWithSpan>,
 }
 
@@ -284,6 +286,9 @@ impl Outline<'_> {
             "binary" if after(&["collate"]) => plain_word(word),
             "binary" | "div" | "mod" => Sql::Minus,
             "sounds" if self.is(at + 1, &["like"]) => return None,
+            // Elsewhere these two are names, as MySQL does not reserve them.
+            "offset" if !(at >= 2 && self.is(at - 2, &["limit"])) => plain_word(word),
+            "end" if !self.has_case => plain_word(word),
             "distinctrow" => Sql::make_keyword("DISTINCT"),
             "year_month" | "day_hour" | "day_minute" | "day_second" | "day_microsecond"
             | "hour_minute" | "hour_second" | "hour_microsecond" | "minute_second"

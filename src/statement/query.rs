@@ -60,6 +60,8 @@ pub(crate) struct TableUse {
     /// Its SELECT, in [`Query::selects`].
     pub select: usize,
     pub(super) aliased: bool,
+    /// Whether it may turn out to be the only table of an `IN`, `ANY` or `ALL` subquery.
+    pub(super) searched: bool,
     pub(super) tokens: Range<usize>,
 }
 
@@ -130,7 +132,13 @@ impl Query {
         let mut sql = self.pieces[0].trim_start().to_owned();
         for (&index, piece) in self.order.iter().zip(&self.pieces[1..]) {
             let table = &self.tables[index];
-            sql += &sql::name(&name(index));
+            let name = sql::name(&name(index));
+            // MySQL 8.4 drops the WHERE of such a subquery if its only table is a materialised one
+            // (the plan `index_subquery`). A second table, of one row, rules that plan out.
+            sql += &match table.searched {
+                true => format!("(SELECT {name}.* FROM {name}, (SELECT 1) one)"),
+                false => name,
+            };
             if !table.aliased {
                 sql = sql + " AS " + &sql::name(&table.alias);
             }
