@@ -75,15 +75,17 @@ impl Source {
                 Self::Listed(Topology::new(shards.clone(), None).into())
             }
             TopologySource::Vtctld { address, grpc } => {
+                let mut vtctld = Vtctld::new(address, grpc)?;
                 let last = match previous {
                     Some(Self::Discovered(old)) if old.address == *address => {
+                        vtctld.succeed(&old.vtctld);
                         lock(&old.last).clone()
                     }
                     _ => None,
                 };
                 Self::Discovered(Box::new(Discoverer {
                     address: address.clone(),
-                    vtctld: Vtctld::new(address, grpc)?,
+                    vtctld,
                     asking: tokio::sync::Mutex::default(),
                     last: Mutex::new(last),
                 }))

@@ -39,6 +39,11 @@ impl Vtctld {
         Ok(Self { client: Client::new(address, grpc)?, last_seen: Arc::default() })
     }
 
+    /// Takes over what an earlier client of the same cluster has seen.
+    pub fn succeed(&mut self, earlier: &Self) {
+        self.last_seen = earlier.last_seen.clone();
+    }
+
     /// Reads the topology as it is now. A cell that cannot be read fails nothing: the shards that
     /// depend on it come back without an address.
     pub async fn discover(&self, timeout: Duration) -> Result<Discovery, String> {
