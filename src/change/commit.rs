@@ -101,15 +101,17 @@ impl Writer {
         part: &[(&StreamKey, &Intent)],
         shortcuts: bool,
     ) -> Result<Locked, Fault> {
-        let ids: Vec<_> = part.iter().map(|(key, _)| key.id).collect();
-        let (_, first) = part[0];
-        if let Some(edit) = first.retagging()
-            && shortcuts
-            && part.iter().all(|(_, intent)| *intent == first)
+        // The server tries each stream against each distinct value.
+        const MOST_RETAGGED: usize = 1024;
+        let retags = part.iter().map(|(key, intent)| Some((key.id, intent.retag()?)));
+        if shortcuts
+            && part.len() <= MOST_RETAGGED
+            && let Some(retags) = retags.collect::<Option<Vec<_>>>()
         {
-            let swapped = Locked::swap(&self.shards, shard, &ids, first.workflow.as_deref(), &edit);
-            return swapped.await?.ok_or_else(|| conflict(shard).into());
+            let locked = Locked::retag(&self.shards, shard, &retags).await?;
+            return locked.ok_or_else(|| conflict(shard).into());
         }
+        let ids: Vec<_> = part.iter().map(|(key, _)| key.id).collect();
         let columns = part
             .iter()
             .map(|(_, intent)| intent.columns())

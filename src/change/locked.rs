@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Edit;
+use super::set::Retag;
 use crate::config::ShardSpec;
 use crate::error::Kind;
 use crate::fleet::{Fault, Intention, Lease, Shards};
@@ -31,23 +32,24 @@ impl Locked {
         Ok((Self { shard: shard.clone(), lease }, streams))
     }
 
-    /// Begins, and makes one edit in streams of one workflow, which locks them. `None` unless every
-    /// one held the old value. That is [`Locked::begin`], a comparison and [`Locked::write`] in
-    /// one statement.
-    pub async fn swap(
+    /// Begins, and sets the tags of these streams, which locks them. `None` unless every one was as
+    /// expected. That is [`Locked::begin`], a comparison and [`Locked::write`] in one statement.
+    pub async fn retag(
         shards: &Shards,
         shard: &Arc<ShardSpec>,
-        ids: &[i64],
-        workflow: Option<&[u8]>,
-        Edit { column, old, new }: &Edit,
+        retags: &[(i64, Retag<'_>)],
     ) -> Result<Option<Self>, Fault> {
         let pool = shards.pool(shard)?;
+        let ids: Vec<_> = retags.iter().map(|(id, _)| *id).collect();
+        let each = |value: for<'a> fn(&Retag<'a>) -> Option<&'a [u8]>| {
+            by_id(retags.iter().map(|(id, retag)| (*id, value(retag))))
+        };
         let sql = format!(
-            "{}; {} and workflow <=> {} and {column} <=> {}",
+            "{}; {} and workflow <=> {} and tags <=> {}",
             pool.begin(),
-            update(shard, &format!("{column} = {}", sql::nullable(new.as_deref())), ids),
-            sql::nullable(workflow),
-            sql::nullable(old.as_deref()),
+            update(shard, &format!("tags = {}", each(|it| it.new)), &ids),
+            each(|it| it.workflow),
+            each(|it| it.old),
         );
         let (lease, _) = pool.query(&sql, &|_| Ok(())).await?;
         let all = lease.conn.affected_rows() == ids.len() as u64;
@@ -74,7 +76,7 @@ impl Locked {
             self.lease.query(&statements.collect::<Vec<_>>().join("; "), &|_| Ok(())).await?;
         let changed = counts.iter().flatten().flatten().map(|count| shown(count).parse().ok());
         if !changed.eq(groups.values().map(|ids| Some(ids.len()))) {
-            let message = format!("Shard {} changed other rows than were locked.", self.shard);
+            let message = format!("Shard {} matched other rows than were locked.", self.shard);
             return Err(Kind::Internal.error(message + " Nothing changed.").into());
         }
         Ok(())
@@ -86,6 +88,19 @@ impl Locked {
 
     pub async fn rollback(self) -> Result<(), Fault> {
         self.lease.end("rollback").await
+    }
+}
+
+/// An expression that has each stream's value.
+fn by_id<'a>(values: impl Iterator<Item = (i64, Option<&'a [u8]>)>) -> String {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    values.for_each(|(id, value)| groups.entry(value).or_default().push(id));
+    let otherwise = sql::nullable(groups.pop_first().and_then(|(value, _)| value));
+    let arm =
+        |(value, ids)| format!("when id in ({}) then {} ", sql::list(ids), sql::nullable(value));
+    match groups.into_iter().map(arm).collect::<String>() {
+        arms if arms.is_empty() => otherwise,
+        arms => format!("case {arms}else {otherwise} end"),
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures_util::future::try_join_all;
 
 use super::set::Intent;
 use super::{ChangeSet, named};
@@ -85,14 +86,25 @@ async fn resolve_update(
     access: Access,
 ) -> Result<Resolved> {
     let (target, subqueries) = (&plan.read.sources[0], &plan.read.sources[1..]);
-    let (gathered, others) = tokio::try_join!(
+    // Preparing meanwhile saves a round trip. Its error waits, since a shard's says more.
+    let prepare = async {
+        Ok(match plan.read.shortcut {
+            None => Some(reader.prepare(&plan.read, Access::Write).await),
+            Some(_) => None,
+        })
+    };
+    let (gathered, others, prepared) = tokio::try_join!(
         reader.streams(&target.route, plan.gathered, access),
-        futures_util::future::try_join_all(subqueries.iter().map(|it| reader.relation(it))),
+        try_join_all(subqueries.iter().map(|it| reader.relation(it))),
+        prepare,
     )?;
     named::check(plan, &gathered.streams, reader).await?;
 
     let relations = [relation_of(&gathered.streams, target)].into_iter().chain(others).collect();
-    let answer = reader.answer(&plan.read, relations, Access::Write).await?;
+    let answer = match prepared {
+        Some(prepared) => reader.evaluate(prepared?, &plan.read, relations).await?,
+        None => reader.answer(&plan.read, relations).await?,
+    };
     if let Some(warning) = reader.warnings().into_iter().find(|it| strict && fails_strict(it)) {
         return Err(Error::from_evaluator(warning.code, "22007", warning.message));
     }

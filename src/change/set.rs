@@ -19,13 +19,20 @@ pub(crate) struct ChangeSet {
 }
 
 /// What is to become of one stream, provided that it is still as it was seen.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub(super) struct Intent {
     pub workflow: Option<Bytes>,
     seen: Vec<(Column, Option<Bytes>)>,
     /// Each of these columns has been seen.
     writes: Vec<(Column, Option<Bytes>)>,
     pub reload: bool,
+}
+
+/// An [`Intent`] that reads and writes only `tags`.
+pub(super) struct Retag<'a> {
+    pub workflow: Option<&'a [u8]>,
+    pub old: Option<&'a [u8]>,
+    pub new: Option<&'a [u8]>,
 }
 
 /// A value as COMMIT compares it. It locks one row, which shows only that stream's own protection.
@@ -61,10 +68,12 @@ impl Intent {
         stream.get(Column::Workflow) == self.workflow && self.seen.iter().all(stands)
     }
 
-    /// The edit, where it changes the tags and depends on nothing but them.
-    pub fn retagging(&self) -> Option<Edit> {
-        let only_tags = matches!(self.seen[..], [(Column::Tags, _)]);
-        self.edits().pop().filter(|edit| only_tags && edit.changes())
+    /// What it comes to, where it depends on nothing but the tags.
+    pub fn retag(&self) -> Option<Retag<'_>> {
+        // Tags are NULL only on a shard that lacks the column.
+        let [(Column::Tags, old @ Some(_))] = &self.seen[..] else { return None };
+        let new = self.writes.first().map_or(old, |(_, new)| new);
+        Some(Retag { workflow: self.workflow.as_deref(), old: old.as_deref(), new: new.as_deref() })
     }
 
     /// The writes, with the values that they replace, in the table's order.

@@ -75,7 +75,7 @@ impl Pool {
         Arc::new(Self {
             address: address.clone(),
             missing: Mutex::default(),
-            options: options(address, account).stmt_cache_size(0).into(),
+            options: options(address, account).stmt_cache_size(0).client_found_rows(true).into(),
             purpose,
             limits: limits.clone(),
             permits: Arc::new(Semaphore::new(size)),

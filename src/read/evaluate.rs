@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use mysql_async::prelude::Queryable;
 use mysql_async::{Params, Statement};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::budget::Budget;
 use super::{Access, Reader, Relation, json};
@@ -61,38 +61,48 @@ impl Drop for Running {
     }
 }
 
+/// A query that a server is ready to run.
+pub(crate) struct Prepared<'a> {
+    pool: Arc<Pool>,
+    lease: Lease,
+    statement: Statement,
+    _place: Option<SemaphorePermit<'a>>,
+}
+
+impl Prepared<'_> {
+    async fn close(mut self) {
+        if self.lease.conn.close(self.statement).await.is_ok() {
+            self.lease.release();
+        }
+    }
+}
+
 impl Reader<'_> {
     /// The columns of a query's result, without running it.
     pub async fn describe(&self, plan: &ReadPlan) -> Result<Vec<Field>> {
         if let Some(shortcut) = &plan.shortcut {
             return Ok(shortcut.fields.clone());
         }
-        let _place = self.evaluations.reads.acquire().await;
-        let (_, mut lease, statement) = self.prepare(plan, Access::Read).await?;
-        let fields = statement.columns().iter().map(|column| field(column, plan)).collect();
-        if lease.conn.close(statement).await.is_ok() {
-            lease.release();
-        }
+        let prepared = self.prepare(plan, Access::Read).await?;
+        let fields =
+            prepared.statement.columns().iter().map(|column| field(column, plan)).collect();
+        prepared.close().await;
         Ok(fields)
     }
 
-    pub(super) async fn evaluate(
+    pub async fn evaluate(
         &self,
+        mut prepared: Prepared<'_>,
         plan: &ReadPlan,
         relations: Vec<Relation>,
-        access: Access,
     ) -> Result<Rows> {
-        let Evaluations { reads, writes } = self.evaluations;
-        let _place = if access == Access::Write { writes } else { reads }.acquire().await;
         let parameters: Vec<_> = relations.into_iter().map(|it| json::encode(it).into()).collect();
-        let (pool, mut lease, statement) = self.prepare(plan, access).await?;
-        let mut running = Running(Some((pool.clone(), lease.conn.id())));
-        let result = self.execute(&mut lease, &statement, plan, parameters).await;
+        let pool = prepared.pool.clone();
+        let mut running = Running(Some((pool.clone(), prepared.lease.conn.id())));
+        let result = self.execute(&mut prepared.lease, &prepared.statement, plan, parameters).await;
         if matches!(result, Ok(_) | Err(Fault::Server(_))) {
             running.0 = None;
-            if lease.conn.close(statement).await.is_ok() {
-                lease.release();
-            }
+            prepared.close().await;
         }
         result.map_err(|fault| failure(&pool, fault))
     }
@@ -137,13 +147,11 @@ impl Reader<'_> {
         Ok(Rows { fields, rows })
     }
 
-    /// Prepares the query on the first server that can: a shard that has just answered before one
-    /// that was not asked, and never one that failed or is left out.
-    async fn prepare(
-        &self,
-        plan: &ReadPlan,
-        access: Access,
-    ) -> Result<(Arc<Pool>, Lease, Statement)> {
+    /// Prepares the query on the first server that can: a shard that has answered, or that the query
+    /// needs anyway, before any other; and never one that failed or is left out.
+    pub async fn prepare(&self, plan: &ReadPlan, access: Access) -> Result<Prepared<'_>> {
+        let Evaluations { reads, writes } = self.evaluations;
+        let _place = if access == Access::Write { writes } else { reads }.acquire().await.ok();
         let asked = lock(&self.notes.asked).clone();
         let shunned = |shard: &ShardSpec| {
             let left_out = plan.sources.iter().flat_map(|source| &source.route.left_out);
@@ -151,8 +159,8 @@ impl Reader<'_> {
             left_out.chain(failed).any(|other| other.mysql == shard.mysql)
         };
         let answered = asked.iter().filter(|(_, answered)| *answered).map(|(shard, _)| &**shard);
-        let others =
-            self.topology.shards.iter().map(|shard| &**shard).filter(|shard| !shunned(shard));
+        let needed = plan.sources.iter().flat_map(|it| &it.route.reads).map(|read| &read.shard);
+        let others = needed.chain(&self.topology.shards).map(|it| &**it).filter(|it| !shunned(it));
         let pools = self.shards.evaluators(answered.chain(others));
 
         let limit = self.shards.limits().shard_timeout;
@@ -162,7 +170,7 @@ impl Reader<'_> {
             let attempt = attempt.unwrap_or(Err(Fault::Timeout(limit)));
             pool.set_failed(!matches!(attempt, Ok(_) | Err(Fault::Statement(_))));
             match attempt {
-                Ok((lease, statement)) => return Ok((pool, lease, statement)),
+                Ok((lease, statement)) => return Ok(Prepared { pool, lease, statement, _place }),
                 Err(Fault::Statement(error)) => return Err(error),
                 Err(fault) => last = Some(format!(" {} {fault}.", pool.address)),
             }

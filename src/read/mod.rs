@@ -59,7 +59,7 @@ impl Reader<'_> {
     pub async fn select(&self, plan: &ReadPlan) -> Result<Rows> {
         let relations =
             try_join_all(plan.sources.iter().map(|source| self.relation(source))).await?;
-        self.answer(plan, relations, Access::Read).await
+        self.answer(plan, relations).await
     }
 
     /// Answers a query, and tells `selected` of every stream that it may have selected, with the
@@ -84,7 +84,7 @@ impl Reader<'_> {
             rows.for_each(|(stream, _)| selected(stream, columns));
             relations.push(relation);
         }
-        self.answer(plan, relations, Access::Read).await
+        self.answer(plan, relations).await
     }
 
     pub async fn relation(&self, source: &Source) -> Result<Relation> {
@@ -116,14 +116,9 @@ impl Reader<'_> {
     }
 
     /// The result of a plan over its sources' rows.
-    pub async fn answer(
-        &self,
-        plan: &ReadPlan,
-        mut relations: Vec<Relation>,
-        access: Access,
-    ) -> Result<Rows> {
+    pub async fn answer(&self, plan: &ReadPlan, mut relations: Vec<Relation>) -> Result<Rows> {
         let Some(shortcut) = &plan.shortcut else {
-            return self.evaluate(plan, relations, access).await;
+            return self.evaluate(self.prepare(plan, Access::Read).await?, plan, relations).await;
         };
         // A query with no table has one row.
         let rows = relations.pop().unwrap_or_else(|| vec![Vec::new()]);

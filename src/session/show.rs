@@ -7,7 +7,6 @@ use crate::catalog::Type::{Int, LongText, Name, Varchar};
 use crate::catalog::{ColumnDef, Listing, show};
 use crate::error::Result;
 use crate::plan::{Scope, plan_listing};
-use crate::read::Access;
 use crate::reply::{Level, Reply, Rows, UTF8MB4, Value};
 use crate::statement::{Show, ShowFilter, Statement, Subject};
 
@@ -36,7 +35,7 @@ impl Session {
         let mut answer = match filter {
             Some(ShowFilter::Where(query)) => {
                 let plan = plan_listing(query, &columns)?;
-                run.limited(reader.answer(&plan, vec![rows], Access::Read)).await?
+                run.limited(reader.answer(&plan, vec![rows])).await?
             }
             Some(ShowFilter::Like(pattern)) => {
                 rows.retain(|row| matches!(&row[0], Value::Bytes(name) if like(pattern, name)));

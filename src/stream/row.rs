@@ -126,19 +126,6 @@ fn expand(position: Bytes) -> Bytes {
 }
 
 #[cfg(test)]
-impl Stream {
-    /// A stream of `customer/-80` with these stored values.
-    pub fn sample(values: &[(Column, &str)]) -> Self {
-        let shard = ShardSpec::sample("customer", "-80", 300);
-        let mut stream = Self::new(shard, 1);
-        for (column, value) in values {
-            stream.set(*column, Some(Bytes::copy_from_slice(value.as_bytes())));
-        }
-        stream
-    }
-}
-
-#[cfg(test)]
 impl ShardSpec {
     /// A shard whose primary is `zone1-<uid>`.
     pub fn sample(keyspace: &str, shard: &str, uid: u32) -> Arc<Self> {
