@@ -113,7 +113,7 @@ impl Generator {
         self.random.random_range(0..n)
     }
 
-    fn pick<T: Copy>(&mut self, items: &[T]) -> T {
+    pub fn pick<T: Copy>(&mut self, items: &[T]) -> T {
         items[self.below(items.len())]
     }
 
@@ -240,9 +240,42 @@ impl Generator {
         Statement(format!("select {x} x, {y} y, count(*) from {from} where {filter} group by 1, 2"))
     }
 
+    /// Counts and sums, simple enough that the proxy may work them out itself.
+    fn summary(&mut self) -> Statement {
+        let keys = [self.column().0, self.column().0][..self.below(3)].to_vec();
+        let number =
+            self.pick(&["id", "rows_copied", "max_tps", "workflow_type", "defer_secondary_keys"]);
+        let mut items: Vec<_> = keys.iter().map(|key| key.to_string()).collect();
+        for _ in 0..=self.below(2) {
+            let aggregate = match self.pick(&["count(*)", "count", "sum", "min", "max"]) {
+                "count(*)" => "count(*)".into(),
+                "count" => format!("count({})", self.column().0),
+                function => format!("{function}({number})"),
+            };
+            items.push(aggregate + self.pick(&["", "", " as n", " lag_seconds"]));
+        }
+        let mut sql = format!("select {} from vreplication", items.join(", "));
+        if !self.one_in(4) {
+            sql += &format!(" where {}", self.comparison(&[""]));
+        }
+        if !keys.is_empty() {
+            sql += &format!(" group by {}", keys.join(", "));
+            if self.one_in(2) {
+                let order = keys.join(self.pick(&[", ", " desc, "]));
+                sql += &format!(" order by {order} limit {}", self.pick(&["2", "1, 3", "99"]));
+            }
+        }
+        Statement(sql)
+    }
+
     pub fn select(&mut self) -> Statement {
-        if self.one_in(5) {
-            return self.joined_tables();
+        if self.one_in(5) { self.joined_tables() } else { self.select_streams() }
+    }
+
+    /// A query that reads `vreplication` alone.
+    pub fn select_streams(&mut self) -> Statement {
+        if self.one_in(6) {
+            return self.summary();
         }
         let (x, y) = (self.column().0, self.column().0);
         let depth = self.below(4);

@@ -10,6 +10,10 @@ fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().expect(name))
 }
 
+fn cases() -> u64 {
+    setting("VRPROXY_CASES", 1000)
+}
+
 fn send(
     db: &mut Client,
     statement: &Statement,
@@ -20,11 +24,26 @@ fn send(
     if prepared { db.prepared(&sql, parameters) } else { db.run(&sql) }
 }
 
+/// Whether one of the proxy's own rules accounts for the refusal of an UPDATE.
+fn is_fair(failure: &Failure, sql: &str) -> bool {
+    let causes: &[&str] = match failure.code {
+        // An `id` needs its shard, and `orders` is in two keyspaces.
+        1052 => &["id", "'orders'"],
+        // A workflow or a tablet that is named must exist where the statement looks for it.
+        1032 => &["workflow", "tablet"],
+        _ => &[],
+    };
+    causes.iter().any(|cause| sql.contains(cause))
+}
+
 /// The proxy and the judge, side by side.
 struct Trial {
+    generator: Generator,
+    seed: u64,
     oracle: Oracle,
-    /// With the proxy's shortcuts on, and off.
-    clients: [Client; 2],
+    db: Client,
+    /// Each shard's name, and an administrator's connection to it.
+    shards: Vec<(String, Client)>,
     cluster: Cluster,
     _proxy: Proxy,
 }
@@ -33,126 +52,101 @@ impl Trial {
     fn new() -> Self {
         let cluster = awkward_cluster();
         let proxy = cluster.proxy();
-        let mut clients = [proxy.client(), proxy.client()];
-        let mut oracle = Oracle::of(&cluster, &mut clients[0]);
-        clients[1].execute("set vrproxy_shortcuts = 0");
+        let mut db = proxy.client();
+        let mut oracle = Oracle::of(&cluster, &mut db);
         // In a strict mode an UPDATE fails on a bad conversion in any row that it happens to look at.
-        for db in clients.iter_mut().chain([&mut oracle.db]) {
+        for db in [&mut db, &mut oracle.db] {
             db.execute("set sql_mode = 'ONLY_FULL_GROUP_BY', sql_safe_updates = 0");
         }
         // MySQL lets no subquery read the table that is being updated, so those read a copy.
         oracle.db.execute("create table earlier select * from vreplication");
-        Self { oracle, clients, cluster, _proxy: proxy }
+        let shards = cluster.shards.iter().map(|shard| (shard.name(), shard.admin())).collect();
+        let seed = setting("VRPROXY_SEED", 1);
+        Self { generator: Generator::new(seed), seed, oracle, db, shards, cluster, _proxy: proxy }
     }
 
-    /// What operators set, on the shards themselves and in the judge's table.
-    fn contents(&mut self) -> (Vec<String>, Vec<String>) {
-        let of_shard = |shard: &Shard| {
-            shard.admin().lines(&format!(
-                "select concat('{}/', id), tags, cell from vreplication",
-                shard.name()
-            ))
+    /// Sets the proxy's shortcuts, and returns how to describe a failure of the statement.
+    fn prepare(&mut self, sql: &str, prepared: bool, shortcuts: bool) -> String {
+        self.db.execute(&format!("set vrproxy_shortcuts = {}", u8::from(shortcuts)));
+        format!("seed {}, prepared: {prepared}, shortcuts: {shortcuts}\n{sql}", self.seed)
+    }
+
+    /// Compares a query's answers in all four ways, and returns whether they have rows.
+    fn select(&mut self, statement: &Statement) -> bool {
+        let (sql, _) = statement.render("vreplication", false);
+        let mut has_rows = false;
+        for prepared in [false, true] {
+            let expected = send(&mut self.oracle.db, statement, "vreplication", prepared);
+            has_rows = !expected.as_ref().expect(&sql).values.is_empty();
+            for shortcuts in [true, false] {
+                let context = self.prepare(&sql, prepared, shortcuts);
+                let actual = send(&mut self.db, statement, "vreplication", prepared);
+                if let Some(fault) = difference(&expected, &actual, sql.contains(" limit ")) {
+                    panic!("{context}\n{fault}");
+                }
+            }
+        }
+        has_rows
+    }
+
+    /// Compares an UPDATE's counts. Returns its description, and its changed rows unless it is refused.
+    fn update(&mut self) -> (String, Option<u64>) {
+        let statement = self.generator.update();
+        let (sql, _) = statement.render("vreplication", false);
+        let (prepared, shortcuts) = (self.generator.one_in(2), self.generator.one_in(2));
+        let context = self.prepare(&sql, prepared, shortcuts);
+        let actual = match send(&mut self.db, &statement, "vreplication", prepared) {
+            Err(failure) if is_fair(&failure, &sql) => return (context, None),
+            outcome => outcome.expect(&context).done,
         };
-        let mut stored: Vec<_> = self.cluster.shards.iter().flat_map(of_shard).collect();
+        let expected =
+            send(&mut self.oracle.db, &statement, "earlier", prepared).expect(&context).done;
+        let counts =
+            |done: &Done| (done.affected, done.info.split("  Warnings").next().map(String::from));
+        assert_eq!(counts(&actual), counts(&expected), "{context}");
+        self.oracle
+            .db
+            .execute("delete from earlier; insert into earlier select * from vreplication");
+        (context, Some(expected.affected))
+    }
+
+    /// Compares what operators set, on the shards themselves and in the judge's table.
+    fn assert_same_table(&mut self, context: &str) {
+        let of_shard = |(name, admin): &mut (String, Client)| {
+            admin.lines(&format!("select concat('{name}/', id), tags, cell from vreplication"))
+        };
+        let mut stored: Vec<_> = self.shards.iter_mut().flat_map(of_shard).collect();
         let mut expected = self.oracle.db.lines("select stream_key, tags, cell from vreplication");
         stored.sort();
         expected.sort();
-        (stored, expected)
+        assert_eq!(stored, expected, "{context}");
     }
 }
 
 #[test]
 fn selects_give_the_same_names_types_and_rows() {
-    let (mut trial, seed, cases) =
-        (Trial::new(), setting("VRPROXY_SEED", 1), setting("VRPROXY_CASES", 1000));
-    let mut generator = Generator::new(seed);
-    let (mut faults, mut with_rows) = (Vec::new(), 0);
-    for _ in 0..cases {
-        let statement = generator.select();
-        let (sql, _) = statement.render("vreplication", false);
-        for prepared in [false, true] {
-            let expected = send(&mut trial.oracle.db, &statement, "vreplication", prepared);
-            assert!(expected.is_ok(), "the generator wrote {sql}\n{expected:?}");
-            with_rows += u64::from(
-                !prepared && expected.as_ref().is_ok_and(|table| !table.values.is_empty()),
-            );
-            for (db, shortcuts) in trial.clients.iter_mut().zip([true, false]) {
-                let actual = send(db, &statement, "vreplication", prepared);
-                if let Some(fault) = difference(&expected, &actual, sql.contains(" limit ")) {
-                    faults.push(format!(
-                        "{sql}\n  prepared: {prepared}, shortcuts: {shortcuts}\n{fault}"
-                    ));
-                }
-            }
-        }
+    let mut trial = Trial::new();
+    let mut with_rows = 0;
+    for _ in 0..cases() {
+        let statement = trial.generator.select();
+        with_rows += u64::from(trial.select(&statement));
     }
-    assert!(
-        faults.is_empty(),
-        "seed {seed}: {} faults\n{}",
-        faults.len(),
-        faults[..faults.len().min(12)].join("\n")
-    );
-    assert!(with_rows > cases / 2, "only {with_rows} statements found a row");
+    assert!(with_rows > cases() / 2, "only {with_rows} statements found a row");
 }
 
 #[test]
 fn updates_give_the_same_counts_and_the_same_table() {
-    let (mut trial, seed, cases) =
-        (Trial::new(), setting("VRPROXY_SEED", 1), setting("VRPROXY_CASES", 1000));
-    let mut generator = Generator::new(seed);
+    let mut trial = Trial::new();
     let before = trial.cluster.snapshot();
     let (mut refused, mut changing) = (0, 0);
-    for _ in 0..cases {
-        let statement = generator.update();
-        let (prepared, shortcuts) = (generator.one_in(2), generator.one_in(2));
-        let (sql, _) = statement.render("vreplication", false);
-        let context = format!("seed {seed}, prepared: {prepared}, shortcuts: {shortcuts}\n{sql}");
-        match send(
-            &mut trial.clients[usize::from(!shortcuts)],
-            &statement,
-            "vreplication",
-            prepared,
-        ) {
-            // The proxy's own rules: an `id` needs its shard, and `orders` its keyspace.
-            Err(failure)
-                if failure.code == 1052 && (sql.contains("id") || sql.contains("'orders'")) =>
-            {
-                refused += 1
-            }
-            // A workflow or a tablet that is named must exist where the statement looks for it.
-            Err(failure)
-                if failure.code == 1032 && (sql.contains("workflow") || sql.contains("tablet")) =>
-            {
-                refused += 1
-            }
-            Err(failure)
-                if failure.code == 1049 && (sql.contains("keyspace") || sql.contains("shard")) =>
-            {
-                refused += 1
-            }
-            Err(failure) => panic!("{context}\n{failure:?}"),
-            Ok(actual) => {
-                let expected =
-                    send(&mut trial.oracle.db, &statement, "earlier", prepared).expect(&context);
-                let counts = |table: &Table| {
-                    (
-                        table.done.affected,
-                        table.done.info.split("  Warnings").next().unwrap().to_owned(),
-                    )
-                };
-                assert_eq!(counts(&actual), counts(&expected), "{context}");
-                changing += u64::from(expected.done.affected > 0);
-                trial
-                    .oracle
-                    .db
-                    .execute("delete from earlier; insert into earlier select * from vreplication");
-            }
-        }
-        let (stored, expected) = trial.contents();
-        assert_eq!(stored, expected, "{context}");
+    for _ in 0..cases() {
+        let (context, changed) = trial.update();
+        trial.assert_same_table(&context);
+        refused += u64::from(changed.is_none());
+        changing += u64::from(changed > Some(0));
     }
     assert!(
-        refused < cases / 3 && changing > cases / 3,
+        refused < cases() / 3 && changing > cases() / 3,
         "{refused} were refused, {changing} changed a row"
     );
     let changes = trial.cluster.snapshot().changes_since(&before);
@@ -160,4 +154,29 @@ fn updates_give_the_same_counts_and_the_same_table() {
         changes.iter().all(|change| change.contains(" tags=") || change.contains(" cell=")),
         "{changes:?}"
     );
+}
+
+#[test]
+fn transactions_see_and_leave_the_same_table() {
+    const STEPS: [&str; 4] = ["savepoint s", "savepoint s", "rollback to s", "select 1"];
+    let mut trial = Trial::new();
+    for _ in 0..cases() / 25 {
+        let mut history = String::new();
+        let mut both = |trial: &mut Trial, sql: &str, context: &str| {
+            trial.db.execute(sql);
+            trial.oracle.db.execute(sql);
+            history += &format!("{context}\n{sql}\n");
+        };
+        both(&mut trial, "begin; savepoint s", "");
+        for _ in 0..4 {
+            let (context, _) = trial.update();
+            let step = trial.generator.pick(&STEPS);
+            both(&mut trial, step, &context);
+            let statement = trial.generator.select_streams();
+            trial.select(&statement);
+        }
+        let end = trial.generator.pick(&["commit", "commit", "rollback"]);
+        both(&mut trial, end, "");
+        trial.assert_same_table(&history);
+    }
 }

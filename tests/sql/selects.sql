@@ -225,6 +225,19 @@ select any_value(keyspace), sum(state = 'Running') from vreplication group by ta
 select count(*), max(id), sum(id) from vreplication where keyspace = 'nowhere'
 select count(*) from vreplication having count(*) > 1
 select left(workflow, 1), count(*) from vreplication group by left(workflow, 1)
+select workflow, count(*), count(cell), sum(max_tps), min(rows_copied), max(defer_secondary_keys) from vreplication group by workflow
+select count(*), count(id), sum(id), min(id), max(id) from vreplication where workflow = 'none'
+select state, count(*) from vreplication where workflow = 'none' group by state
+select sum(defer_secondary_keys), min(defer_secondary_keys) from vreplication where tablet = 'zone1-0000000200'
+select COUNT(*), Count( id ), count(1), count(null), sum(v.id), max(`id`) from vreplication v
+select keyspace from vreplication group by keyspace
+select count(*) from vreplication group by keyspace, shard
+select keyspace as k, count(*) from vreplication group by k
+select keyspace, shard as keyspace, count(*) from vreplication v group by v.keyspace, v.shard
+select max(id) as shard from vreplication group by shard
+select count(*) from vreplication group by options
+select count(*), max(created_at), min(count) from vreplication_log group by created_at
+select keyspace, sum(streams), max(uniform) from vrproxy.workflows group by keyspace
 
 -- Windows
 select stream_key, row_number() over (order by stream_key), dense_rank() over (partition by keyspace order by id) from vreplication
@@ -345,6 +358,12 @@ select distinct state from vreplication order by state limit 2
 select keyspace from vreplication group by keyspace order by count(*) desc, keyspace
 (select stream_key from vreplication order by 1 limit 2) union all (select stream_key from vreplication order by 1 desc limit 2) order by 1 limit 3
 (select stream_key from vreplication order by stream_key limit 5) order by stream_key desc limit 2
+select cell, count(*) from vreplication group by cell order by cell desc
+select shard as keyspace, count(*) from vreplication group by shard order by keyspace
+select shard, max(id) as keyspace from vreplication group by shard, vreplication.keyspace order by keyspace, shard
+select keyspace, count(*) as shard from vreplication v group by keyspace, v.shard order by shard desc, keyspace
+select count(*) from vreplication group by tablet order by tablet limit 1, 2
+select count(*) from vreplication order by id
 table vreplication order by stream_key limit 2
 
 -- Refused by name
@@ -379,6 +398,12 @@ select (select id, shard from vreplication limit 1)
 select id from vreplication union select id, shard from vreplication
 select workflow, count(*) from vreplication
 select id from vreplication group by keyspace
+select keyspace as shard, count(*) from vreplication group by shard
+select count(*) as n from vreplication group by n
+select keyspace from vreplication group by keyspace order by shard
+select sum(*) from vreplication
+select count(id, shard) from vreplication
+select *, count(*) from vreplication group by keyspace
 select distinct keyspace from vreplication order by id
 select id from vreplication where count(*) > 1
 select id from vreplication where rank() over () = 1
