@@ -5,7 +5,9 @@
 //! return, commits, and has the tablets [`reload`]. What a fault leaves pending, [`recovery`]
 //! has [`finish`] complete. A client's text never reaches a connection that writes.
 
+mod checks;
 mod commit;
+mod explain;
 mod finish;
 pub(crate) mod journal;
 mod locked;

@@ -2,7 +2,7 @@
 
 use std::fmt::{Display, Formatter, Result};
 
-use super::select::cte_name;
+use super::evaluator_sql::cte_name;
 use super::{ReadPlan, ShardRead, Source, UpdatePlan, shard_sql};
 use crate::catalog::Table;
 use crate::sql;

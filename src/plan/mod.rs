@@ -4,6 +4,7 @@
 //! A plan may gather more rows than a query needs, never fewer: the client's own WHERE is always
 //! applied afterwards, by MySQL or by a [`Shortcut`] that gives the same answer.
 
+mod evaluator_sql;
 mod explain;
 mod grouping;
 mod guard;
@@ -18,9 +19,10 @@ mod update;
 #[cfg(test)]
 mod golden;
 
+pub(crate) use evaluator_sql::Dialect;
 pub(crate) use guard::NamedWorkflow;
 pub(crate) use route::{Filter, Route, ShardRead};
 pub(crate) use scope::{Place, Scope};
-pub(crate) use select::{Dialect, ReadPlan, Source, compared_columns, plan_listing, plan_select};
+pub(crate) use select::{ReadPlan, Source, compared_columns, plan_listing, plan_select};
 pub(crate) use shortcut::{Output, Shortcut};
 pub(crate) use update::{UpdatePlan, plan_update};

@@ -1,15 +1,15 @@
-//! The plan of a query: its tables' sources, and the SQL that the evaluator runs over them.
+//! The plan of a query: which rows and columns stand for each of its tables.
 
 use std::collections::BTreeSet;
 
+use super::evaluator_sql::cte_name;
 use super::predicate::Predicate;
 use super::route::{Dimension, Restriction};
 use super::{Place, Route, Scope, Shortcut};
-use crate::catalog::{ColumnDef, TABLE_COLLATION, Table, Type};
+use crate::catalog::{ColumnDef, Table};
 use crate::config::Role;
 use crate::error::{Result, bail};
 use crate::reply::{Field, Value};
-use crate::sql;
 use crate::statement::{ColumnName, Query, Select, TableUse, With};
 use crate::stream::{Column, Columns};
 
@@ -18,7 +18,7 @@ pub(crate) struct ReadPlan {
     pub sources: Vec<Source>,
     /// How to answer without the evaluator, where that can be done.
     pub shortcut: Option<Shortcut>,
-    with: With,
+    pub(super) with: With,
     /// The client's query, on the sources' CTEs.
     pub(super) body: String,
 }
@@ -36,13 +36,6 @@ pub(crate) struct Source {
     pub changes: Option<BTreeSet<i64>>,
     /// For each use of the table, a test that every row that it selects passes.
     uses: Vec<Predicate>,
-}
-
-/// The kind of server that evaluates.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Dialect {
-    Mysql,
-    Mariadb,
 }
 
 pub(crate) fn plan_select(query: &Query, scope: &Scope) -> Result<ReadPlan> {
@@ -212,10 +205,6 @@ fn dimension(table: Table, column: &str) -> Option<Dimension> {
     })
 }
 
-pub(super) fn cte_name(source: usize) -> String {
-    format!("vrproxy:{}", source + 1)
-}
-
 impl Source {
     /// The columns of `_vt.vreplication` that the rows are, or are made from.
     pub fn stream_columns(&self) -> Columns {
@@ -243,59 +232,5 @@ impl Source {
         let schema = self.place.keyspace.clone().filter(|_| field.schema == b"_vt");
         let schema = schema.map_or(field.schema.clone(), String::into_bytes);
         Field { schema, table: alias.into(), name: heading.into(), ..field }
-    }
-
-    /// The CTE that turns a JSON array of rows into a table. Its LIMIT makes MySQL materialize it,
-    /// without which a join parses the JSON again for every row.
-    fn cte(&self, index: usize, dialect: Dialect) -> String {
-        let (binary, caseless) = match dialect {
-            Dialect::Mysql => (TABLE_COLLATION, "utf8mb4_0900_ai_ci"),
-            Dialect::Mariadb => ("utf8mb4_nopad_bin", "utf8mb4_general_ci"),
-        };
-        let definition = |(at, column): (usize, &ColumnDef)| {
-            let text = |ty, collation| format!("{ty} CHARACTER SET utf8mb4 COLLATE {collation}");
-            let ty = match column.ty {
-                Type::Json => text(Type::LongText, binary),
-                Type::Name(_) => text(column.ty, caseless),
-                ty if ty.is_text() => text(ty, binary),
-                ty => ty.to_string(),
-            };
-            format!("{} {ty} PATH '$[{at}]' ERROR ON ERROR", sql::name(column.name))
-        };
-        // JSON travels as text, which keeps SQL's NULL apart from JSON's null.
-        let item = |column: &ColumnDef| match (column.ty, sql::name(column.name)) {
-            (Type::Json, name) if dialect == Dialect::Mysql => {
-                format!("CAST({name} AS JSON) AS {name}")
-            }
-            (_, name) => name,
-        };
-        format!(
-            "{} AS (SELECT {} FROM JSON_TABLE(CONVERT(? USING utf8mb4), '$[*]' COLUMNS ({})) j LIMIT {})",
-            sql::name(&cte_name(index)),
-            sql::list(self.columns.iter().map(item)),
-            sql::list(self.columns.iter().enumerate().map(definition)),
-            u64::MAX,
-        )
-    }
-}
-
-impl ReadPlan {
-    /// The evaluator's statement. Its first parameters are the sources' rows.
-    pub fn sql(&self, dialect: Dialect) -> String {
-        let ctes = sql::list(self.sources.iter().enumerate().map(|(at, it)| it.cte(at, dialect)));
-        let comma = if ctes.is_empty() { "" } else { "," };
-        match self.with {
-            With::None if ctes.is_empty() => self.body.clone(),
-            With::None => format!("WITH {ctes} {}", self.body),
-            With::Plain => format!("WITH {ctes}{comma} {}", self.body),
-            With::Recursive => format!("WITH RECURSIVE {ctes}{comma} {}", self.body),
-        }
-    }
-
-    /// The source whose CTE has this name.
-    pub fn source_named(&self, name: &[u8]) -> Option<&Source> {
-        (0..self.sources.len())
-            .find(|at| cte_name(*at).as_bytes() == name)
-            .map(|at| &self.sources[at])
     }
 }

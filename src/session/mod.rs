@@ -3,6 +3,7 @@
 mod clients;
 mod encode;
 mod protocol;
+mod read;
 mod set;
 mod show;
 mod transaction;
@@ -22,13 +23,11 @@ pub(crate) use self::variables::Variables;
 use crate::change::{Author, Tally, Writer};
 use crate::config::User;
 use crate::error::{Kind, Result, bail};
-use crate::fleet::{Freshness, Topology};
-use crate::plan::{Scope, compared_columns, plan_select, plan_update};
+use crate::fleet::Freshness;
+use crate::plan::{Scope, plan_select, plan_update};
 use crate::proxy::Proxy;
-use crate::read::{Notes, Reader};
-use crate::reply::{Done, Level, Reply, Rows, Value, Warning};
-use crate::statement::{self, Fact, Parameters, Parsed, Query, Statement};
-use crate::stream::Stream;
+use crate::reply::{Done, Level, Reply, Value, Warning};
+use crate::statement::{self, Fact, Parameters, Parsed, Statement};
 use crate::wire::Login;
 
 /// A longer statement is parsed off the threads that serve other clients.
@@ -247,79 +246,6 @@ impl Session {
                 done(write::log_decision(&run, "ABANDON", id, abandoned)?)
             }
         })
-    }
-
-    async fn topology(&mut self, run: &Run, freshness: Freshness) -> Result<Arc<Topology>> {
-        let topology = run.limited(run.writer.shards.topology(freshness)).await?;
-        if let Some(cause) = &topology.stale {
-            self.warnings.push(Warning::new(format!("{cause}; the last known topology serves.")));
-        }
-        Ok(topology)
-    }
-
-    /// The topology for a statement that reads no shard, and can do without one.
-    async fn any_topology(&self, run: &Run) -> Arc<Topology> {
-        run.writer.shards.topology(Freshness::Any).await.unwrap_or_default()
-    }
-
-    async fn topology_for(&mut self, query: &Query, run: &Run) -> Result<Arc<Topology>> {
-        match Scope::reads_shards(query, self.database.as_deref()) {
-            true => self.topology(run, Freshness::Recent).await,
-            false => Ok(self.any_topology(run).await),
-        }
-    }
-
-    fn scope<'a>(&'a self, run: &'a Run, topology: &'a Topology) -> Scope<'a> {
-        Scope {
-            user: &run.user,
-            database: self.database.as_deref(),
-            shards: &topology.shards,
-            safe_updates: self.variables.safe_updates(),
-            shortcuts: self.variables.shortcuts(),
-        }
-    }
-
-    fn reader<'a>(&'a self, run: &'a Run, topology: &'a Topology) -> Reader<'a> {
-        Reader {
-            shards: &run.writer.shards,
-            journal: &run.writer.journal,
-            evaluations: &run.writer.evaluations,
-            topology,
-            scope: self.scope(run, topology),
-            settings: self.variables.evaluator_settings(),
-            partial: false,
-            overlay: self.transaction.as_ref().map(Transaction::changes),
-            notes: Notes::default(),
-        }
-    }
-
-    async fn select(&mut self, query: &Query, mut run: Run) -> Result<Rows> {
-        if let Some(limit) = self.variables.max_execution_time() {
-            run.deadline = run.deadline.min(tokio::time::Instant::now() + limit);
-        }
-        if !query.tables.is_empty() {
-            self.begin_implicitly();
-        }
-        let topology = self.topology_for(query, &run).await?;
-        let reader =
-            Reader { partial: self.variables.partial_reads(), ..self.reader(&run, &topology) };
-        let plan = plan_select(query, &reader.scope)?;
-        let mut watched = crate::change::ChangeSet::default();
-        let mut answer = if query.locking && self.transaction.is_some() {
-            let watch = |stream: &Stream, read| watched.watch(stream, compared_columns(read));
-            run.limited(reader.select_for_update(&plan, watch)).await?
-        } else {
-            run.limited(reader.select(&plan)).await?
-        };
-        let warnings = reader.restart();
-        self.warnings.extend(warnings);
-        if let Some(transaction) = &mut self.transaction {
-            transaction.add(watched, None, run.writer.shards.limits())?;
-        }
-        if let Some(limit) = self.variables.select_limit().filter(|_| !query.limited) {
-            answer.rows.truncate(usize::try_from(limit).unwrap_or(usize::MAX));
-        }
-        Ok(answer)
     }
 
     /// `USE`.

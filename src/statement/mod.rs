@@ -14,6 +14,7 @@ mod cursor;
 mod functions;
 mod grammar;
 mod lexer;
+mod outline;
 mod plain;
 mod query;
 mod rewrite;

@@ -1,0 +1,73 @@
+//! The statement that the evaluator receives: a CTE for each source, then the client's query.
+
+use super::{ReadPlan, Source};
+use crate::catalog::{ColumnDef, TABLE_COLLATION, Type};
+use crate::sql;
+use crate::statement::With;
+
+/// The kind of server that evaluates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Dialect {
+    Mysql,
+    Mariadb,
+}
+
+pub(super) fn cte_name(source: usize) -> String {
+    format!("vrproxy:{}", source + 1)
+}
+
+impl Source {
+    /// The CTE that turns a JSON array of rows into a table. Its LIMIT makes MySQL materialize it,
+    /// without which a join parses the JSON again for every row.
+    fn cte(&self, index: usize, dialect: Dialect) -> String {
+        let (binary, caseless) = match dialect {
+            Dialect::Mysql => (TABLE_COLLATION, "utf8mb4_0900_ai_ci"),
+            Dialect::Mariadb => ("utf8mb4_nopad_bin", "utf8mb4_general_ci"),
+        };
+        let definition = |(at, column): (usize, &ColumnDef)| {
+            let text = |ty, collation| format!("{ty} CHARACTER SET utf8mb4 COLLATE {collation}");
+            let ty = match column.ty {
+                Type::Json => text(Type::LongText, binary),
+                Type::Name(_) => text(column.ty, caseless),
+                ty if ty.is_text() => text(ty, binary),
+                ty => ty.to_string(),
+            };
+            format!("{} {ty} PATH '$[{at}]' ERROR ON ERROR", sql::name(column.name))
+        };
+        // JSON travels as text, which keeps SQL's NULL apart from JSON's null.
+        let item = |column: &ColumnDef| match (column.ty, sql::name(column.name)) {
+            (Type::Json, name) if dialect == Dialect::Mysql => {
+                format!("CAST({name} AS JSON) AS {name}")
+            }
+            (_, name) => name,
+        };
+        format!(
+            "{} AS (SELECT {} FROM JSON_TABLE(CONVERT(? USING utf8mb4), '$[*]' COLUMNS ({})) j LIMIT {})",
+            sql::name(&cte_name(index)),
+            sql::list(self.columns.iter().map(item)),
+            sql::list(self.columns.iter().enumerate().map(definition)),
+            u64::MAX,
+        )
+    }
+}
+
+impl ReadPlan {
+    /// The evaluator's statement. Its first parameters are the sources' rows.
+    pub fn sql(&self, dialect: Dialect) -> String {
+        let ctes = sql::list(self.sources.iter().enumerate().map(|(at, it)| it.cte(at, dialect)));
+        let comma = if ctes.is_empty() { "" } else { "," };
+        match self.with {
+            With::None if ctes.is_empty() => self.body.clone(),
+            With::None => format!("WITH {ctes} {}", self.body),
+            With::Plain => format!("WITH {ctes}{comma} {}", self.body),
+            With::Recursive => format!("WITH RECURSIVE {ctes}{comma} {}", self.body),
+        }
+    }
+
+    /// The source whose CTE has this name.
+    pub fn source_named(&self, name: &[u8]) -> Option<&Source> {
+        (0..self.sources.len())
+            .find(|at| cte_name(*at).as_bytes() == name)
+            .map(|at| &self.sources[at])
+    }
+}
