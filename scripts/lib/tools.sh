@@ -107,9 +107,13 @@ is_mysql() { [[ $("$1" --no-defaults --version 2>/dev/null) =~ Ver\ (8|9)\. ]]; 
 # Exports MYSQLD: the caller's choice, or MySQL 8 from PATH, or MySQL 8.4 from conda-forge.
 find_mysql() {
     if [[ -z ${MYSQLD:-} ]]; then
-        MYSQLD=$(PATH=$PATH:/usr/sbin command -v mysqld) && is_mysql "$MYSQLD" ||
-            { conda_install mysql mysql-server=8.4 mysql-client=8.4 && MYSQLD=$TOOLS/mysql/bin/mysqld; } ||
-            { unset MYSQLD; return 1; }
+        local found
+        found=$(PATH=$PATH:/usr/sbin command -v mysqld) || true
+        if ! is_mysql "$found"; then
+            conda_install mysql mysql-server=8.4 mysql-client=8.4 || return
+            found=$TOOLS/mysql/bin/mysqld
+        fi
+        MYSQLD=$found
     fi
     have "$MYSQLD" || die "MYSQLD is set to $MYSQLD, which is no program."
     MYSQLD=$(command -v "$MYSQLD")

@@ -57,7 +57,7 @@ impl Demo {
         let nightly =
             "select status, count(*) from vreplication where has_tag(tags, 'nightly') group by 1";
         let suggestions = after.lines().filter(|line| line.ends_with(';'));
-        let statuses: Vec<_> = suggestions.map(|sql| paste(sql)).map(|_| paste(nightly)).collect();
+        let statuses: Vec<_> = suggestions.map(&paste).map(|_| paste(nightly)).collect();
         assert_eq!(
             statuses,
             ["Running", "Running", "Stopped", "Stopped", "Running"].map(|s| format!("{s}\t4\n"))
@@ -77,7 +77,7 @@ impl Demo {
     fn interrupt(&self) {
         self.process.signal(Signal::INT);
         assert!(self.process.wait().success());
-        assert_eq!(self.files(), [Path::new(""); 0]);
+        assert_eq!(self.files(), Vec::<PathBuf>::new());
         assert_eq!(self.processes(), [""; 0]);
     }
 }

@@ -20,17 +20,18 @@ fn impatient(config: ProxyConfig) -> ProxyConfig {
 fn a_write_needs_every_shard_and_works_again_when_the_shard_does() {
     let mut s = Stage::with(Cluster::builder().private(400).start(), impatient);
     let server = s.cluster.shard(400).server.clone();
-    let faults: [(&str, &dyn Fn(), &dyn Fn()); 3] = [
-        ("killed", &|| server.kill(), &|| server.restart()),
-        ("frozen", &|| server.freeze(), &|| server.thaw()),
-        ("demoted", &|| server.set_read_only(true), &|| server.set_read_only(false)),
+    type Action = fn(&Server);
+    let faults: [(&str, Action, Action); 3] = [
+        ("killed", Server::kill, Server::restart),
+        ("frozen", Server::freeze, Server::thaw),
+        ("demoted", |server| server.set_read_only(true), |server| server.set_read_only(false)),
     ];
     for (fault, begin, end) in faults {
         let update = TAG.replace("'x'", &format!("'{fault}'"));
         s.db.rows("select * from vreplication");
-        begin();
+        begin(&server);
         s.db.refused(1429, &update).mentions("customer/80-");
-        end();
+        end(&server);
         s.unchanged();
         s.db.execute(&update);
         s.changed_each(EVENTS, &[&format!("tags={fault}")]);
