@@ -153,14 +153,17 @@ impl Reader<'_> {
         let Evaluations { reads, writes } = self.evaluations;
         let _place = if access == Access::Write { writes } else { reads }.acquire().await.ok();
         let asked = lock(&self.notes.asked).clone();
-        let shunned = |shard: &ShardSpec| {
-            let left_out = plan.sources.iter().flat_map(|source| &source.route.left_out);
-            let failed = asked.iter().filter(|(_, answered)| !answered).map(|(shard, _)| shard);
-            left_out.chain(failed).any(|other| other.mysql == shard.mysql)
+        let left_out: Vec<_> = plan.sources.iter().flat_map(|it| &it.route.left_out).collect();
+        let failed = |shard: &&Arc<ShardSpec>| {
+            asked.iter().any(|(other, answered)| !answered && other.mysql == shard.mysql)
         };
         let answered = asked.iter().filter(|(_, answered)| *answered).map(|(shard, _)| &**shard);
         let needed = plan.sources.iter().flat_map(|it| &it.route.reads).map(|read| &read.shard);
-        let others = needed.chain(&self.topology.shards).map(|it| &**it).filter(|it| !shunned(it));
+        // A server that also holds a shard that is left out may be the dead one, so it comes last.
+        let (doubtful, spare): (Vec<_>, Vec<_>) = (self.topology.shards.iter())
+            .filter(|shard| !left_out.contains(shard))
+            .partition(|shard| left_out.iter().any(|other| other.mysql == shard.mysql));
+        let others = needed.chain(spare).chain(doubtful).filter(|it| !failed(it)).map(|it| &**it);
         let pools = self.shards.evaluators(answered.chain(others));
 
         let limit = self.shards.limits().shard_timeout;
