@@ -92,7 +92,7 @@ impl Setup {
         let tablets: Vec<_> = cluster.shards.iter().map(MockTablet::start).collect();
         let journal = match self.storage {
             Storage::Sqlite => Journal::Sqlite(Scratch::new().unwrap()),
-            Storage::Mysql => Journal::Mysql(Server::shared(0).new_database()),
+            Storage::Mysql => Journal::on_mysql(),
         };
         let config = (self.limits.iter())
             .fold(cluster.config(), |config, (key, value)| {
@@ -108,6 +108,20 @@ enum Journal {
     Sqlite(Scratch),
     /// Its URL.
     Mysql(String),
+}
+
+impl Journal {
+    /// With exactly the documented grant.
+    fn on_mysql() -> Self {
+        let server = Server::shared(0);
+        let url = server.new_database();
+        let name = url.rsplit('/').next().unwrap();
+        server.admin().execute(&format!(
+            "revoke all on {name}.* from {name};
+             grant create, select, insert, update, delete on {name}.* to {name}"
+        ));
+        Self::Mysql(url)
+    }
 }
 
 fn file_in(folder: &Scratch) -> PathBuf {
