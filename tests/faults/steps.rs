@@ -1,4 +1,5 @@
-//! Each fault, before and after each step of a write that tags and stops a workflow.
+//! Each fault, before and after each step of a write that tags and stops a workflow, and of one
+//! that only tags it.
 
 use crate::checker::{Told, Write, check, reach};
 use crate::rig::*;
@@ -16,12 +17,15 @@ fn at_every_step(fault: Fault, storage: Storage) {
     let replication = Replication::start(&rig);
     let mut names = (0..).map(|n| [format!("w{n}")]);
     let mut workflow = ["w".to_owned()];
-    for step in Step::ALL.into_iter().filter(|it| storage == Storage::Mysql || !it.is_journal()) {
+    let seen =
+        |step: &Step| *step != Step::Retag && (storage == Storage::Mysql || !step.is_journal());
+    let stopping = Step::ALL.into_iter().filter(seen).map(|step| (step, Some("Stopped")));
+    for (step, state) in stopping.chain([(Step::Retag, None), (Step::Commit, None)]) {
         for phase in [Phase::Before, Phase::After] {
             // On a busy machine, a write may time out before it comes to the step.
             let struck = names.by_ref().take(10).any(|new| {
                 rig.renew(&std::mem::replace(&mut workflow, new.clone()), &new);
-                strike(&mut rig, &replication, &workflow, fault, step, phase)
+                strike(&mut rig, &replication, &workflow, state, fault, step, phase)
             });
             assert!(struck, "no write came to {step:?}");
         }
@@ -34,14 +38,16 @@ fn strike(
     rig: &mut Rig,
     replication: &Replication,
     workflow: &[String; 1],
+    state: Option<&'static str>,
     fault: Fault,
     step: Step,
     phase: Phase,
 ) -> bool {
     let victim = Victim { node: 0, shard: WEAK, step };
     let trap = Trap::set(rig.nodes[0].link(step, WEAK), step, phase);
+    let and_state = state.map(|state| format!(", state = '{state}'")).unwrap_or_default();
     let call = rig.nodes[0].spawn(&format!(
-        "update vreplication set tags = 'new', state = 'Stopped' where workflow = '{}'",
+        "update vreplication set tags = 'new'{and_state} where workflow = '{}'",
         workflow[0]
     ));
     let struck = trap.wait_unless(|| call.is_finished());
@@ -66,10 +72,10 @@ fn strike(
     rig.nodes[0].links().for_each(Relay::heal);
 
     let answer = call.join().unwrap();
-    let case = format!("{fault:?} {phase:?} {step:?}: {answer:?}");
+    let case = format!("{fault:?} {phase:?} {step:?}{and_state}: {answer:?}");
     println!("{case}");
     let (tag, workflows, told) = ("new".to_owned(), workflow.to_vec(), Told::by(&answer));
-    let write = Write { tag, workflows, state: Some("Stopped"), wave: 0, told };
+    let write = Write { tag, workflows, state, wave: 0, told };
     if let Some(streams) = stored_so_far.filter(|_| answered && told == Told::Done) {
         assert_eq!(
             check(std::slice::from_ref(&write), &streams),

@@ -69,7 +69,9 @@ impl Node {
     /// The link that carries a step.
     pub fn link(&self, step: Step, shard: usize) -> &Relay {
         match step {
-            Step::Gather | Step::Lock | Step::Update | Step::Commit => &self.shards[shard],
+            Step::Gather | Step::Lock | Step::Update | Step::Retag | Step::Commit => {
+                &self.shards[shard]
+            }
             Step::Turn | Step::Record | Step::Settle => &self.journal,
             Step::Reload => &self.tablets[shard],
         }

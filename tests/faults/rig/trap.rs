@@ -12,6 +12,8 @@ pub enum Step {
     Turn,
     Lock,
     Update,
+    /// Locks and updates in one, for a write of tags alone.
+    Retag,
     Record,
     Commit,
     Reload,
@@ -27,9 +29,9 @@ pub enum Phase {
 }
 
 impl Step {
-    pub const ALL: [Self; 8] = {
+    pub const ALL: [Self; 9] = {
         use Step::*;
-        [Gather, Turn, Lock, Update, Record, Commit, Reload, Settle]
+        [Gather, Turn, Lock, Update, Retag, Record, Commit, Reload, Settle]
     };
 
     /// Whether the step goes to the journal, where only MySQL's can be watched.
@@ -45,6 +47,7 @@ impl Step {
             Self::Turn => text.contains("into vrproxy_turns"),
             Self::Lock => text.contains("for update"),
             Self::Update => text.starts_with("update"),
+            Self::Retag => text.contains("start transaction; update"),
             Self::Record => text.contains("into vrproxy_changes (id"),
             Self::Commit => text.starts_with("commit"),
             Self::Reload => text.contains("update _vt.vreplication"),
