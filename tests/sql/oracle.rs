@@ -18,7 +18,12 @@ const TAG_FUNCTIONS: &str = "
 
 /// The samples, and streams with the values that trip up a comparison.
 pub fn awkward_cluster() -> Cluster {
-    let cluster = Cluster::builder().shard(500, "7up", "0").vitess(200, 15).start();
+    // No statement names the last shard. One that left out every shard would have no evaluator.
+    let cluster = Cluster::builder()
+        .shard(500, "7up", "0")
+        .shard(600, "spare", "c0-")
+        .vitess(200, 15)
+        .start();
     for (uid, workflow, assignments) in [
         (100, "x", "workflow = null, cell = null"),
         (100, "Sales", "tags = 'PII', cell = 'Zone1'"),

@@ -88,6 +88,8 @@ select stream_key from vreplication where shard = -80
 select stream_key from vreplication where shard in (0, '80-')
 select stream_key from vreplication where shard not in ('0', null)
 select stream_key from vreplication where keyspace = 7
+select id + 1 from vreplication where keyspace <> 'customer'
+select id + 1 from vreplication where keyspace <> 'customer' and shard = '-80'
 select stream_key from vreplication where keyspace = 'nowhere'
 select stream_key from vreplication where keyspace = 'CUSTOMER'
 select stream_key from vreplication where keyspace = 'CUSTOMER' collate utf8mb4_general_ci
