@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use rand::seq::SliceRandom;
 
-const LEAST_ROUNDS: usize = 11;
+pub const LEAST_ROUNDS: usize = 11;
 const MOST_ROUNDS: usize = 5000;
 const SLOW_SAMPLES: usize = 3;
 
@@ -54,7 +54,16 @@ pub fn timed<T>(job: impl FnOnce() -> T) -> (T, Duration) {
 }
 
 /// After one round to warm up, runs the sides in rounds, each in a new order, for `time`.
-pub fn compare<const N: usize>(mut sides: [Side; N], time: Duration) -> [Samples; N] {
+pub fn compare<const N: usize>(sides: [Side; N], time: Duration) -> [Samples; N] {
+    compare_in_rounds(sides, time, LEAST_ROUNDS)
+}
+
+/// The same, with another least number of rounds.
+pub fn compare_in_rounds<const N: usize>(
+    mut sides: [Side; N],
+    time: Duration,
+    least: usize,
+) -> [Samples; N] {
     let mut samples = sides.each_ref().map(|side| Samples { name: side.name, times: Vec::new() });
     for side in sides.iter_mut().filter(|side| !side.slow) {
         (side.run)();
@@ -63,8 +72,7 @@ pub fn compare<const N: usize>(mut sides: [Side; N], time: Duration) -> [Samples
     let mut spent = Duration::ZERO;
     for round in 1.. {
         let share = |rounds: usize| round as f64 / rounds as f64;
-        let progress =
-            spent.div_duration_f64(time).max(share(MOST_ROUNDS)).min(share(LEAST_ROUNDS));
+        let progress = spent.div_duration_f64(time).max(share(MOST_ROUNDS)).min(share(least));
         let slow_samples_due = 1 + (progress.min(1.0) * (SLOW_SAMPLES - 1) as f64) as usize;
         order.shuffle(&mut rand::rng());
         for (side, samples) in &mut order {

@@ -10,7 +10,7 @@ use crate::reads::query;
 use crate::report::{Report, Table, Target};
 use crate::shards::{Size, WORKFLOW, set_sync};
 use crate::support::{eventually, tools};
-use crate::timing::{Samples, Side, compare, timed};
+use crate::timing::{LEAST_ROUNDS, Samples, Side, compare, compare_in_rounds, timed};
 use crate::vtctld::{State, Vtctld};
 use crate::writes::{new_tag, tag_statement};
 use crate::{Options, Part};
@@ -94,10 +94,14 @@ impl Cluster {
         self.restart();
     }
 
-    /// Starts the stopped streams, and waits until each has heard from its source.
     fn restart(&self) {
-        self.on_targets("update _vt.vreplication set time_updated = 0");
         self.set_state(State::Running);
+        self.settle();
+    }
+
+    /// Waits until each stream has heard from its source, so that no side pays for another's restarts.
+    fn settle(&self) {
+        self.on_targets("update _vt.vreplication set time_updated = 0");
         eventually("every stream runs", || self.all("state = 'Running' and time_updated > 0"));
     }
 
@@ -107,6 +111,8 @@ impl Cluster {
             let tag = new_tag();
             let ((), time) = timed(|| write(&tag));
             assert!(self.all(&format!("tags = '{tag}'")), "not every stream is tagged");
+            // Vitess restarts the streams that it tags.
+            self.settle();
             time
         };
         let mut by_proxy = |tag: &str| drop(proxy.run(&tag_statement(tag)));
@@ -120,7 +126,7 @@ impl Cluster {
             Side::new("warm ExecuteVtctlCommand", || checked(&mut by_call)),
             Side::new("vtctlclient", || checked(&mut by_program)),
         ];
-        compare(sides, time)
+        compare_in_rounds(sides, time, self.rounds())
     }
 
     fn list(&self, time: Duration) -> [Samples; 3] {
@@ -161,7 +167,12 @@ impl Cluster {
             Side::new("warm WorkflowUpdate", || checked(&mut || self.set_state(State::Stopped))),
             Side::new("vtctldclient", || checked(&mut by_program)).slow(),
         ];
-        compare(sides, time)
+        compare_in_rounds(sides, time, self.rounds())
+    }
+
+    /// For work that restarts the streams: many of them take seconds to settle.
+    fn rounds(&self) -> usize {
+        if self.size.streams > 16 { 3 } else { LEAST_ROUNDS }
     }
 
     /// A proxy that finds the shards through vtctld.
