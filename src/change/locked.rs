@@ -117,13 +117,15 @@ fn assignment(stream: &Stream, edit: &Edit) -> Result<String, Fault> {
     let (Column::OnDdl, Some(new)) = (edit.column, &edit.new) else {
         return Ok(format!("{} = {}", edit.column, sql::nullable(edit.new.as_deref())));
     };
-    // The row is locked, so that the positions hold; and a large source need not travel again.
-    match source::set_on_ddl(stream.bytes(Column::Source), new) {
+    // The row is locked, so that the positions hold, and a large source need not travel again.
+    // Counted from the end, where the field is, they are the same for a whole workflow.
+    let source = stream.bytes(Column::Source);
+    match source::set_on_ddl(source, new) {
         Some(splice) => Ok(format!(
-            "source = concat(left(source, {}), {}, substring(source, {}))",
-            splice.range.start,
+            "source = concat(left(source, length(source) - {}), {}, right(source, {}))",
+            source.len() - splice.range.start,
             sql::hex(&splice.text),
-            splice.range.end + 1
+            source.len() - splice.range.end
         )),
         None => {
             let message = format!("The source of stream {} does not parse.", stream.key());

@@ -19,7 +19,10 @@ pub(super) async fn check(
     reader: &Reader<'_>,
 ) -> Result<()> {
     let mut keyspaces = BTreeMap::<_, BTreeSet<_>>::new();
-    for stream in streams {
+    let alike = |a: &Stream, b: &Stream| {
+        Arc::ptr_eq(&a.shard, &b.shard) && a.bytes(Column::Workflow) == b.bytes(Column::Workflow)
+    };
+    for stream in streams.chunk_by(alike).map(|run| &run[0]) {
         keyspaces.entry(stream.workflow()).or_default().insert(&stream.shard.keyspace);
     }
     let mut absent = Vec::new();

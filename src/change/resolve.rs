@@ -119,7 +119,8 @@ async fn resolve_update(
     resolved.set.left_out.clone_from(&target.route.left_out);
     let mut checked = Checked::default();
     for stream in &gathered.streams {
-        let Some(row) = matched.remove(stream.key().to_string().as_bytes()) else { continue };
+        let key = stream.get(Column::StreamKey).unwrap_or_default();
+        let Some(row) = matched.remove(&key[..]) else { continue };
         let mut writes = Vec::new();
         for (column, value) in plan.assigned.iter().zip(row) {
             let value = if let Value::Bytes(text) = value { Some(text) } else { None };
@@ -168,7 +169,11 @@ impl Resolved {
             intent.write(Column::State, stream.get(Column::State));
         }
         intent.reload &= stream.shard.rpc != Rpc::NoTablet;
-        self.set.add(stream.key(), intent);
+        // The keys of one shard share its names.
+        let last = self.set.streams.keys().next_back().filter(|last| last.is_on(&stream.shard));
+        let key =
+            last.map_or_else(|| stream.key(), |last| StreamKey { id: stream.id, ..last.clone() });
+        self.set.add(key, intent);
 
         if !self.tallies.last().is_some_and(|tally| Arc::ptr_eq(&tally.shard, &stream.shard)) {
             self.tallies.push(Tally { shard: stream.shard.clone(), matched: 0, changed: 0 });

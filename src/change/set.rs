@@ -1,5 +1,6 @@
 //! A change that is not committed yet.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -122,9 +123,12 @@ impl ChangeSet {
     }
 
     pub(super) fn add(&mut self, key: StreamKey, later: Intent) {
-        let Some(intent) = self.streams.get_mut(&key) else {
-            self.streams.insert(key, later);
-            return;
+        let intent = match self.streams.entry(key) {
+            Entry::Vacant(entry) => {
+                entry.insert(later);
+                return;
+            }
+            Entry::Occupied(entry) => entry.into_mut(),
         };
         let known = intent.columns();
         intent.seen.extend(later.seen.into_iter().filter(|(column, _)| !known.contains(*column)));
@@ -190,7 +194,10 @@ impl ChangeSet {
 
 /// The names under which workflows take turns.
 pub(super) fn workflows<'a>(names: impl Iterator<Item = &'a Option<Bytes>>) -> BTreeSet<String> {
-    names.collect::<BTreeSet<_>>().into_iter().map(turn_name).collect()
+    // Neighbours are mostly of one workflow.
+    let mut names: Vec<_> = names.collect();
+    names.dedup();
+    names.into_iter().map(turn_name).collect()
 }
 
 pub(super) fn turn_name(workflow: &Option<Bytes>) -> String {

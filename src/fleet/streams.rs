@@ -98,8 +98,9 @@ impl Pool {
                 lease.release();
                 return Err(Fault::ReadOnly);
             }
-            let stored: Vec<_> = shard_sql::stored(columns).without(missing).iter().collect();
-            let stream = |row| stream(&read.shard, row, &stored, missing);
+            let gathered = shard_sql::stored(columns).without(missing);
+            let progress = shard_sql::needs_progress(columns);
+            let stream = |row| stream(&read.shard, row, gathered, progress, missing);
             let mut streams: Vec<_> = rows.into_iter().map(stream).collect();
             streams.sort_by_key(|stream| stream.id);
             return Ok((lease, streams));
@@ -122,17 +123,18 @@ fn is_writable(row: &TextRow) -> bool {
     matches!(&row[..], [Some(value)] if matches!(&value[..], b"0" | b"OFF"))
 }
 
-fn stream(shard: &Arc<ShardSpec>, row: TextRow, stored: &[Column], missing: Columns) -> Stream {
-    let number = |value: Option<Option<bytes::Bytes>>| {
-        value.flatten().and_then(|text| shown(&text).parse().ok()).unwrap_or(0)
+fn stream(
+    shard: &Arc<ShardSpec>,
+    mut row: TextRow,
+    gathered: Columns,
+    progress: bool,
+    missing: Columns,
+) -> Stream {
+    let mut last = || {
+        row.pop_if(|_| progress).flatten().and_then(|text| shown(&text).parse().ok()).unwrap_or(0)
     };
-    let mut values = row.into_iter();
-    let mut stream = Stream::new(shard.clone(), number(values.next()));
-    for column in stored {
-        stream.set(*column, values.next().flatten());
-    }
-    stream.now = number(values.next());
-    stream.copying = number(values.next()) != 0;
-    stream.missing = missing;
+    let (copying, now) = (last() != 0, last());
+    let mut stream = Stream::new(shard.clone(), gathered, row);
+    (stream.copying, stream.now, stream.missing) = (copying, now, missing);
     stream
 }

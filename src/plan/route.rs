@@ -37,7 +37,7 @@ pub(super) enum Restriction {
         negated: bool,
     },
     /// The ids in each keyspace and shard.
-    Keys(BTreeMap<(Arc<str>, Arc<str>), BTreeSet<i64>>),
+    Keys(BTreeMap<Arc<str>, BTreeMap<Arc<str>, BTreeSet<i64>>>),
     Rows(Filter),
 }
 
@@ -146,9 +146,9 @@ impl Restriction {
     }
 
     fn keys(keys: impl IntoIterator<Item = StreamKey>) -> Self {
-        let mut ids = BTreeMap::<_, BTreeSet<_>>::new();
+        let mut ids = BTreeMap::<_, BTreeMap<_, BTreeSet<_>>>::new();
         for key in keys {
-            ids.entry((key.keyspace, key.shard)).or_default().insert(key.id);
+            ids.entry(key.keyspace).or_default().entry(key.shard).or_default().insert(key.id);
         }
         Self::Keys(ids)
     }
@@ -172,8 +172,7 @@ impl Restriction {
                 (listed != *negated).then(Filter::default)
             }
             Self::Keys(ids) => {
-                let ids =
-                    ids.get(&(shard.keyspace.as_str().into(), shard.shard.as_str().into()))?;
+                let ids = ids.get(shard.keyspace.as_str())?.get(shard.shard.as_str())?;
                 Some(Filter { workflows: None, ids: Some(ids.clone()) })
             }
             Self::Rows(filter) => Some(filter.clone()),

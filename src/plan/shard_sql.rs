@@ -5,9 +5,9 @@ use crate::catalog::{ColumnDef, Table};
 use crate::sql;
 use crate::stream::{Column, Columns};
 
-/// The stored columns, beside `id`, that a shard's row has for these columns of the table.
+/// The stored columns that a shard's row has for these columns of the table.
 pub(crate) fn stored(columns: Columns) -> Columns {
-    columns.inputs().without(Columns::of(&[Column::Id]))
+    columns.inputs().with(Column::Id)
 }
 
 /// Whether a row ends in the shard's clock and in whether the stream is copying.
@@ -16,10 +16,10 @@ pub(crate) fn needs_progress(columns: Columns) -> bool {
     !columns.intersection(derived).is_empty()
 }
 
-/// Reads streams: `id`, the [`stored`] columns that the shard has, and maybe their progress.
+/// Reads streams: the [`stored`] columns that the shard has, and maybe their progress.
 pub(crate) fn streams(read: &ShardRead, columns: Columns, missing: Columns) -> String {
     let sidecar = sql::name(&read.shard.sidecar);
-    let mut list = sql::list(stored(columns).without(missing).with(Column::Id).iter());
+    let mut list = sql::list(stored(columns).without(missing).iter());
     if needs_progress(columns) {
         list += &format!(
             ", unix_timestamp(), exists(select 1 from {sidecar}.copy_state where vrepl_id = v.id)"

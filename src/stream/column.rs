@@ -137,6 +137,12 @@ impl Columns {
         self.0 & (1 << column as u64) != 0
     }
 
+    /// How many of the columns come before this one, if it is among them.
+    pub fn position(self, column: Column) -> Option<usize> {
+        let before = self.0 & ((1 << column as u64) - 1);
+        self.contains(column).then_some(before.count_ones() as usize)
+    }
+
     pub fn is_empty(self) -> bool {
         self.0 == 0
     }
@@ -164,7 +170,8 @@ impl Columns {
 
     /// The columns, in the table's order.
     pub fn iter(self) -> impl Iterator<Item = Column> + Clone {
-        Column::ALL.iter().copied().filter(move |column| self.contains(*column))
+        let rest = std::iter::successors(Some(self.0), |bits| Some(bits & bits.checked_sub(1)?));
+        rest.map_while(|bits| Column::ALL.get(bits.trailing_zeros() as usize).copied())
     }
 }
 

@@ -26,7 +26,9 @@ pub(crate) struct Stream {
     pub inherited: Option<Protection>,
     /// The columns that its shard's version of Vitess lacks.
     pub missing: Columns,
-    stored: [Option<Bytes>; Column::STORED],
+    /// The stored columns that were gathered, and their values in the table's order.
+    gathered: Columns,
+    values: Vec<Option<Bytes>>,
 }
 
 /// Bytes as a client sees them.
@@ -35,9 +37,19 @@ pub(crate) fn shown(bytes: &[u8]) -> Cow<'_, str> {
 }
 
 impl Stream {
-    pub fn new(shard: Arc<ShardSpec>, id: i64) -> Self {
-        let (missing, stored) = Default::default();
-        Self { shard, id, copying: false, now: 0, inherited: None, missing, stored }
+    /// `values` are those of the `gathered` columns, of which `id` is one.
+    pub fn new(shard: Arc<ShardSpec>, gathered: Columns, values: Vec<Option<Bytes>>) -> Self {
+        let (id, copying, now, inherited, missing) = Default::default();
+        let stream = Self { shard, id, copying, now, inherited, missing, gathered, values };
+        Self { id: stream.number(Column::Id), ..stream }
+    }
+
+    fn stored(&self, column: Column) -> Option<&Bytes> {
+        self.values.get(self.gathered.position(column)?)?.as_ref()
+    }
+
+    fn stored_mut(&mut self, column: Column) -> Option<&mut Option<Bytes>> {
+        self.values.get_mut(self.gathered.position(column)?)
     }
 
     pub fn key(&self) -> StreamKey {
@@ -57,7 +69,7 @@ impl Stream {
 
     /// A stored column, with NULL as empty.
     pub fn bytes(&self, column: Column) -> &[u8] {
-        self.stored[column as usize].as_deref().unwrap_or_default()
+        self.stored(column).map_or(&[], |value| value)
     }
 
     /// A stored number, with NULL as 0.
@@ -73,10 +85,8 @@ impl Stream {
     /// Any column's value, numbers in decimal.
     pub fn get(&self, column: Column) -> Option<Bytes> {
         let text = |text: &str| Some(Bytes::copy_from_slice(text.as_bytes()));
-        let from_source =
-            |field| source::get(self.stored[Column::Source as usize].as_ref()?, field);
+        let from_source = |field| source::get(self.stored(Column::Source)?, field);
         match column {
-            Column::Id => text(&self.id.to_string()),
             Column::Keyspace => text(&self.shard.keyspace),
             Column::Shard => text(&self.shard.shard),
             Column::Tablet => text(&self.shard.tablet.as_ref()?.to_string()),
@@ -87,24 +97,25 @@ impl Stream {
             Column::Status => text(&progress::status(self)),
             Column::Protected => text(self.protection()?.name()),
             Column::LagSeconds => text(&progress::lag_seconds(self)?.to_string()),
-            Column::Pos => self.stored[column as usize].clone().map(expand),
-            _ => self.stored[column as usize].clone(),
+            Column::Pos => self.stored(column).cloned().map(expand),
+            _ => self.stored(column).cloned(),
         }
     }
 
     /// As [`Stream::get`], moving a stored value out. Derive from it first.
     pub fn take(&mut self, column: Column) -> Option<Bytes> {
-        match self.stored.get_mut(column as usize) {
-            Some(value) if !matches!(column, Column::Id | Column::Pos) => value.take(),
+        match self.stored_mut(column) {
+            Some(value) if column != Column::Pos => value.take(),
             _ => self.get(column),
         }
     }
 
-    /// Sets a stored column, or `on_ddl` within `source`.
+    /// Sets a stored column, or `on_ddl` within `source`, if it was gathered.
     pub fn set(&mut self, column: Column, value: Option<Bytes>) {
-        if column != Column::OnDdl {
-            self.stored[column as usize] = value;
-        } else if let Some(source) = &mut self.stored[Column::Source as usize]
+        if let Some(stored) = self.stored_mut(column) {
+            *stored = value;
+        } else if column == Column::OnDdl
+            && let Some(Some(source)) = self.stored_mut(Column::Source)
             && let Some(splice) = value.and_then(|action| source::set_on_ddl(source, &action))
         {
             *source = splice.apply(source).into();
