@@ -5,7 +5,7 @@
 
 use std::error::Error;
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use prost::Message;
@@ -126,7 +126,7 @@ impl Client {
     }
 
     fn channel(&self) -> MutexGuard<'_, Option<Channel>> {
-        self.0.channel.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::lock(&self.0.channel)
     }
 }
 

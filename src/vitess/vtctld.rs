@@ -2,7 +2,7 @@
 //! the keyspaces and cells, then each keyspace's shards and the tablets of the primaries' cells.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -113,7 +113,7 @@ impl Vtctld {
     }
 
     fn last_seen(&self) -> MutexGuard<'_, HashMap<TabletAlias, Address>> {
-        self.last_seen.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::lock(&self.last_seen)
     }
 
     async fn shards(

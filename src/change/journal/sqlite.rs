@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
@@ -30,7 +30,7 @@ impl Connection {
 
     pub async fn run(&mut self, batch: &Arc<Batch>) -> Result<Vec<Row>, Fault> {
         let (file, batch) = (self.0.clone(), batch.clone());
-        blocking(move || file.lock().unwrap_or_else(PoisonError::into_inner).run(&batch)).await
+        blocking(move || crate::lock(&file).run(&batch)).await
     }
 }
 
