@@ -8,7 +8,7 @@ use futures_util::future::{join_all, try_join_all};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::journal::{RecordError, Turn};
-use super::locked::Locked;
+use super::locked::{Locked, Updates};
 use super::set::{Intent, same_shard};
 use super::{ChangeSet, ChangeStatus, Progress, StreamChange, Writer};
 use crate::config::ShardSpec;
@@ -116,13 +116,15 @@ impl Writer {
             .iter()
             .map(|(_, intent)| intent.columns())
             .fold(Columns::default(), Columns::union);
-        let (mut locked, streams) = Locked::begin(&self.shards, shard, ids, columns).await?;
-        let mut writes = Vec::with_capacity(part.len());
+        let mut updates = Updates::default();
+        part.iter().try_for_each(|(key, intent)| updates.add(key, &intent.edits(), intent.site))?;
+        let (locked, streams) = Locked::begin(&self.shards, shard, ids, columns, &updates).await?;
         for (at, (key, intent)) in part.iter().enumerate() {
-            let stream = streams.get(at).filter(|it| it.id == key.id && intent.holds_for(it));
-            writes.push((stream.ok_or_else(|| conflict(key))?, intent.edits()));
+            if !streams.get(at).is_some_and(|it| it.id == key.id && intent.holds_for(it)) {
+                return Err(conflict(key).into());
+            }
         }
-        locked.write(&writes).await?;
+        locked.wrote(&updates)?;
         Ok(locked)
     }
 

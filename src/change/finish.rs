@@ -9,12 +9,12 @@ use futures_util::future::join_all;
 
 use super::commit::after_commit;
 use super::journal::Turn;
-use super::locked::Locked;
+use super::locked::{Locked, Updates};
 use super::set::{self, same_shard};
 use super::{Change, ChangeStatus, Edit, Progress, StreamChange, Writer};
 use crate::config::ShardSpec;
 use crate::error::Result;
-use crate::fleet::{Fault, Faults, Topology};
+use crate::fleet::{Fault, Faults, Freshness, Topology};
 use crate::plan::{Filter, ShardRead};
 use crate::stream::{Column, Columns, Protection, Stream, values};
 
@@ -69,10 +69,10 @@ impl Writer {
         &self,
         change: &mut Change,
         turn: &Turn,
-        topology: &Topology,
         left_out: &[Arc<ShardSpec>],
         urge: Urge,
     ) -> Result<Vec<String>> {
+        let topology = &self.shards.topology(Freshness::Current).await?;
         let (workflows, silent) =
             self.protected_workflows(&change.streams, topology, left_out).await;
         let too_old =
@@ -164,11 +164,13 @@ impl Writer {
             open.iter().flat_map(|it| it.edits.iter()).map(|it| it.column).collect();
         let ids: Vec<_> = open.iter().map(|change| change.key.id).collect();
         let columns = edited.with(Column::Protected);
-        let (mut locked, streams) = Locked::begin(&self.shards, shard, ids, columns).await?;
+        let mut updates = Updates::default();
+        let (mut locked, streams) =
+            Locked::begin(&self.shards, shard, ids, columns, &updates).await?;
         if !turn.is_held() {
             return Err(Fault::Held("the workflow's turn has lapsed".into()));
         }
-        let (mut due, mut writes, mut held) = (vec![false; open.len()], Vec::new(), None);
+        let (mut due, mut held) = (vec![false; open.len()], None);
         for (change, due) in open.iter_mut().zip(&mut due) {
             let found = streams.binary_search_by_key(&change.key.id, |stream| stream.id).ok();
             let lacking = found.and_then(|at| Some((&streams[at], lacking(change, &streams[at])?)));
@@ -185,11 +187,11 @@ impl Writer {
                 Some(reason) => held = Some(reason),
                 None => {
                     *due = true;
-                    writes.push((stream, edits));
+                    updates.add(&change.key, &edits, stream.on_ddl_site())?;
                 }
             }
         }
-        locked.write(&writes).await?;
+        locked.write(&updates).await?;
         let answer = locked.commit().await;
         for (change, due) in open.iter_mut().zip(&due) {
             if *due && change.progress == Progress::Pending {

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use super::Edit;
 use super::set::Retag;
 use crate::config::ShardSpec;
-use crate::error::Kind;
+use crate::error::{Result, bail};
 use crate::fleet::{Fault, Intention, Lease, Shards};
 use crate::plan::{Filter, ShardRead};
 use crate::sql;
-use crate::stream::{Column, Columns, Stream, shown, source};
+use crate::stream::source::{OnDdlSite, Splice};
+use crate::stream::{Column, Columns, Stream, StreamKey};
 
 /// Dropping it closes its connection, which rolls back.
 pub(super) struct Locked {
@@ -18,22 +19,47 @@ pub(super) struct Locked {
     lease: Lease,
 }
 
+/// What is to be written on one shard: the streams' ids, by their assignments.
+#[derive(Default)]
+pub(super) struct Updates(BTreeMap<String, Vec<i64>>);
+
+impl Updates {
+    /// An edit of `on_ddl` needs the `site` that the stream has while it is locked.
+    pub fn add(&mut self, key: &StreamKey, edits: &[Edit], site: Option<OnDdlSite>) -> Result<()> {
+        let assignments = edits.iter().filter(|edit| edit.changes()).map(|it| assignment(it, site));
+        let Some(assignments) = assignments.collect::<Option<Vec<_>>>() else {
+            bail!(InvalidValue, "The source of stream {key} does not parse.");
+        };
+        if !assignments.is_empty() {
+            self.0.entry(sql::list(assignments)).or_default().push(key.id);
+        }
+        Ok(())
+    }
+
+    fn statements(&self, shard: &ShardSpec) -> Vec<String> {
+        self.0.iter().map(|(assignments, ids)| update(shard, assignments, ids)).collect()
+    }
+}
+
 impl Locked {
-    /// Begins, and locks those of these streams that exist. They come back in the order of their ids.
+    /// Begins, and locks those of these streams that exist. They come back in the order of their
+    /// ids, as they were before `updates`, which run in the same round trip: see [`Locked::wrote`].
     pub async fn begin(
         shards: &Shards,
         shard: &Arc<ShardSpec>,
         ids: impl IntoIterator<Item = i64>,
         columns: Columns,
+        updates: &Updates,
     ) -> Result<(Self, Vec<Stream>), Fault> {
         let read = ShardRead { shard: shard.clone(), filter: Filter::ids(ids) };
+        let intention = Intention::Lock { then: &updates.statements(shard) };
         let pool = shards.pool(shard)?;
-        let (lease, streams) = pool.streams(&read, columns, Intention::Lock, &|_| Ok(())).await?;
+        let (lease, streams) = pool.streams(&read, columns, intention, &|_| Ok(())).await?;
         Ok((Self { shard: shard.clone(), lease }, streams))
     }
 
     /// Begins, and sets the tags of these streams, which locks them. `None` unless every one was as
-    /// expected. That is [`Locked::begin`], a comparison and [`Locked::write`] in one statement.
+    /// expected. That is [`Locked::begin`] and a comparison in one statement.
     pub async fn retag(
         shards: &Shards,
         shard: &Arc<ShardSpec>,
@@ -52,32 +78,22 @@ impl Locked {
             each(|it| it.old),
         );
         let (lease, _) = pool.query(&sql, &|_| Ok(())).await?;
-        let all = lease.conn.affected_rows() == ids.len() as u64;
-        Ok(all.then(|| Self { shard: shard.clone(), lease }))
+        Ok((lease.matched == ids.len() as u64).then(|| Self { shard: shard.clone(), lease }))
     }
 
-    /// Writes locked streams, in one round trip and one statement for each distinct change.
-    pub async fn write(&mut self, streams: &[(&Stream, Vec<Edit>)]) -> Result<(), Fault> {
-        let mut groups = BTreeMap::<_, Vec<_>>::new();
-        for (stream, edits) in streams {
-            let differs = |edit: &&Edit| edit.changes() && stream.get(edit.column) != edit.new;
-            let assignments = edits.iter().filter(differs).map(|edit| assignment(stream, edit));
-            let assignments = sql::list(assignments.collect::<Result<Vec<_>, _>>()?);
-            if !assignments.is_empty() {
-                groups.entry(assignments).or_default().push(stream.id);
-            }
+    /// Writes locked streams, in one round trip.
+    pub async fn write(&mut self, updates: &Updates) -> Result<(), Fault> {
+        if !updates.0.is_empty() {
+            self.lease.query(&updates.statements(&self.shard).join("; "), &|_| Ok(())).await?;
         }
-        if groups.is_empty() {
-            return Ok(());
-        }
-        let statements =
-            groups.iter().map(|(set, ids)| update(&self.shard, set, ids) + "; select row_count()");
-        let counts =
-            self.lease.query(&statements.collect::<Vec<_>>().join("; "), &|_| Ok(())).await?;
-        let changed = counts.iter().flatten().flatten().map(|count| shown(count).parse().ok());
-        if !changed.eq(groups.values().map(|ids| Some(ids.len()))) {
-            let message = format!("Shard {} matched other rows than were locked.", self.shard);
-            return Err(Kind::Internal.error(message + " Nothing changed.").into());
+        Ok(self.wrote(updates)?)
+    }
+
+    /// Checks that the last round trip wrote as many rows as these updates name.
+    pub fn wrote(&self, updates: &Updates) -> Result<()> {
+        if self.lease.matched != updates.0.values().map(|ids| ids.len() as u64).sum::<u64>() {
+            let shard = &self.shard;
+            bail!(Internal, "Shard {shard} matched other rows than were locked. Nothing changed.");
         }
         Ok(())
     }
@@ -113,23 +129,14 @@ fn update(shard: &ShardSpec, assignments: &str, ids: &[i64]) -> String {
     )
 }
 
-fn assignment(stream: &Stream, edit: &Edit) -> Result<String, Fault> {
+fn assignment(edit: &Edit, site: Option<OnDdlSite>) -> Option<String> {
     let (Column::OnDdl, Some(new)) = (edit.column, &edit.new) else {
-        return Ok(format!("{} = {}", edit.column, sql::nullable(edit.new.as_deref())));
+        return Some(format!("{} = {}", edit.column, sql::nullable(edit.new.as_deref())));
     };
-    // The row is locked, so that the positions hold, and a large source need not travel again.
-    // Counted from the end, where the field is, they are the same for a whole workflow.
-    let source = stream.bytes(Column::Source);
-    match source::set_on_ddl(source, new) {
-        Some(splice) => Ok(format!(
-            "source = concat(left(source, length(source) - {}), {}, right(source, {}))",
-            source.len() - splice.range.start,
-            sql::hex(&splice.text),
-            source.len() - splice.range.end
-        )),
-        None => {
-            let message = format!("The source of stream {} does not parse.", stream.key());
-            Err(Kind::InvalidValue.error(message).into())
-        }
-    }
+    // A large source need not travel again.
+    let Splice { from, to, text } = site?.set(new);
+    let text = sql::hex(&text);
+    Some(format!(
+        "source = concat(left(source, length(source) - {from}), {text}, right(source, {to}))"
+    ))
 }

@@ -11,7 +11,6 @@ use super::journal::Turn;
 use super::{Change, ChangeStatus, Progress, Writer, undo};
 use crate::config::{Role, User};
 use crate::error::{Kind, Result, bail, listing};
-use crate::fleet::Freshness;
 use crate::reply::Warning;
 
 impl Writer {
@@ -98,8 +97,7 @@ impl Writer {
         let Some(mut change) = change.filter(|it| it.status == ChangeStatus::Pending) else {
             return Ok(None);
         };
-        let topology = self.shards.topology(Freshness::Current).await?;
-        let reasons = self.finish(&mut change, turn, &topology, &[], urge).await?;
+        let reasons = self.finish(&mut change, turn, &[], urge).await?;
         Ok(Some((change, reasons)))
     }
 }

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use super::{Edit, Progress, StreamChange};
 use crate::config::{ShardSpec, User};
 use crate::error::{Result, bail};
+use crate::stream::source::OnDdlSite;
 use crate::stream::{Column, Columns, Protection, Stream, StreamKey, shown, values};
 
 /// The streams that a statement or a transaction has matched, changed or not.
@@ -27,6 +28,8 @@ pub(super) struct Intent {
     /// Each of these columns has been seen.
     writes: Vec<(Column, Option<Bytes>)>,
     pub reload: bool,
+    /// Where `on_ddl` was seen, if it was.
+    pub site: Option<OnDdlSite>,
 }
 
 /// An [`Intent`] that reads and writes only `tags`.
@@ -48,7 +51,9 @@ impl Intent {
     /// To leave a stream as it is, in these columns.
     pub fn new(stream: &Stream, compared: Columns) -> Self {
         let seen = compared.iter().map(|column| (column, observed(stream, column))).collect();
-        Self { workflow: stream.get(Column::Workflow), seen, writes: Vec::new(), reload: false }
+        let site = compared.contains(Column::OnDdl).then(|| stream.on_ddl_site()).flatten();
+        let workflow = stream.get(Column::Workflow);
+        Self { workflow, seen, writes: Vec::new(), reload: false, site }
     }
 
     pub fn write(&mut self, column: Column, value: Option<Bytes>) {
@@ -66,7 +71,10 @@ impl Intent {
         let stands = |(column, seen): &(Column, Option<Bytes>)| {
             values::equivalent(*column, seen.as_deref(), observed(stream, *column).as_deref())
         };
-        stream.get(Column::Workflow) == self.workflow && self.seen.iter().all(stands)
+        let splices = self.writes.iter().any(|(column, _)| *column == Column::OnDdl);
+        stream.get(Column::Workflow) == self.workflow
+            && self.seen.iter().all(stands)
+            && (!splices || stream.on_ddl_site() == self.site)
     }
 
     /// What it comes to, where it depends on nothing but the tags.
@@ -134,6 +142,7 @@ impl ChangeSet {
         intent.seen.extend(later.seen.into_iter().filter(|(column, _)| !known.contains(*column)));
         later.writes.into_iter().for_each(|(column, value)| intent.write(column, value));
         intent.reload |= later.reload;
+        intent.site = intent.site.or(later.site);
     }
 
     /// Whether this user may make every write in it.

@@ -79,7 +79,7 @@ impl Writer {
 
     /// Stages a transaction's changes. Streams that have changed since it read them are a conflict.
     pub async fn stage_transaction(&self, set: &ChangeSet, reader: &Reader<'_>) -> Result<Staged> {
-        let cleared = self.clear(set.workflows(), &set.left_out, reader).await?;
+        let cleared = self.clear(set.workflows(), &set.left_out).await?;
         cleared.check(|key, _| set.streams.contains_key(key))?;
         // Vitess may have begun a cutover, on a stream that will not be locked, while the client thought.
         let changes = set.changes();
@@ -108,7 +108,7 @@ impl Writer {
         };
         for _ in 0..ATTEMPTS {
             if held.is_none() && !wanted.is_empty() {
-                held = Some(self.clear(wanted.clone(), request.left_out(), reader).await?);
+                held = Some(self.clear(wanted.clone(), request.left_out()).await?);
             }
             if let Some(cleared) = &held {
                 cleared
@@ -135,14 +135,15 @@ impl Writer {
         &self,
         wanted: BTreeSet<String>,
         left_out: &[Arc<ShardSpec>],
-        reader: &Reader<'_>,
     ) -> Result<Cleared> {
         let mut workflows = wanted.clone();
         loop {
             let turn =
                 self.journal.take_turn(&workflows, self.shards.limits().turn_timeout).await?;
-            let mut changes =
-                self.journal.pending().await.map_err(|it| it.and("Nothing changed."))?;
+            let mut changes = match turn.found_pending {
+                true => self.journal.pending().await.map_err(|it| it.and("Nothing changed."))?,
+                false => Vec::new(),
+            };
             changes.retain(|change| !change.workflows().is_disjoint(&wanted));
             // A change is finished in the turn of all its workflows.
             workflows.extend(changes.iter().flat_map(Change::workflows));
@@ -152,8 +153,7 @@ impl Writer {
             }
             let mut pending = Vec::new();
             for mut change in changes {
-                let reasons =
-                    self.finish(&mut change, &turn, reader.topology, left_out, Urge::Routine);
+                let reasons = self.finish(&mut change, &turn, left_out, Urge::Routine);
                 let reason = reasons.await?.into_iter().next().unwrap_or_default();
                 pending.push((change, reason));
             }

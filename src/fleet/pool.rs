@@ -52,6 +52,8 @@ pub(crate) struct Lease {
     pub settings: String,
     /// Whether it has been idle, so that the server may have closed it meanwhile.
     pub reused: bool,
+    /// The rows that the UPDATEs of the last [`Lease::query`] matched.
+    pub matched: u64,
     pool: Arc<Pool>,
     _permit: OwnedSemaphorePermit,
 }
@@ -101,7 +103,7 @@ impl Pool {
             Some(idle) => idle,
             None => (self.connect().await?, String::new()),
         };
-        Ok(Lease { conn, settings, reused, pool: self.clone(), _permit: permit })
+        Ok(Lease { conn, settings, reused, matched: 0, pool: self.clone(), _permit: permit })
     }
 
     /// Forgets the idle connections: where one has turned out dead, the others are too.
@@ -189,7 +191,14 @@ impl Lease {
     pub async fn query(&mut self, sql: &str, admit: Admit<'_>) -> Result<Vec<TextRow>, Fault> {
         let mut result = self.conn.query_iter(sql).await?;
         let mut rows = Vec::new();
-        while !result.is_empty() {
+        self.matched = 0;
+        loop {
+            if result.columns_ref().is_empty() {
+                self.matched += result.affected_rows();
+            }
+            if result.is_empty() {
+                break;
+            }
             while let Some(row) = result.next().await? {
                 let values = row.unwrap();
                 admit(&values)?;

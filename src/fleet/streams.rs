@@ -13,12 +13,15 @@ use crate::{lock, sql};
 
 /// What streams are read for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Intention {
+pub(crate) enum Intention<'a> {
     Read,
     /// To decide a write: the server has to be writable.
     Write,
-    /// To write them now: the connection is left in a transaction that holds their locks.
-    Lock,
+    /// To write them now, with these statements or later ones: the connection is left in a
+    /// transaction that holds their locks.
+    Lock {
+        then: &'a [String],
+    },
 }
 
 impl Shards {
@@ -52,7 +55,7 @@ impl Shards {
         &self,
         read: &ShardRead,
         columns: Columns,
-        intention: Intention,
+        intention: Intention<'_>,
         admit: Admit<'_>,
     ) -> Result<Vec<Stream>, Fault> {
         let work = async {
@@ -71,7 +74,7 @@ impl Pool {
         self: &Arc<Self>,
         read: &ShardRead,
         columns: Columns,
-        intention: Intention,
+        intention: Intention<'_>,
         admit: Admit<'_>,
     ) -> Result<(Lease, Vec<Stream>), Fault> {
         // A column that was missing may have come with an upgrade, so it is looked for each time.
@@ -83,8 +86,8 @@ impl Pool {
             let sql = match intention {
                 Intention::Read => select,
                 Intention::Write => format!("{select}; select @@read_only"),
-                Intention::Lock => {
-                    format!("{}; {select} for update", self.begin())
+                Intention::Lock { then } => {
+                    [&[self.begin(), select + " for update"], then].concat().join("; ")
                 }
             };
             let (lease, mut rows) = match self.query(&sql, admit).await {

@@ -78,7 +78,7 @@ impl Reader<'_> {
         &self,
         read: &ShardRead,
         columns: Columns,
-        why: Intention,
+        why: Intention<'_>,
     ) -> Result<Vec<Stream>, Fault> {
         let admit = |row: &[Value]| self.notes.budget.spend(row, self.shards.limits());
         self.shards.streams(read, columns, why, &admit).await

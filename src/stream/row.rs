@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::source::{self, Field};
+use super::source::{self, Field, OnDdlSite};
 use super::{Column, Columns, Protection, StreamKey, progress};
 use crate::config::ShardSpec;
 
@@ -116,10 +116,15 @@ impl Stream {
             *stored = value;
         } else if column == Column::OnDdl
             && let Some(Some(source)) = self.stored_mut(Column::Source)
-            && let Some(splice) = value.and_then(|action| source::set_on_ddl(source, &action))
+            && let Some(edited) = value.and_then(|action| source::with_on_ddl(source, &action))
         {
-            *source = splice.apply(source).into();
+            *source = edited.into();
         }
+    }
+
+    /// Where `on_ddl` stands in the source, if that was gathered and parses.
+    pub fn on_ddl_site(&self) -> Option<OnDdlSite> {
+        OnDdlSite::of(self.stored(Column::Source)?)
     }
 }
 

@@ -16,16 +16,51 @@ pub(crate) enum Field {
     OnDdl,
 }
 
-/// A replacement of one range of bytes.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// A replacement of the bytes from `from` to `to`, both counted back from the end. That is where
+/// `on_ddl` stands, so one splice serves a whole workflow.
+#[derive(Debug)]
 pub(crate) struct Splice {
-    pub range: Range<usize>,
+    pub from: usize,
+    pub to: usize,
     pub text: Vec<u8>,
 }
 
-impl Splice {
-    pub fn apply(&self, source: &[u8]) -> Vec<u8> {
-        [&source[..self.range.start], &self.text, &source[self.range.end..]].concat()
+/// All that setting `on_ddl` needs to know of a source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum OnDdlSite {
+    /// The field would go at the end, after this byte.
+    Absent { gap: u8 },
+    /// The bounds of its value, and of all that goes with the field, as in a [`Splice`].
+    Present { value: (usize, usize), whole: (usize, usize) },
+}
+
+impl OnDdlSite {
+    /// `None` if the text does not parse.
+    pub fn of(source: &[u8]) -> Option<Self> {
+        let Some(Entry { whole, value }) = find(source, "on_ddl").ok()? else {
+            let gap = if Scanner::ends_in_comment(source) { b'\n' } else { b' ' };
+            return Some(Self::Absent { gap });
+        };
+        // The space before it goes too, unless that would join the neighbours.
+        let spaced = source.get(whole.end).is_none_or(u8::is_ascii_whitespace);
+        let space = usize::from(spaced && source[..whole.start].ends_with(b" "));
+        let back = |start, end| (source.len() - start, source.len() - end);
+        is_word(source[value.start]).then(|| Self::Present {
+            value: back(value.start, value.end),
+            whole: back(whole.start - space, whole.end),
+        })
+    }
+
+    /// The edit that sets `on_ddl`. Like Vitess, it leaves the field out for `IGNORE`.
+    pub fn set(self, action: &[u8]) -> Splice {
+        let ignore = action == ON_DDL_ACTIONS[0].as_bytes();
+        let ((from, to), text) = match self {
+            Self::Present { whole, .. } if ignore => (whole, Vec::new()),
+            Self::Present { value, .. } => (value, action.to_vec()),
+            Self::Absent { .. } if ignore => ((0, 0), Vec::new()),
+            Self::Absent { gap } => ((0, 0), [&[gap], &b"on_ddl:"[..], action].concat()),
+        };
+        Splice { from, to, text }
     }
 }
 
@@ -49,26 +84,10 @@ pub(crate) fn get(source: &[u8], field: Field) -> Option<Vec<u8>> {
     }
 }
 
-/// The edit that sets `on_ddl`; `None` if the text does not parse. Like Vitess, it leaves the
-/// field out for `IGNORE`.
-pub(crate) fn set_on_ddl(source: &[u8], action: &[u8]) -> Option<Splice> {
-    let ignore = action == ON_DDL_ACTIONS[0].as_bytes();
-    let end = source.len();
-    Some(match find(source, "on_ddl").ok()? {
-        Some(Entry { value, .. }) if !is_word(source[value.start]) => return None,
-        Some(Entry { whole, .. }) if ignore => {
-            // The space before it goes too, unless that would join the neighbours.
-            let spaced = source.get(whole.end).is_none_or(u8::is_ascii_whitespace);
-            let space = usize::from(spaced && source[..whole.start].ends_with(b" "));
-            Splice { range: whole.start - space..whole.end, text: Vec::new() }
-        }
-        Some(Entry { value, .. }) => Splice { range: value, text: action.to_vec() },
-        None if ignore => Splice { range: end..end, text: Vec::new() },
-        None => {
-            let gap = if Scanner::ends_in_comment(source) { b"\n" } else { b" " };
-            Splice { range: end..end, text: [gap, &b"on_ddl:"[..], action].concat() }
-        }
-    })
+/// The source with another `on_ddl`; `None` if the text does not parse.
+pub(crate) fn with_on_ddl(source: &[u8], action: &[u8]) -> Option<Vec<u8>> {
+    let (Splice { from, to, text }, end) = (OnDdlSite::of(source)?.set(action), source.len());
+    Some([&source[..end - from], &text, &source[end - to..]].concat())
 }
 
 struct Malformed;
@@ -198,8 +217,7 @@ mod tests {
     const TRAP: &str = r#"keyspace:"a" shard:"-80" filter:{rules:{filter:"} on_ddl:EXEC \" {"}}"#;
 
     fn with(source: &str, action: &str) -> Option<String> {
-        let splice = set_on_ddl(source.as_bytes(), action.as_bytes())?;
-        Some(String::from_utf8(splice.apply(source.as_bytes())).unwrap())
+        Some(String::from_utf8(with_on_ddl(source.as_bytes(), action.as_bytes())?).unwrap())
     }
 
     #[test]

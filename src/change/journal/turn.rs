@@ -26,6 +26,8 @@ const LONGEST_POLL: Duration = Duration::from_millis(200);
 
 /// The turn of some workflows. Dropping it releases it in the background.
 pub(crate) struct Turn {
+    /// Whether any change, of whatever workflow, was pending when the turn began.
+    pub found_pending: bool,
     workflows: BTreeSet<String>,
     /// Names the turn's rows, even if the answer that held the ticket was lost.
     holder: i64,
@@ -42,7 +44,7 @@ struct Lease {
 }
 
 enum Draw {
-    Granted { ticket: u64 },
+    Granted { ticket: u64, found_pending: bool },
     Behind { workflow: i64 },
 }
 
@@ -98,14 +100,14 @@ impl Journal {
         // From here on the keeper clears up, however this call ends.
         let (lease, end) = (watch::Sender::new(None), CancellationToken::new());
         let keeper = tokio::spawn(self.clone().keep(holder, lease.clone(), end.clone(), place));
-        let turn =
-            Turn { workflows: workflows.clone(), holder, lease, keeper, end: end.drop_guard() };
+        let (workflows, end) = (workflows.clone(), end.drop_guard());
+        let turn = Turn { found_pending: true, workflows, holder, lease, keeper, end };
         loop {
             let asked = Instant::now();
             match self.draw(holder, names.keys()).await {
-                Ok(Draw::Granted { ticket }) => {
+                Ok(Draw::Granted { ticket, found_pending }) => {
                     turn.lease.send_replace(Some(self.lease(ticket, asked)));
-                    return Ok(turn);
+                    return Ok(Turn { found_pending, ..turn });
                 }
                 Ok(Draw::Behind { workflow }) if Instant::now() >= deadline => {
                     turn.release().await;
@@ -136,7 +138,9 @@ impl Journal {
                 self.extension(),
             ),
             format!(
-                "SELECT mine.ticket, ahead.workflow FROM vrproxy_turns AS mine \
+                "SELECT mine.ticket, ahead.workflow, \
+                 EXISTS (SELECT 1 FROM vrproxy_changes WHERE status = 'pending') \
+                 FROM vrproxy_turns AS mine \
                  LEFT JOIN vrproxy_turns AS ahead \
                  ON ahead.workflow = mine.workflow AND ahead.ticket < mine.ticket \
                  WHERE mine.holder = {holder} ORDER BY ahead.workflow IS NULL LIMIT 1"
@@ -145,7 +149,7 @@ impl Journal {
         let rows = self.store.run(Lane::Write, batch).await?;
         let row = rows.first().ok_or_else(Fault::lapsed)?;
         Ok(match row.bytes(1) {
-            [] => Draw::Granted { ticket: row.number(0)? },
+            [] => Draw::Granted { ticket: row.number(0)?, found_pending: row.bytes(2) != b"0" },
             _ => Draw::Behind { workflow: row.number(1)? },
         })
     }

@@ -10,9 +10,11 @@ use crate::support::{Direction, PATIENCE, Relay, Verdict};
 pub enum Step {
     Gather,
     Turn,
+    /// Locks and, except in recovery, updates.
     Lock,
+    /// In recovery alone.
     Update,
-    /// Locks and updates in one, for a write of tags alone.
+    /// Stands for `Lock` in a write of tags alone.
     Retag,
     Record,
     Commit,
