@@ -54,7 +54,12 @@ impl Shards {
         &self.config.limits
     }
 
-    pub async fn topology(&self, freshness: Freshness) -> Result<Arc<Topology>> {
+    /// The topology as it was last seen. It shows what a statement concerns, not where that is now.
+    pub fn last_topology(&self) -> Option<Arc<Topology>> {
+        self.source.last()
+    }
+
+    pub async fn topology(&self, freshness: Freshness<'_>) -> Result<Arc<Topology>> {
         let topology = self.source.get(freshness, self.limits().shard_timeout).await?;
         let mut links = lock(&self.links);
         if !links.topology.as_ref().is_some_and(|known| Arc::ptr_eq(known, &topology)) {

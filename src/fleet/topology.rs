@@ -38,9 +38,11 @@ impl Topology {
 
 /// How new a topology has to be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Freshness {
+pub(crate) enum Freshness<'a> {
     /// Asked for after this call began: for a write.
     Current,
+    /// The same, for a write that depends on no other keyspace than this, and on no cell's name.
+    CurrentIn(&'a str),
     /// For a read.
     Recent,
     /// For names alone: a recent one if vtctld has been answering, else the last.
@@ -93,20 +95,46 @@ impl Source {
         })
     }
 
-    pub async fn get(&self, freshness: Freshness, timeout: Duration) -> Result<Arc<Topology>> {
+    pub async fn get(&self, freshness: Freshness<'_>, timeout: Duration) -> Result<Arc<Topology>> {
         match self {
             Self::Listed(topology) => Ok(topology.clone()),
             Self::Discovered(discoverer) => discoverer.get(freshness, timeout).await,
         }
     }
+
+    /// The topology as it was last seen, however long ago.
+    pub fn last(&self) -> Option<Arc<Topology>> {
+        match self {
+            Self::Listed(topology) => Some(topology.clone()),
+            Self::Discovered(discoverer) => discoverer.last(),
+        }
+    }
 }
 
 impl Discoverer {
-    async fn get(&self, freshness: Freshness, timeout: Duration) -> Result<Arc<Topology>> {
+    fn last(&self) -> Option<Arc<Topology>> {
+        lock(&self.last).as_ref().map(|last| last.topology.clone())
+    }
+
+    /// The last topology, if vtctld says that it still holds for this keyspace.
+    async fn confirm(&self, keyspace: &str, timeout: Duration) -> Option<Arc<Topology>> {
+        let last = self.last().filter(|last| last.stale.is_none())?;
+        let known: Vec<_> =
+            last.shards.iter().map(Arc::as_ref).filter(|it| it.keyspace == keyspace).collect();
+        // A vtctld that hangs is given its whole time next, when it is asked for everything.
+        self.vtctld.confirms(keyspace, &known, timeout / 10).await.then_some(last)
+    }
+
+    async fn get(&self, freshness: Freshness<'_>, timeout: Duration) -> Result<Arc<Topology>> {
         let called = Instant::now();
+        if let Freshness::CurrentIn(keyspace) = freshness
+            && let Some(topology) = self.confirm(keyspace, timeout).await
+        {
+            return Ok(topology);
+        }
         let usable = || {
             let recent = |last: &Answer| match freshness {
-                Freshness::Current => false,
+                Freshness::Current | Freshness::CurrentIn(_) => false,
                 Freshness::Recent => called < last.expires,
                 Freshness::Any => called < last.expires || last.topology.stale.is_some(),
             };
@@ -122,8 +150,7 @@ impl Discoverer {
         }
         let asked = Instant::now();
         let answer = self.vtctld.discover(timeout).await;
-        let mut last = lock(&self.last);
-        let known = last.as_ref().map(|last| last.topology.clone());
+        let known = self.last();
         let topology = match (answer, &known) {
             (Ok(Discovery { shards, cells }), _) => Topology::new(shards, Some(cells)),
             (Err(cause), Some(known)) => {
@@ -139,7 +166,7 @@ impl Discoverer {
         // After a slow failure, reads go on for as long again before they wait for another.
         let expires = Instant::now() + RECENT.max(asked.elapsed());
         let topology = known.filter(|known| **known == topology).unwrap_or_else(|| topology.into());
-        *last = Some(Answer { asked, expires, topology: topology.clone() });
+        *lock(&self.last) = Some(Answer { asked, expires, topology: topology.clone() });
         Ok(topology)
     }
 }

@@ -65,6 +65,8 @@ pub(crate) struct Route {
     pub left_out: Vec<Arc<ShardSpec>>,
     /// The keyspaces that the condition allows, whether or not a shard of theirs can match.
     pub keyspaces: BTreeSet<String>,
+    /// The one keyspace that it would keep to, whatever other keyspaces there were.
+    pub only_keyspace: Option<String>,
 }
 
 impl Filter {
@@ -192,6 +194,22 @@ impl Restriction {
         }
     }
 
+    /// The keyspace that it names, if no other can match.
+    fn only_keyspace(&self) -> Option<&str> {
+        match self {
+            Self::All(parts) => parts.iter().find_map(Self::only_keyspace),
+            Self::Any(parts) => {
+                let first = parts.first()?.only_keyspace()?;
+                parts[1..].iter().all(|part| part.only_keyspace() == Some(first)).then_some(first)
+            }
+            Self::Shards { by: Dimension::Keyspace, names, negated: false } if names.len() == 1 => {
+                names.first().map(String::as_str)
+            }
+            Self::Keys(ids) if ids.len() == 1 => ids.keys().next().map(Arc::as_ref),
+            _ => None,
+        }
+    }
+
     /// Whether its conditions on `keyspace` allow this one.
     fn allows(&self, keyspace: &str) -> bool {
         match self {
@@ -223,7 +241,8 @@ impl Route {
         place: &Place,
         visible: impl Iterator<Item = &'a Arc<ShardSpec>>,
     ) -> Self {
-        let mut route = Self::default();
+        let only_keyspace = place.keyspace.as_deref().or(restriction.only_keyspace());
+        let mut route = Self { only_keyspace: only_keyspace.map(str::to_owned), ..Self::default() };
         for shard in visible {
             let in_place = place.keyspace.as_ref().is_none_or(|it| *it == shard.keyspace);
             if in_place

@@ -27,6 +27,14 @@ impl UpdatePlan {
     pub fn restates(&self) -> bool {
         self.assigned == [Column::State]
     }
+
+    /// The keyspace whose shards are all that it needs of the topology, if there is one.
+    pub fn only_keyspace(&self) -> Option<&str> {
+        let mut keyspaces = self.read.sources.iter().map(|it| it.route.only_keyspace.as_deref());
+        let first = keyspaces.next()??;
+        let alone = keyspaces.all(|other| other == Some(first));
+        (alone && !self.assigned.contains(&Column::Cell)).then_some(first)
+    }
 }
 
 pub(crate) fn plan_update(update: &Update, scope: &Scope) -> Result<UpdatePlan> {

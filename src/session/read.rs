@@ -16,7 +16,7 @@ impl Session {
     pub(super) async fn topology(
         &mut self,
         run: &Run,
-        freshness: Freshness,
+        freshness: Freshness<'_>,
     ) -> Result<Arc<Topology>> {
         let topology = run.limited(run.writer.shards.topology(freshness)).await?;
         if let Some(cause) = &topology.stale {

@@ -1,9 +1,11 @@
 //! A client's writes: at once, or as part of its transaction.
 
+use std::sync::Arc;
+
 use super::{Run, Session};
 use crate::change::{Author, Committed, Request, Resolved};
 use crate::error::{Error, Kind, Result, bail};
-use crate::fleet::Freshness;
+use crate::fleet::{Freshness, Topology};
 use crate::plan::{Scope, UpdatePlan, plan_update};
 use crate::read::Access;
 use crate::reply::{Done, Rows};
@@ -24,6 +26,15 @@ impl Planned {
                 Self::Undo(*id)
             }
         })
+    }
+
+    fn freshness(&self) -> Freshness<'_> {
+        match self {
+            Self::Update(plan) => {
+                plan.only_keyspace().map_or(Freshness::Current, Freshness::CurrentIn)
+            }
+            Self::Undo(_) => Freshness::Current,
+        }
     }
 
     fn request(&self, strict: bool) -> Request<'_> {
@@ -62,6 +73,20 @@ impl Session {
         })
     }
 
+    /// Plans a write on the topology as it is now. A plan on the last one tells how much of it
+    /// has to be asked for.
+    async fn plan(&mut self, write: &Write, run: &Run) -> Result<(Planned, Arc<Topology>)> {
+        let last = run.writer.shards.last_topology();
+        let draft =
+            last.and_then(|it| Some((Planned::new(write, &self.scope(run, &it)).ok()?, it)));
+        let freshness = draft.as_ref().map_or(Freshness::Current, |(draft, _)| draft.freshness());
+        let topology = self.topology(run, freshness).await?;
+        match draft {
+            Some((draft, last)) if Arc::ptr_eq(&last, &topology) => Ok((draft, topology)),
+            _ => Ok((Planned::new(write, &self.scope(run, &topology))?, topology)),
+        }
+    }
+
     async fn write_now(
         &mut self,
         write: &Write,
@@ -71,9 +96,8 @@ impl Session {
         if self.next_read_only.take().unwrap_or(self.variables.read_only()) {
             bail!(ReadOnlyTransaction, "Cannot execute statement in a READ ONLY transaction.");
         }
-        let topology = self.topology(run, Freshness::Current).await?;
+        let (planned, topology) = self.plan(write, run).await?;
         let reader = self.reader(run, &topology);
-        let planned = Planned::new(write, &reader.scope)?;
         let request = planned.request(self.variables.strict());
         let (resolved, staged) = run.limited(run.writer.stage_statement(request, &reader)).await?;
         let warnings = reader.restart();
@@ -89,9 +113,8 @@ impl Session {
         if self.transaction.as_ref().is_some_and(|transaction| transaction.read_only) {
             bail!(ReadOnlyTransaction, "Cannot execute statement in a READ ONLY transaction.");
         }
-        let topology = self.topology(run, Freshness::Current).await?;
+        let (planned, topology) = self.plan(write, run).await?;
         let reader = self.reader(run, &topology);
-        let planned = Planned::new(write, &reader.scope)?;
         let request = planned.request(self.variables.strict());
         let mut resolved = run.limited(run.writer.resolve(request, &reader)).await?;
         let warnings = reader.restart();
@@ -108,9 +131,8 @@ impl Session {
 
     /// `EXPLAIN UPDATE`: takes no turn, locks nothing and changes nothing.
     pub(super) async fn explain(&mut self, write: &Write, run: &Run) -> Result<Rows> {
-        let topology = self.topology(run, Freshness::Current).await?;
+        let (planned, topology) = self.plan(write, run).await?;
         let reader = self.reader(run, &topology);
-        let planned = Planned::new(write, &reader.scope)?;
         let request = planned.request(self.variables.strict());
         let rows = run.limited(request.resolve(&reader, Access::Write)).await?.explain(&reader);
         let warnings = reader.restart();

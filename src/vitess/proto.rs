@@ -39,6 +39,12 @@ pub(super) struct GetKeyspacesResponse {
     pub keyspaces: Vec<NamedKeyspace>,
 }
 
+#[derive(Message)]
+pub(super) struct GetKeyspaceResponse {
+    #[prost(message, required, tag = "1")]
+    pub keyspace: NamedKeyspace,
+}
+
 /// `vtctldata.Keyspace`.
 #[derive(Message)]
 pub(super) struct NamedKeyspace {
@@ -62,8 +68,9 @@ impl Keyspace {
     pub const SNAPSHOT: i32 = 1;
 }
 
+/// `GetKeyspaceRequest`, and `FindAllShardsInKeyspaceRequest`.
 #[derive(Clone, Message)]
-pub(super) struct FindAllShardsInKeyspaceRequest {
+pub(super) struct KeyspaceRequest {
     #[prost(string, tag = "1")]
     pub keyspace: String,
 }

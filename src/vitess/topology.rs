@@ -18,7 +18,15 @@ pub(super) struct ShardRecord {
 }
 
 impl ShardRecord {
-    pub fn new(named: &proto::NamedKeyspace, name: String, shard: proto::Shard) -> Self {
+    /// A keyspace's shards, by name.
+    pub fn all(
+        named: &proto::NamedKeyspace,
+        found: proto::FindAllShardsInKeyspaceResponse,
+    ) -> impl Iterator<Item = Self> {
+        found.shards.into_iter().map(|(name, it)| Self::new(named, name, it.shard))
+    }
+
+    fn new(named: &proto::NamedKeyspace, name: String, shard: proto::Shard) -> Self {
         let sidecar = &named.keyspace.sidecar_db_name;
         Self {
             keyspace: named.name.clone(),

@@ -1,12 +1,13 @@
 //! Reading the topology from vtctld, usually in two rounds of parallel calls: first the names of
 //! the keyspaces and cells, then each keyspace's shards and the tablets of the primaries' cells.
+//! Confirming what is known of one keyspace takes one round, however large the cluster is.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use futures_util::future::try_join_all;
+use futures_util::future::{join_all, try_join_all};
 use futures_util::stream::FuturesUnordered;
 
 use super::client::{Client, Deadline};
@@ -70,6 +71,27 @@ impl Vtctld {
         Ok(Discovery { shards, cells })
     }
 
+    /// Whether a keyspace certainly has just these shards now, in this order and at these addresses.
+    pub async fn confirms(&self, keyspace: &str, known: &[&ShardSpec], timeout: Duration) -> bool {
+        let deadline = Deadline::after(timeout);
+        let request = proto::KeyspaceRequest { keyspace: keyspace.to_owned() };
+        let cells: BTreeSet<_> =
+            known.iter().flat_map(|it| &it.tablet).map(|it| &it.cell).collect();
+        let (Ok(proto::GetKeyspaceResponse { keyspace }), Ok(shards), listings) = tokio::join!(
+            self.client.call("/vtctlservice.Vtctld/GetKeyspace", request, deadline),
+            self.shards(keyspace, deadline),
+            join_all(cells.into_iter().map(|cell| self.tablets(cell, deadline))),
+        ) else {
+            return false;
+        };
+        // There may be other cells, with tablets of a shard that has none in these.
+        let mut tablets = Tablets::of_cells(listings.len() + 1);
+        listings.into_iter().for_each(|listing| tablets.add_cell(listing));
+        let last_seen = self.last_seen();
+        let found = ShardRecord::all(&keyspace, shards).map(|it| tablets.locate(&it, &last_seen));
+        found.eq(known.iter().map(|&shard| Some(shard.clone())))
+    }
+
     /// Every shard's record, and as few cells' tablets as it takes to place them. Asking about a
     /// cell that is down can hold up all of vtctld's other answers.
     async fn records(
@@ -85,14 +107,16 @@ impl Vtctld {
         // The primaries are most likely in the cells where they were.
         let mut listings: FuturesUnordered<_> =
             self.last_seen().keys().filter_map(|alias| ask(&alias.cell)).collect();
-        let shards = try_join_all(keyspaces.iter().map(|keyspace| self.shards(keyspace, deadline)));
+        let shards = try_join_all(keyspaces.iter().map(|it| self.shards(&it.name, deadline)));
         tokio::pin!(shards);
-        let records: Vec<_> = loop {
+        let shards = loop {
             tokio::select! {
-                shards = &mut shards => break shards?.into_iter().flatten().collect(),
+                shards = &mut shards => break shards?,
                 Some(listing) = listings.next() => tablets.add_cell(listing),
             }
         };
+        let records: Vec<_> =
+            keyspaces.iter().zip(shards).flat_map(|(it, all)| ShardRecord::all(it, all)).collect();
 
         listings.extend(records.iter().filter_map(|record| ask(record.primary_cell()?)));
         while !records.iter().all(|it| it.primary_cell().is_none() || tablets.settles(it))
@@ -118,16 +142,11 @@ impl Vtctld {
 
     async fn shards(
         &self,
-        keyspace: &proto::NamedKeyspace,
+        keyspace: &str,
         deadline: Deadline,
-    ) -> Result<Vec<ShardRecord>, String> {
-        let request = proto::FindAllShardsInKeyspaceRequest { keyspace: keyspace.name.clone() };
-        let reply: proto::FindAllShardsInKeyspaceResponse = self
-            .client
-            .call("/vtctlservice.Vtctld/FindAllShardsInKeyspace", request, deadline)
-            .await?;
-        let shards = reply.shards.into_iter();
-        Ok(shards.map(|(name, named)| ShardRecord::new(keyspace, name, named.shard)).collect())
+    ) -> Result<proto::FindAllShardsInKeyspaceResponse, String> {
+        let request = proto::KeyspaceRequest { keyspace: keyspace.to_owned() };
+        self.client.call("/vtctlservice.Vtctld/FindAllShardsInKeyspace", request, deadline).await
     }
 
     /// The tablets of a cell, if it can be read.
