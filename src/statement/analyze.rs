@@ -8,6 +8,7 @@ use sqlparser::ast::{
 };
 
 use super::grammar::position;
+use super::outline::leading_columns;
 use super::token::{Token, is_keyword, outermost, syntax_error};
 use super::{Condition, Select, TableName, TableUse, functions};
 use crate::error::{Error, Result, bail, excerpt};
@@ -225,7 +226,7 @@ impl Walk<'_> {
     }
 }
 
-/// Where the items of the SELECT at `select` lie.
+/// Where the items of the SELECT at `select` lie, of those that sqlparser was shown.
 fn items(tokens: &[Token], select: usize) -> Vec<Range<usize>> {
     const MODIFIERS: &[&str] = &[
         "all",
@@ -250,7 +251,8 @@ fn items(tokens: &[Token], select: usize) -> Vec<Range<usize>> {
         "except",
         "intersect",
     ];
-    let first = (select + 1..).find(|at| !is_keyword(tokens, *at, MODIFIERS)).unwrap_or(select);
+    let shown = if select == 0 { leading_columns(tokens).end } else { select + 1 };
+    let first = (shown..).find(|at| !is_keyword(tokens, *at, MODIFIERS)).unwrap_or(select);
     let mut items = Vec::new();
     let mut item = first..first;
     for (offset, token) in outermost(&tokens[first.min(tokens.len())..]) {

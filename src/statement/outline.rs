@@ -2,9 +2,10 @@
 //!
 //! MySQL itself judges the syntax, so sqlparser gets a simpler query of the same shape. Operators
 //! that it lacks, or ranks otherwise than MySQL does, are swapped for ones of the right rank, and
-//! a function's arguments are cut down to their subqueries.
+//! a function's arguments are cut down to their subqueries. The first bare columns are left out.
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use sqlparser::keywords::Keyword;
@@ -25,8 +26,26 @@ pub(super) fn outline(tokens: &[Token], context: &Context) -> Result<Vec<TokenWi
     let has_case = tokens.iter().any(|token| token.is("case"));
     let out = Vec::with_capacity(tokens.len());
     let mut outline = Outline { tokens, pipes_as_concat: context.pipes_as_concat, has_case, out };
-    outline.query(0, tokens.len())?;
+    let columns = leading_columns(tokens);
+    outline.query(0, columns.start)?;
+    outline.query(columns.end, tokens.len())?;
     Ok(outline.out)
+}
+
+/// The bare columns, with their commas, that a query begins by selecting. They say nothing of its
+/// shape, and are most of an ORM's query.
+pub(super) fn leading_columns(tokens: &[Token]) -> Range<usize> {
+    if !is_keyword(tokens, 0, &["select"]) {
+        return 0..0;
+    }
+    let is_bare = |item: &&[Token]| match item {
+        [column, _] => column.name().is_some(),
+        [table, dot, column, _] => table.name().is_some() && dot.is(".") && column.name().is_some(),
+        _ => false,
+    };
+    let items = tokens[1..].split_inclusive(|token| token.is(",")).take_while(is_bare);
+    let listed = items.filter(|item| item[item.len() - 1].is(","));
+    1..1 + listed.map(<[Token]>::len).sum::<usize>()
 }
 
 /// Where in a query a token stands.

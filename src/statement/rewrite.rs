@@ -31,6 +31,9 @@ pub(super) fn check(tokens: &[Token]) -> Result<()> {
 /// Spells `TABLE t` out, and removes `FOR UPDATE` and its kin: the evaluator has no rows to lock.
 /// Returns whether there was such a clause.
 pub(super) fn simplify(tokens: &mut Vec<Token>) -> bool {
+    if !tokens.iter().any(|token| token.is_any(&["for", "lock", "first", "table"])) {
+        return false;
+    }
     let mut kept = Vec::with_capacity(tokens.len());
     let (mut at, mut locking) = (0, false);
     while at < tokens.len() {
