@@ -96,8 +96,8 @@ impl Fleet {
             Reply::Done(done) => outcome.rows_affected = done.rows_affected,
             Reply::Rows(result) => {
                 outcome.columns = result.fields.iter().map(|field| text(&field.name)).collect();
-                for row in &result.rows {
-                    let values = row.iter().zip(&result.fields);
+                for row in result.rows.rows() {
+                    let values = row.cells().zip(&result.fields);
                     let values = values.map(|(value, field)| crate::value::text(value, field));
                     outcome.rows.push(values.map(|value| value.as_deref().map(text)).collect());
                 }

@@ -26,6 +26,7 @@ mod fleet;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzzing;
+mod grid;
 mod metrics;
 mod plan;
 mod proxy;

@@ -11,6 +11,10 @@ use clap_complete::Shell;
 use tracing::Level;
 use vrproxy::service::{self, LogFormat};
 
+// Parsing a statement and decoding rows are mostly small allocations.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// One MySQL endpoint for every VReplication stream of a Vitess cluster.
 ///
 /// vrproxy shows the _vt.vreplication rows of all shards as one table, and applies

@@ -4,6 +4,7 @@ pub(crate) use mysql_async::Value;
 pub(crate) use mysql_async::consts::{ColumnFlags, ColumnType};
 
 use crate::catalog::{ColumnDef, TableDef, Type};
+use crate::grid::Grid;
 
 /// The id of the `binary` collation, which numbers, times and byte strings carry.
 pub(crate) const BINARY: u16 = 63;
@@ -21,8 +22,8 @@ pub(crate) enum Reply {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Rows {
     pub fields: Vec<Field>,
-    /// Typed as in the binary protocol. Decimals, JSON and text are [`Value::Bytes`].
-    pub rows: Vec<Vec<Value>>,
+    /// Typed as in the binary protocol. Decimals, JSON and text are bytes.
+    pub rows: Grid,
 }
 
 impl Rows {
@@ -109,7 +110,8 @@ impl Field {
 impl Rows {
     /// A result that the proxy makes itself.
     pub fn new(columns: &[ColumnDef], rows: Vec<Vec<Value>>) -> Self {
-        Self { fields: columns.iter().map(|column| Field::of_column(column, None)).collect(), rows }
+        let fields = columns.iter().map(|column| Field::of_column(column, None)).collect();
+        Self { fields, rows: rows.into_iter().collect() }
     }
 }
 

@@ -2,8 +2,10 @@
 //! of the text protocol must get the bytes that MySQL would have printed for them.
 
 use std::borrow::Cow;
+use std::str::FromStr;
 
-use crate::reply::{ColumnFlags, ColumnType, Field, Value};
+use crate::grid::Cell;
+use crate::reply::{ColumnFlags, ColumnType, Field};
 
 /// From here on, [`Field::decimals`] means that the number of decimals is not fixed.
 const NOT_FIXED: u8 = 31;
@@ -15,28 +17,33 @@ const PLAIN_EXPONENT: i32 = 15;
 const WIDEST: u32 = 255;
 
 /// A value as MySQL prints it in the text protocol; `None` is NULL.
-pub(crate) fn text<'a>(value: &'a Value, field: &Field) -> Option<Cow<'a, [u8]>> {
-    let text = match *value {
-        Value::NULL => return None,
-        Value::Bytes(ref bytes) => return Some(Cow::Borrowed(bytes)),
-        Value::Int(number) => zero_filled(number.to_string(), field),
-        Value::UInt(number) => zero_filled(number.to_string(), field),
-        Value::Float(number) => zero_filled(real(number.into(), Some(FLOAT_DIGITS), field), field),
-        Value::Double(number) => zero_filled(real(number, None, field), field),
-        Value::Date(year, month, day, hour, minute, second, micros) => {
+pub(crate) fn text<'a>(value: Cell<'a>, field: &Field) -> Option<Cow<'a, [u8]>> {
+    let text = match value {
+        Cell::Null => return None,
+        Cell::Bytes(bytes) => return Some(Cow::Borrowed(bytes)),
+        Cell::Int(number) => zero_filled(number.to_string(), field),
+        Cell::UInt(number) => zero_filled(number.to_string(), field),
+        Cell::Float(number) => zero_filled(real(number.into(), Some(FLOAT_DIGITS), field), field),
+        Cell::Double(number) => zero_filled(real(number, None, field), field),
+        Cell::Date(year, month, day, hour, minute, second, micros) => {
             let date = format!("{year:04}-{month:02}-{day:02}");
             match field.ty {
                 ColumnType::MYSQL_TYPE_DATE | ColumnType::MYSQL_TYPE_NEWDATE => date,
                 _ => format!("{date} {}", clock(hour.into(), minute, second, micros, field)),
             }
         }
-        Value::Time(negative, days, hours, minute, second, micros) => {
+        Cell::Time(negative, days, hours, minute, second, micros) => {
             let sign = if negative { "-" } else { "" };
             let hours = u64::from(days) * 24 + u64::from(hours);
             format!("{sign}{}", clock(hours, minute, second, micros, field))
         }
     };
     Some(Cow::Owned(text.into_bytes()))
+}
+
+/// A number from its text.
+pub(crate) fn parse<T: FromStr>(text: &[u8]) -> Option<T> {
+    str::from_utf8(text).ok()?.parse().ok()
 }
 
 fn zero_filled(number: String, field: &Field) -> String {
@@ -107,7 +114,7 @@ mod tests {
         }
     }
 
-    fn printed(value: &Value, field: &Field) -> String {
+    fn printed(value: Cell, field: &Field) -> String {
         String::from_utf8(text(value, field).unwrap().into_owned()).unwrap()
     }
 
@@ -127,30 +134,30 @@ mod tests {
             (0.1, 20, "0.10000000000000000000"),
         ] {
             let field = field(MYSQL_TYPE_DOUBLE, decimals);
-            assert_eq!(printed(&Value::Double(number), &field), expected);
+            assert_eq!(printed(Cell::Double(number), &field), expected);
         }
     }
 
     #[test]
     fn floats_have_six_digits() {
         let field = field(MYSQL_TYPE_FLOAT, NOT_FIXED);
-        assert_eq!(printed(&Value::Float(0.1), &field), "0.1");
-        assert_eq!(printed(&Value::Float(1_234_567.0), &field), "1234570");
+        assert_eq!(printed(Cell::Float(0.1), &field), "0.1");
+        assert_eq!(printed(Cell::Float(1_234_567.0), &field), "1234570");
     }
 
     #[test]
     fn times_follow_their_field() {
-        let moment = Value::Date(2024, 2, 9, 3, 4, 5, 120_000);
-        assert_eq!(printed(&moment, &field(MYSQL_TYPE_DATE, 0)), "2024-02-09");
-        assert_eq!(printed(&moment, &field(MYSQL_TYPE_DATETIME, 3)), "2024-02-09 03:04:05.120");
-        let span = Value::Time(true, 34, 22, 59, 59, 0);
-        assert_eq!(printed(&span, &field(MYSQL_TYPE_TIME, 0)), "-838:59:59");
+        let moment = Cell::Date(2024, 2, 9, 3, 4, 5, 120_000);
+        assert_eq!(printed(moment, &field(MYSQL_TYPE_DATE, 0)), "2024-02-09");
+        assert_eq!(printed(moment, &field(MYSQL_TYPE_DATETIME, 3)), "2024-02-09 03:04:05.120");
+        let span = Cell::Time(true, 34, 22, 59, 59, 0);
+        assert_eq!(printed(span, &field(MYSQL_TYPE_TIME, 0)), "-838:59:59");
     }
 
     #[test]
     fn zerofill_pads_to_the_display_width() {
         let year = Field { flags: ColumnFlags::ZEROFILL_FLAG, ..field(MYSQL_TYPE_YEAR, 0) };
-        assert_eq!(printed(&Value::Int(0), &year), "0000");
-        assert_eq!(text(&Value::NULL, &year), None);
+        assert_eq!(printed(Cell::Int(0), &year), "0000");
+        assert_eq!(text(Cell::Null, &year), None);
     }
 }

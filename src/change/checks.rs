@@ -20,11 +20,11 @@ impl Checked {
         &mut self,
         stream: &Stream,
         column: Column,
-        value: Option<Vec<u8>>,
+        value: Option<&[u8]>,
         reader: &Reader,
     ) -> Result<Option<Bytes>> {
-        let old = stream.get(column);
-        let stands = is_same(column.ty(), old.as_deref(), value.as_deref());
+        let old = stream.value(column);
+        let stands = is_same(column.ty(), old.as_deref(), value);
         if column.writer().is_some() && stream.missing.contains(column) {
             return Err(too_old(stream, column));
         }
@@ -37,18 +37,22 @@ impl Checked {
             return Err(values::denied(column, reader.scope.user).and(way_out));
         }
         let new = match self.0.get(&column) {
-            Some((given, stored)) if *given == value => stored.clone(),
-            _ => match values::validate(column, value.as_deref(), reader.topology.cells.as_ref()) {
-                Ok(stored) => {
-                    self.0.entry(column).insert_entry((value, stored.into())).get().1.clone()
-                }
+            Some((given, stored)) if given.as_deref() == value => stored.clone(),
+            _ => match values::validate(column, value, reader.topology.cells.as_ref()) {
+                Ok(stored) => self
+                    .0
+                    .entry(column)
+                    .insert_entry((value.map(Vec::from), stored.into()))
+                    .get()
+                    .1
+                    .clone(),
                 Err(_) if stands => return Ok(None),
                 Err(error) => {
                     return Err(error.and(&format!("Nothing changed ({}).", stream.key())));
                 }
             },
         };
-        Ok((old.as_ref() != Some(&new)).then_some(new))
+        Ok((old.as_deref() != Some(&new)).then_some(new))
     }
 }
 

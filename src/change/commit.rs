@@ -13,7 +13,7 @@ use super::set::{Intent, same_shard};
 use super::{ChangeSet, ChangeStatus, Progress, StreamChange, Writer};
 use crate::config::ShardSpec;
 use crate::error::{Error, Kind, Result, bail, listing};
-use crate::fleet::{Fault, Faults};
+use crate::fleet::{Fault, Faults, Topology};
 use crate::read::Reader;
 use crate::reply::Warning;
 use crate::stream::{Columns, StreamKey};
@@ -69,10 +69,6 @@ impl Writer {
                 part,
             ));
         }
-        let reloaded =
-            parts.iter().filter(|(_, part)| part.iter().any(|(_, intent)| intent.reload));
-        self.probe_tablets(reloaded.map(|(shard, _)| *shard).collect()).await?;
-
         let changes = set.changes();
         let place = self.commits.clone().acquire_owned().await.ok();
         let began = Instant::now();
@@ -84,7 +80,13 @@ impl Writer {
         Ok(Written { shards, changes, began, place })
     }
 
-    async fn probe_tablets(&self, shards: Vec<&Arc<ShardSpec>>) -> Result<()> {
+    /// Checks that the tablets which would have to reload answer. It comes before [`Writer::stage`].
+    pub async fn probe_tablets(&self, set: &ChangeSet, topology: &Topology) -> Result<()> {
+        let mut keys: Vec<_> =
+            set.streams.iter().filter(|(_, it)| it.reload).map(|(key, _)| key).collect();
+        keys.dedup_by(|a, b| same_shard(a, b));
+        let shards: Vec<_> =
+            keys.iter().filter_map(|key| topology.find(&key.keyspace, &key.shard)).collect();
         let answers = join_all(shards.iter().map(|shard| self.shards.probe(shard))).await;
         let failed = shards
             .into_iter()
@@ -210,7 +212,7 @@ impl Writer {
             }
         }
 
-        let settled = self.journal.settle(turn, id, &changes).await;
+        let settled = self.journal.conclude(turn, id, &changes).await;
         let status = ChangeStatus::of(&changes);
         let (streams, shards) = (changes.len(), specs.len());
         tracing::info!(

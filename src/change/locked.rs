@@ -99,11 +99,11 @@ impl Locked {
     }
 
     pub async fn commit(self) -> Result<(), Fault> {
-        self.lease.end("commit").await
+        self.lease.commit().await
     }
 
     pub async fn rollback(self) -> Result<(), Fault> {
-        self.lease.end("rollback").await
+        self.lease.rollback().await
     }
 }
 
@@ -120,11 +120,19 @@ fn by_id<'a>(values: impl Iterator<Item = (i64, Option<&'a [u8]>)>) -> String {
     }
 }
 
+/// `ids` ascend.
 fn update(shard: &ShardSpec, assignments: &str, ids: &[i64]) -> String {
+    // One scan is quicker than a search for each id. Under READ COMMITTED, it waits for no lock
+    // on the row that ends it.
+    let ids = match ids {
+        [first, .., last] if last - first + 1 == ids.len() as i64 => {
+            format!("between {first} and {last}")
+        }
+        _ => format!("in ({})", sql::list(ids)),
+    };
     format!(
-        "update {}.vreplication set {assignments} where id in ({}) and db_name = {}",
+        "update {}.vreplication set {assignments} where id {ids} and db_name = {}",
         sql::name(&shard.sidecar),
-        sql::list(ids),
         sql::bytes(shard.db_name.as_bytes())
     )
 }

@@ -30,6 +30,7 @@ use self::journal::Journal;
 pub(crate) use self::record::{Change, ChangeStatus, Edit, Progress, StreamChange};
 pub(crate) use self::resolve::{Request, Resolved, Tally};
 pub(crate) use self::set::ChangeSet;
+pub(crate) use self::turns::Resolution;
 use crate::fleet::Shards;
 use crate::read::Evaluations;
 

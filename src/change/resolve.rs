@@ -12,8 +12,8 @@ use super::{ChangeSet, named};
 use crate::config::{Rpc, ShardSpec};
 use crate::error::{Error, Result, bail};
 use crate::plan::{Route, UpdatePlan};
-use crate::read::{Access, Gathered, Reader, relation_of};
-use crate::reply::{Level, Value, Warning};
+use crate::read::{Access, Gathered, Reader};
+use crate::reply::{Level, Warning};
 use crate::stream::{Column, Columns, Stream, StreamKey};
 
 /// A write, ready to be resolved.
@@ -33,6 +33,7 @@ pub(crate) struct Resolved {
     pub set: ChangeSet,
     /// For each shard that has a matching stream.
     pub tallies: Vec<Tally>,
+    pub warnings: Vec<Warning>,
     /// The columns that it assigns.
     pub(super) assigned: Columns,
 }
@@ -46,11 +47,12 @@ pub(crate) struct Tally {
 }
 
 impl Request<'_> {
-    pub async fn resolve(self, reader: &Reader<'_>, access: Access) -> Result<Resolved> {
-        match self {
-            Self::Update { plan, strict } => resolve_update(plan, strict, reader, access).await,
-            Self::Undo(id) => super::undo::resolve(id, reader, access).await,
-        }
+    pub async fn resolve(self, reader: &Reader<'_>) -> Result<Resolved> {
+        let resolved = match self {
+            Self::Update { plan, strict } => resolve_update(plan, strict, reader).await?,
+            Self::Undo(id) => super::undo::resolve(id, reader).await?,
+        };
+        Ok(Resolved { warnings: reader.restart(), ..resolved })
     }
 
     /// The workflows that it is known to concern before any stream is read.
@@ -78,12 +80,7 @@ impl Request<'_> {
     }
 }
 
-async fn resolve_update(
-    plan: &UpdatePlan,
-    strict: bool,
-    reader: &Reader<'_>,
-    access: Access,
-) -> Result<Resolved> {
+async fn resolve_update(plan: &UpdatePlan, strict: bool, reader: &Reader<'_>) -> Result<Resolved> {
     let (target, subqueries) = (&plan.read.sources[0], &plan.read.sources[1..]);
     // Preparing meanwhile saves a round trip. Its error waits, since a shard's says more.
     let prepare = async {
@@ -93,13 +90,14 @@ async fn resolve_update(
         })
     };
     let (gathered, others, prepared) = tokio::try_join!(
-        reader.streams(&target.route, plan.gathered, access),
+        reader.streams(&target.route, plan.gathered, Access::Write),
         try_join_all(subqueries.iter().map(|it| reader.relation(it))),
         prepare,
     )?;
     named::check(plan, &gathered.streams, reader).await?;
 
-    let relations = [relation_of(&gathered.streams, target)].into_iter().chain(others).collect();
+    let relations =
+        [reader.relation_of(&gathered.streams, target)?].into_iter().chain(others).collect();
     let answer = match prepared {
         Some(prepared) => reader.evaluate(prepared?, &plan.read, relations).await?,
         None => reader.answer(&plan.read, relations).await?,
@@ -108,8 +106,8 @@ async fn resolve_update(
         return Err(Error::from_evaluator(warning.code, "22007", warning.message));
     }
     let mut matched = HashMap::with_capacity(answer.rows.len());
-    for mut row in answer.rows {
-        let Value::Bytes(key) = row.remove(0) else {
+    for row in answer.rows.rows() {
+        let Some(key) = row.get(0).bytes() else {
             bail!(InvalidAggregate, "Invalid use of group function.");
         };
         matched.insert(key, row);
@@ -119,13 +117,14 @@ async fn resolve_update(
     resolved.set.left_out.clone_from(&target.route.left_out);
     let mut checked = Checked::default();
     for stream in &gathered.streams {
-        let key = stream.get(Column::StreamKey).unwrap_or_default();
+        let key = stream.value(Column::StreamKey).unwrap_or_default();
         let Some(row) = matched.remove(&key[..]) else { continue };
         let mut writes = Vec::new();
-        for (column, value) in plan.assigned.iter().zip(row) {
-            let value = if let Value::Bytes(text) = value { Some(text) } else { None };
+        for (column, value) in plan.assigned.iter().zip(row.cells().skip(1)) {
             writes.extend(
-                checked.write(stream, *column, value, reader)?.map(|new| (*column, Some(new))),
+                checked
+                    .write(stream, *column, value.bytes(), reader)?
+                    .map(|new| (*column, Some(new))),
             );
         }
         resolved.add(stream, plan.compared, writes, plan.restates(), reader)?;

@@ -169,7 +169,7 @@ impl ChangeSet {
     pub fn overlay(&self, stream: &mut Stream) {
         if let Some(intent) = (!self.is_empty()).then(|| self.streams.get(&stream.key())).flatten()
         {
-            intent.writes.iter().for_each(|(column, value)| stream.set(*column, value.clone()));
+            intent.writes.iter().for_each(|(column, value)| stream.set(*column, value.as_deref()));
         }
     }
 

@@ -12,7 +12,7 @@ use super::journal::Turn;
 use super::{Change, ChangeSet, Request, Resolved, Staged, Writer, set};
 use crate::config::ShardSpec;
 use crate::error::{Kind, Result, bail};
-use crate::read::{Access, Reader};
+use crate::read::Reader;
 use crate::stream::StreamKey;
 
 /// How often a statement is resolved before it gives up on streams that keep changing.
@@ -46,25 +46,38 @@ impl Cleared {
     }
 }
 
-impl Writer {
-    /// Resolves a statement of a transaction, which holds no turn while its client thinks.
-    pub async fn resolve(&self, request: Request<'_>, reader: &Reader<'_>) -> Result<Resolved> {
-        let (resolved, cleared) = self.resolve_in_turn(request, reader, None).await?;
-        if let Some(cleared) = cleared {
+/// A resolved write, with the turn that it was resolved in.
+pub(crate) struct Resolution {
+    pub resolved: Resolved,
+    cleared: Option<Cleared>,
+}
+
+impl Resolution {
+    /// Gives up the turn, as a transaction does while its client thinks.
+    pub async fn release(self) -> Resolved {
+        if let Some(cleared) = self.cleared {
             cleared.turn.release().await;
         }
-        Ok(resolved)
+        self.resolved
+    }
+}
+
+impl Writer {
+    pub async fn resolve(&self, request: Request<'_>, reader: &Reader<'_>) -> Result<Resolution> {
+        self.resolve_in_turn(request, reader, None).await
     }
 
-    /// Resolves and stages a statement that commits by itself; again if someone got in between.
+    /// Stages a statement that commits by itself, and whose tablets have been probed. If someone
+    /// got in between, it is resolved again.
     pub async fn stage_statement(
         &self,
+        mut resolution: Resolution,
         request: Request<'_>,
         reader: &Reader<'_>,
     ) -> Result<(Resolved, Option<Staged>)> {
-        let (mut held, mut attempt) = (None, 1);
+        let mut attempt = 1;
         loop {
-            let (resolved, cleared) = self.resolve_in_turn(request, reader, held).await?;
+            let Resolution { resolved, cleared } = resolution;
             let Some(cleared) = cleared.filter(|_| !resolved.set.is_empty()) else {
                 return Ok((resolved, None));
             };
@@ -73,7 +86,8 @@ impl Writer {
                 Err(error) if error.kind() == Kind::Conflict && attempt < ATTEMPTS => attempt += 1,
                 Err(error) => return Err(error),
             }
-            held = Some(cleared);
+            resolution = self.resolve_in_turn(request, reader, Some(cleared)).await?;
+            self.probe_tablets(&resolution.resolved.set, reader.topology).await?;
         }
     }
 
@@ -93,6 +107,7 @@ impl Writer {
                 bail!(Conflict, "Stream {key} has become protected ({why}). Nothing changed.");
             }
         }
+        self.probe_tablets(set, reader.topology).await?;
         Ok(Staged { written: self.stage(set, reader).await?, turn: cleared.turn })
     }
 
@@ -101,7 +116,7 @@ impl Writer {
         request: Request<'_>,
         reader: &Reader<'_>,
         mut held: Option<Cleared>,
-    ) -> Result<(Resolved, Option<Cleared>)> {
+    ) -> Result<Resolution> {
         let mut wanted = match &held {
             Some(cleared) => cleared.wanted.clone(),
             None => request.workflows(reader).await?,
@@ -114,11 +129,10 @@ impl Writer {
                 cleared
                     .check(|key, workflow| wanted.contains(workflow) && request.may_touch(key))?;
             }
-            reader.restart();
-            let resolved = request.resolve(reader, Access::Write).await?;
+            let resolved = request.resolve(reader).await?;
             let needed = resolved.set.workflows();
             if needed.iter().all(|name| wanted.contains(name)) {
-                return Ok((resolved, held));
+                return Ok(Resolution { resolved, cleared: held });
             }
             wanted.extend(needed);
             // A second turn is never taken while one is held, so that writers cannot deadlock.

@@ -23,7 +23,7 @@ pub(super) async fn find(journal: &Journal, id: u64, user: &User) -> Result<Chan
 
 /// All of it or none: a stream that holds a third value refuses the whole undo, since undoing the
 /// others would split its workflow.
-pub(super) async fn resolve(id: u64, reader: &Reader<'_>, access: Access) -> Result<Resolved> {
+pub(super) async fn resolve(id: u64, reader: &Reader<'_>) -> Result<Resolved> {
     let change = find(reader.journal, id, reader.scope.user).await?;
     if change.status == ChangeStatus::Pending {
         bail!(LockTimeout, "Change {id} is pending; nothing changed. RETRY or ABANDON it first.");
@@ -39,7 +39,7 @@ pub(super) async fn resolve(id: u64, reader: &Reader<'_>, access: Access) -> Res
         compared = compared.with(Column::Protected);
         route = route.with_siblings(&reader.topology.shards);
     }
-    let gathered = reader.streams(&route, compared.with(Column::Workflow), access).await?;
+    let gathered = reader.streams(&route, compared.with(Column::Workflow), Access::Write).await?;
     let streams: HashMap<_, _> =
         gathered.streams.iter().map(|stream| (stream.key(), stream)).collect();
 

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex};
 
 pub(crate) use connect::options;
 pub(crate) use fault::{Fault, Faults};
-pub(crate) use pool::{Lease, Pool, Purpose, TextRow};
+pub(crate) use pool::{Lease, Pool, Purpose};
 pub(crate) use streams::Intention;
 pub(crate) use topology::{Freshness, Topology};
 
@@ -54,12 +54,18 @@ impl Shards {
         &self.config.limits
     }
 
-    /// The topology as it was last seen. It shows what a statement concerns, not where that is now.
-    pub fn last_topology(&self) -> Option<Arc<Topology>> {
-        self.source.last()
+    /// A topology to begin a write with, while [`Shards::confirms`] is asked about it.
+    pub fn remembered(&self) -> Option<Arc<Topology>> {
+        self.source.remembered()
     }
 
-    pub async fn topology(&self, freshness: Freshness<'_>) -> Result<Arc<Topology>> {
+    /// Whether a topology certainly holds now, for one keyspace.
+    pub async fn confirms(&self, topology: &Topology, keyspace: &str) -> bool {
+        // A vtctld that hangs is given its whole time next, when it is asked for everything.
+        self.source.confirms(topology, keyspace, self.limits().shard_timeout / 10).await
+    }
+
+    pub async fn topology(&self, freshness: Freshness) -> Result<Arc<Topology>> {
         let topology = self.source.get(freshness, self.limits().shard_timeout).await?;
         let mut links = lock(&self.links);
         if !links.topology.as_ref().is_some_and(|known| Arc::ptr_eq(known, &topology)) {

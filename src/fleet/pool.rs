@@ -7,13 +7,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use bytes::Bytes;
 use mysql_async::prelude::Queryable;
-use mysql_async::{Conn, Opts, Value};
+use mysql_async::{Conn, Opts};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{Fault, options};
 use crate::config::{Account, Address, Limits};
+use crate::grid::{Cell, Grid, Row};
 use crate::lock;
 use crate::plan::Dialect;
 use crate::stream::Columns;
@@ -27,11 +27,8 @@ pub(crate) enum Purpose {
     Evaluator,
 }
 
-/// A row of a text result.
-pub(crate) type TextRow = Vec<Option<Bytes>>;
-
 /// Sees each row as it arrives, and can refuse it.
-pub(super) type Admit<'a> = &'a (dyn Fn(&[Value]) -> crate::Result<()> + Sync);
+pub(super) type Admit<'a> = &'a (dyn Fn(Row) -> crate::Result<()> + Sync);
 
 pub(crate) struct Pool {
     pub address: Address,
@@ -143,7 +140,7 @@ impl Pool {
         self: &Arc<Self>,
         sql: &str,
         admit: Admit<'_>,
-    ) -> Result<(Lease, Vec<TextRow>), Fault> {
+    ) -> Result<(Lease, Grid), Fault> {
         loop {
             let mut lease = self.lease().await?;
             match lease.query(sql, admit).await {
@@ -153,11 +150,11 @@ impl Pool {
         }
     }
 
-    /// The statements that begin a transaction. The server ends it, with its connection, if the
+    /// The statement that begins a transaction. The server ends it, with its connection, if the
     /// proxy falls silent.
     pub fn begin(&self) -> String {
         let seconds = whole_seconds(self.limits.shard_timeout);
-        format!("set wait_timeout = {seconds}; start transaction")
+        format!("set wait_timeout = {seconds}, autocommit = 0")
     }
 
     /// Ends a query that nobody waits for any more. Closing its connection would not.
@@ -187,10 +184,10 @@ impl Lease {
         (self.conn.server_version() >= least).then_some(dialect)
     }
 
-    /// Runs statements, and returns the rows of them all.
-    pub async fn query(&mut self, sql: &str, admit: Admit<'_>) -> Result<Vec<TextRow>, Fault> {
+    /// Runs statements, and returns the rows of them all, as text.
+    pub async fn query(&mut self, sql: &str, admit: Admit<'_>) -> Result<Grid, Fault> {
         let mut result = self.conn.query_iter(sql).await?;
-        let mut rows = Vec::new();
+        let mut rows = Grid::default();
         self.matched = 0;
         loop {
             if result.columns_ref().is_empty() {
@@ -200,20 +197,28 @@ impl Lease {
                 break;
             }
             while let Some(row) = result.next().await? {
-                let values = row.unwrap();
-                admit(&values)?;
-                let text =
-                    |value| if let Value::Bytes(text) = value { Some(text.into()) } else { None };
-                rows.push(values.into_iter().map(text).collect());
+                let value = |at| row.as_ref(at).map_or(Cell::Null, Cell::from);
+                admit(rows.push((0..row.len()).map(value)))?;
             }
         }
         result.drop_result().await?;
         Ok(rows)
     }
 
-    /// Ends a transaction with `commit` or `rollback`, lifts its deadline, and releases.
-    pub async fn end(mut self, verb: &str) -> Result<(), Fault> {
-        self.query(&format!("{verb}; set wait_timeout = default"), &|_| Ok(())).await?;
+    /// Commits, lifts the transaction's deadline, and releases.
+    pub async fn commit(self) -> Result<(), Fault> {
+        self.end("/* commit */").await
+    }
+
+    pub async fn rollback(self) -> Result<(), Fault> {
+        self.end("rollback;").await
+    }
+
+    /// Turning autocommit on commits what is open, and fails where a COMMIT would. That saves each
+    /// shard a statement.
+    async fn end(mut self, first: &str) -> Result<(), Fault> {
+        let sql = format!("{first} set autocommit = 1, wait_timeout = default");
+        self.query(&sql, &|_| Ok(())).await?;
         self.release();
         Ok(())
     }

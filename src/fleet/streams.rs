@@ -5,10 +5,12 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 
 use super::pool::Admit;
-use super::{Fault, Faults, Lease, Pool, Shards, TextRow};
+use super::{Fault, Faults, Lease, Pool, Shards};
 use crate::config::ShardSpec;
+use crate::grid::{Cell, Grid};
 use crate::plan::{Filter, ShardRead, shard_sql};
 use crate::stream::{Column, Columns, Stream, shown};
+use crate::value::parse;
 use crate::{lock, sql};
 
 /// What streams are read for.
@@ -97,15 +99,11 @@ impl Pool {
                 }
                 result => result?,
             };
-            if intention == Intention::Write && !rows.pop().is_some_and(|row| is_writable(&row)) {
+            if intention == Intention::Write && !take_writable(&mut rows) {
                 lease.release();
                 return Err(Fault::ReadOnly);
             }
-            let gathered = shard_sql::stored(columns).without(missing);
-            let progress = shard_sql::needs_progress(columns);
-            let stream = |row| stream(&read.shard, row, gathered, progress, missing);
-            let mut streams: Vec<_> = rows.into_iter().map(stream).collect();
-            streams.sort_by_key(|stream| stream.id);
+            let streams = streams(&read.shard, rows, columns, missing);
             return Ok((lease, streams));
         }
     }
@@ -114,30 +112,33 @@ impl Pool {
         let sql = format!("show columns from {}.vreplication", sql::name(&shard.sidecar));
         let (lease, rows) = self.query(&sql, &|_| Ok(())).await?;
         lease.release();
-        let present = rows.iter().filter_map(|row| Column::named(&shown(row.first()?.as_ref()?)));
+        let present = rows.rows().filter_map(|row| Column::named(&shown(row.get(0).bytes()?)));
         let missing = Columns::of(&Column::ALL[..Column::STORED]).without(present.collect());
         *lock(&self.missing) = missing;
         Ok(missing)
     }
 }
 
-/// Reads the answer to `select @@read_only`.
-fn is_writable(row: &TextRow) -> bool {
-    matches!(&row[..], [Some(value)] if matches!(&value[..], b"0" | b"OFF"))
+/// Takes the answer to `select @@read_only` off the end of the rows.
+fn take_writable(rows: &mut Grid) -> bool {
+    let last = rows.rows().next_back().map(|row| row.get(0));
+    let writable = matches!(last, Some(Cell::Bytes(b"0" | b"OFF")));
+    rows.cut(0, rows.len().saturating_sub(1) as u64);
+    writable
 }
 
-fn stream(
-    shard: &Arc<ShardSpec>,
-    mut row: TextRow,
-    gathered: Columns,
-    progress: bool,
-    missing: Columns,
-) -> Stream {
-    let mut last = || {
-        row.pop_if(|_| progress).flatten().and_then(|text| shown(&text).parse().ok()).unwrap_or(0)
+/// The streams in the answer to [`shard_sql::streams`], by id.
+fn streams(shard: &Arc<ShardSpec>, rows: Grid, columns: Columns, missing: Columns) -> Vec<Stream> {
+    let (rows, gathered) = (Arc::new(rows), shard_sql::stored(columns).without(missing));
+    let width = gathered.iter().count();
+    let stream = |at| {
+        let progress =
+            |offset| rows.row(at).get(width + offset).bytes().and_then(parse).unwrap_or(0);
+        let mut stream = Stream::new(shard.clone(), gathered, rows.clone(), at);
+        (stream.now, stream.copying, stream.missing) = (progress(0), progress(1) != 0, missing);
+        stream
     };
-    let (copying, now) = (last() != 0, last());
-    let mut stream = Stream::new(shard.clone(), gathered, row);
-    (stream.copying, stream.now, stream.missing) = (copying, now, missing);
-    stream
+    let mut streams: Vec<_> = (0..rows.len()).map(stream).collect();
+    streams.sort_by_key(|stream| stream.id);
+    streams
 }

@@ -38,11 +38,9 @@ impl Topology {
 
 /// How new a topology has to be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Freshness<'a> {
+pub(crate) enum Freshness {
     /// Asked for after this call began: for a write.
     Current,
-    /// The same, for a write that depends on no other keyspace than this, and on no cell's name.
-    CurrentIn(&'a str),
     /// For a read.
     Recent,
     /// For names alone: a recent one if vtctld has been answering, else the last.
@@ -95,19 +93,25 @@ impl Source {
         })
     }
 
-    pub async fn get(&self, freshness: Freshness<'_>, timeout: Duration) -> Result<Arc<Topology>> {
+    pub async fn get(&self, freshness: Freshness, timeout: Duration) -> Result<Arc<Topology>> {
         match self {
             Self::Listed(topology) => Ok(topology.clone()),
             Self::Discovered(discoverer) => discoverer.get(freshness, timeout).await,
         }
     }
 
-    /// The topology as it was last seen, however long ago.
-    pub fn last(&self) -> Option<Arc<Topology>> {
-        match self {
-            Self::Listed(topology) => Some(topology.clone()),
-            Self::Discovered(discoverer) => discoverer.last(),
-        }
+    /// vtctld's last answer, however old, unless it has failed since.
+    pub fn remembered(&self) -> Option<Arc<Topology>> {
+        let Self::Discovered(discoverer) = self else { return None };
+        discoverer.last().filter(|last| last.stale.is_none())
+    }
+
+    /// Whether a topology certainly holds now, for one keyspace.
+    pub async fn confirms(&self, topology: &Topology, keyspace: &str, timeout: Duration) -> bool {
+        let Self::Discovered(discoverer) = self else { return true };
+        let shards = topology.shards.iter().map(Arc::as_ref);
+        let known: Vec<_> = shards.filter(|shard| shard.keyspace == keyspace).collect();
+        discoverer.vtctld.confirms(keyspace, &known, timeout).await
     }
 }
 
@@ -116,25 +120,11 @@ impl Discoverer {
         lock(&self.last).as_ref().map(|last| last.topology.clone())
     }
 
-    /// The last topology, if vtctld says that it still holds for this keyspace.
-    async fn confirm(&self, keyspace: &str, timeout: Duration) -> Option<Arc<Topology>> {
-        let last = self.last().filter(|last| last.stale.is_none())?;
-        let known: Vec<_> =
-            last.shards.iter().map(Arc::as_ref).filter(|it| it.keyspace == keyspace).collect();
-        // A vtctld that hangs is given its whole time next, when it is asked for everything.
-        self.vtctld.confirms(keyspace, &known, timeout / 10).await.then_some(last)
-    }
-
-    async fn get(&self, freshness: Freshness<'_>, timeout: Duration) -> Result<Arc<Topology>> {
+    async fn get(&self, freshness: Freshness, timeout: Duration) -> Result<Arc<Topology>> {
         let called = Instant::now();
-        if let Freshness::CurrentIn(keyspace) = freshness
-            && let Some(topology) = self.confirm(keyspace, timeout).await
-        {
-            return Ok(topology);
-        }
         let usable = || {
             let recent = |last: &Answer| match freshness {
-                Freshness::Current | Freshness::CurrentIn(_) => false,
+                Freshness::Current => false,
                 Freshness::Recent => called < last.expires,
                 Freshness::Any => called < last.expires || last.topology.stale.is_some(),
             };

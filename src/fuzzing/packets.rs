@@ -106,7 +106,10 @@ impl Session for Echo {
             Some(&Parameter::Double(number)) => number.into(),
             Some(other) => format!("{other:?}").into(),
         };
-        Ok(Reply::Rows(Rows { rows: vec![(0..fields.len()).map(echo).collect()], fields }))
+        Ok(Reply::Rows(Rows {
+            rows: [(0..fields.len()).map(echo).collect()].into_iter().collect(),
+            fields,
+        }))
     }
 
     async fn prepare(&mut self, sql: &[u8]) -> Result<Prepared> {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use crate::catalog::{ColumnDef, Type};
+use crate::grid::{Cell, Grid, Row};
 use crate::reply::{ColumnType, Field, Value};
 use crate::statement::Aggregate;
 
@@ -32,17 +33,20 @@ pub(super) fn field(aggregate: Aggregate, of: Option<Type>, heading: &str) -> Op
 
 impl Grouping {
     /// The first row of each group, with the aggregates after its `width` columns.
-    pub fn apply(&self, rows: Vec<Vec<Value>>, width: usize) -> Vec<Vec<Value>> {
+    pub fn apply(&self, rows: &Grid, width: usize) -> Grid {
         let (mut groups, mut positions, mut key) = (Vec::new(), HashMap::new(), Vec::new());
-        for row in rows {
-            self.write_key(&row, &mut key);
+        for row in rows.rows() {
+            self.write_key(row, &mut key);
             let at = positions.get(&key).copied().unwrap_or_else(|| {
                 positions.insert(key.clone(), groups.len());
-                groups.push((row.clone(), vec![None; self.aggregates.len()]));
+                groups.push((
+                    row.cells().map(Value::from).collect(),
+                    vec![None; self.aggregates.len()],
+                ));
                 groups.len() - 1
             });
             for (total, (aggregate, column)) in groups[at].1.iter_mut().zip(&self.aggregates) {
-                *total = fold(*aggregate, *total, column.map_or(&Value::Int(1), |at| &row[at]));
+                *total = fold(*aggregate, *total, column.map_or(Cell::Int(1), |at| row.get(at)));
             }
         }
         if groups.is_empty() && self.keys.is_empty() {
@@ -62,24 +66,25 @@ impl Grouping {
     }
 
     /// Bytes that are equal for just the rows of one group.
-    fn write_key(&self, row: &[Value], key: &mut Vec<u8>) {
+    fn write_key(&self, row: Row, key: &mut Vec<u8>) {
         key.clear();
         for at in &self.keys {
-            key.push(u8::from(row[*at] == Value::NULL));
-            match &row[*at] {
-                Value::Int(number) => key.extend(number.to_le_bytes()),
-                Value::Bytes(text) => key.extend(text.len().to_le_bytes().iter().chain(text)),
+            let value = row.get(*at);
+            key.push(u8::from(value == Cell::Null));
+            match value {
+                Cell::Int(number) => key.extend(number.to_le_bytes()),
+                Cell::Bytes(text) => key.extend(text.len().to_le_bytes().iter().chain(text)),
                 _ => {}
             }
         }
     }
 }
 
-fn fold(aggregate: Aggregate, total: Option<i128>, value: &Value) -> Option<i128> {
+fn fold(aggregate: Aggregate, total: Option<i128>, value: Cell) -> Option<i128> {
     let number = match (aggregate, value) {
-        (_, Value::NULL) => return total,
+        (_, Cell::Null) => return total,
         (Aggregate::Count, _) => 1,
-        (_, Value::Int(number)) => i128::from(*number),
+        (_, Cell::Int(number)) => i128::from(number),
         _ => return total,
     };
     Some(total.map_or(number, |total| match aggregate {

@@ -24,5 +24,5 @@ pub(crate) use guard::NamedWorkflow;
 pub(crate) use route::{Filter, Route, ShardRead};
 pub(crate) use scope::{Place, Scope};
 pub(crate) use select::{ReadPlan, Source, compared_columns, plan_listing, plan_select};
-pub(crate) use shortcut::{Output, Shortcut};
+pub(crate) use shortcut::Shortcut;
 pub(crate) use update::{UpdatePlan, plan_update};

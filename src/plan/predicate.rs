@@ -1,9 +1,9 @@
 //! A condition that the proxy tests on gathered rows itself.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 
 use crate::catalog::{ColumnDef, Type};
-use crate::reply::Value;
+use crate::grid::{Cell, Row};
 use crate::statement::{ColumnName, Condition, Literal, Test};
 use crate::stream::tags;
 
@@ -18,8 +18,8 @@ pub(crate) enum Predicate {
 
 #[derive(Debug)]
 pub(crate) enum Check {
-    Text { values: HashSet<Vec<u8>>, negated: bool },
-    Number { values: HashSet<i64>, negated: bool },
+    Text { values: BTreeSet<Vec<u8>>, negated: bool },
+    Number { values: BTreeSet<i64>, negated: bool },
     Null { negated: bool },
     HasTag(String),
     InSet(String),
@@ -56,11 +56,11 @@ impl Predicate {
     }
 
     /// Whether a row may match. With no NOT above the checks, SQL's NULL can count as false.
-    pub fn admits(&self, row: &[Value]) -> bool {
+    pub fn admits(&self, row: Row) -> bool {
         match self {
             Self::All(parts) => parts.iter().all(|part| part.admits(row)),
             Self::Any(parts) => parts.iter().any(|part| part.admits(row)),
-            Self::Check(at, check) => check.passes(&row[*at]),
+            Self::Check(at, check) => check.passes(row.get(*at)),
             Self::Unknown => true,
         }
     }
@@ -91,19 +91,19 @@ impl Check {
         })
     }
 
-    fn passes(&self, value: &Value) -> bool {
+    fn passes(&self, value: Cell) -> bool {
         match (self, value) {
-            (Self::Null { negated }, value) => (*value == Value::NULL) != *negated,
-            (Self::Text { values, negated }, Value::Bytes(text)) => {
+            (Self::Null { negated }, value) => (value == Cell::Null) != *negated,
+            (Self::Text { values, negated }, Cell::Bytes(text)) => {
                 values.contains(text) != *negated
             }
-            (Self::Number { values, negated }, Value::Int(number)) => {
-                values.contains(number) != *negated
+            (Self::Number { values, negated }, Cell::Int(number)) => {
+                values.contains(&number) != *negated
             }
-            (Self::HasTag(tag), Value::Bytes(list)) => {
+            (Self::HasTag(tag), Cell::Bytes(list)) => {
                 tags::items(&String::from_utf8_lossy(list)).any(|item| item == tag)
             }
-            (Self::InSet(wanted), Value::Bytes(list)) => {
+            (Self::InSet(wanted), Cell::Bytes(list)) => {
                 list.split(|byte| *byte == b',').any(|item| item == wanted.as_bytes())
             }
             _ => false,

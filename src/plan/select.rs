@@ -9,7 +9,8 @@ use super::{Place, Route, Scope, Shortcut};
 use crate::catalog::{ColumnDef, Table};
 use crate::config::Role;
 use crate::error::{Result, bail};
-use crate::reply::{Field, Value};
+use crate::grid::Row;
+use crate::reply::Field;
 use crate::statement::{ColumnName, Query, Select, TableUse, With};
 use crate::stream::{Column, Columns};
 
@@ -222,7 +223,7 @@ impl Source {
     }
 
     /// Whether the query may select this row.
-    pub fn may_select(&self, row: &[Value]) -> bool {
+    pub fn may_select(&self, row: Row) -> bool {
         self.uses.iter().any(|predicate| predicate.admits(row))
     }
 

@@ -7,7 +7,9 @@ use super::Source;
 use super::grouping::{self, Grouping};
 use super::predicate::Predicate;
 use crate::catalog::Type;
-use crate::reply::{Field, Rows, Value};
+use crate::error::Result;
+use crate::grid::{Grid, Output, Row};
+use crate::reply::{Field, Rows};
 use crate::statement::{ColumnName, Item, Query};
 
 /// MySQL sorts by no more than this many bytes of a value.
@@ -24,13 +26,6 @@ pub(crate) struct Shortcut {
     order: Vec<(usize, bool)>,
     offset: u64,
     limit: Option<u64>,
-}
-
-#[derive(Debug, PartialEq)]
-pub(crate) enum Output {
-    /// A column of the source.
-    Column(usize),
-    Constant(Value),
 }
 
 impl Shortcut {
@@ -135,34 +130,23 @@ impl Shortcut {
         })
     }
 
-    /// The result's rows, from the source's.
-    pub fn apply(&self, mut rows: Vec<Vec<Value>>) -> impl Iterator<Item = Vec<Value>> {
+    /// The result, from the source's rows. `admit` sees each of its rows, and can refuse it.
+    pub fn apply(&self, mut rows: Grid, admit: impl Fn(Row) -> Result<()>) -> Result<Rows> {
         rows.retain(|row| self.filter.admits(row));
         if let Some((grouping, width)) = &self.grouping {
-            rows = grouping.apply(rows, *width);
+            rows = grouping.apply(&rows, *width);
         }
         if !self.order.is_empty() {
             rows.sort_by(|a, b| self.compare(a, b));
         }
-        let count = |count: u64| usize::try_from(count).unwrap_or(usize::MAX);
-        let limit = self.limit.map_or(usize::MAX, count);
-        // The last use of a value takes it.
-        let is_last = |at: usize| !self.outputs[at + 1..].contains(&self.outputs[at]);
-        let last: Vec<_> = (0..self.outputs.len()).map(is_last).collect();
-        rows.into_iter().skip(count(self.offset)).take(limit).map(move |mut row| {
-            let value = |(output, last): (&Output, &bool)| match output {
-                Output::Column(at) if *last => std::mem::replace(&mut row[*at], Value::NULL),
-                Output::Column(at) => row[*at].clone(),
-                Output::Constant(value) => value.clone(),
-            };
-            self.outputs.iter().zip(&last).map(value).collect()
-        })
+        rows.cut(self.offset, self.limit.unwrap_or(u64::MAX));
+        Ok(Rows { fields: self.fields.clone(), rows: rows.project(&self.outputs, admit)? })
     }
 
     /// Within a column all values are of one variant, or NULL, which comes first.
-    fn compare(&self, a: &[Value], b: &[Value]) -> Ordering {
+    fn compare(&self, a: Row, b: Row) -> Ordering {
         let mut orders = self.order.iter().map(|&(at, descending)| {
-            let order = a[at].partial_cmp(&b[at]).unwrap_or(Ordering::Equal);
+            let order = a.get(at).partial_cmp(&b.get(at)).unwrap_or(Ordering::Equal);
             if descending { order.reverse() } else { order }
         });
         orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)

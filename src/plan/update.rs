@@ -2,10 +2,11 @@
 
 use super::guard::Guard;
 use super::select::{compared_columns, plan_sources};
-use super::{NamedWorkflow, Output, ReadPlan, Scope, Shortcut};
+use super::{NamedWorkflow, ReadPlan, Scope, Shortcut};
 use crate::catalog::Table;
 use crate::config::Role;
 use crate::error::{Result, bail, excerpt};
+use crate::grid::Output;
 use crate::statement::{Assignment, Update};
 use crate::stream::{Column, Columns, values};
 

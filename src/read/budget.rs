@@ -4,7 +4,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::config::Limits;
 use crate::error::{Result, bail};
-use crate::reply::Value;
+use crate::grid::Cell;
+
+/// What a value counts for, beside its text.
+const VALUE_BYTES: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Budget {
@@ -13,10 +16,10 @@ pub(super) struct Budget {
 }
 
 impl Budget {
-    pub fn spend(&self, row: &[Value], limits: &Limits) -> Result<()> {
+    pub fn spend<'a>(&self, row: impl Iterator<Item = Cell<'a>>, limits: &Limits) -> Result<()> {
         const WAY_OUT: &str = "Name a workflow or a shard, or select fewer columns.";
-        let text = |value: &Value| if let Value::Bytes(text) = value { text.len() } else { 0 };
-        let bytes = size_of_val(row) + row.iter().map(text).sum::<usize>();
+        let bytes: usize =
+            row.map(|value| VALUE_BYTES + value.bytes().map_or(0, <[u8]>::len)).sum();
         if self.rows.fetch_add(1, Relaxed) >= limits.gathered_rows {
             let limit = limits.gathered_rows;
             bail!(

@@ -4,25 +4,30 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 
-use super::{Reader, Relation, typed};
+use super::{Reader, typed};
 use crate::catalog::{ColumnDef, Table};
 use crate::config::{Rpc, ShardSpec};
 use crate::error::Result;
-use crate::fleet::{Fault, TextRow};
+use crate::fleet::Fault;
+use crate::grid::{Datum, Grid, Row};
 use crate::plan::{ShardRead, Source, shard_sql};
 use crate::reply::Value;
 use crate::stream::shown;
 
 impl Reader<'_> {
     /// The rows of `vreplication_log` or `copy_state`.
-    pub(super) async fn details(&self, table: Table, source: &Source) -> Result<Relation> {
+    pub(super) async fn details(&self, table: Table, source: &Source) -> Result<Grid> {
         let reads = source.route.reads.iter().map(|read| async move {
             let rows =
                 self.shards.step(&read.shard, self.read_details(table, read, &source.columns));
             (read.shard.clone(), rows.await)
         });
         let parts = self.answers(join_all(reads.collect::<Vec<_>>()).await)?;
-        Ok(parts.into_iter().flatten().collect())
+        let mut rows = Grid::default();
+        for (part, read) in parts.into_iter().zip(&source.route.reads) {
+            part.rows().for_each(|row| add_detail(&mut rows, &read.shard, row, &source.columns));
+        }
+        Ok(rows)
     }
 
     async fn read_details(
@@ -30,7 +35,7 @@ impl Reader<'_> {
         table: Table,
         read: &ShardRead,
         columns: &[ColumnDef],
-    ) -> Result<Relation, Fault> {
+    ) -> Result<Grid, Fault> {
         let shard = &read.shard;
         let shares = |it: &&Arc<ShardSpec>| it.mysql == shard.mysql && it.sidecar == shard.sidecar;
         let own_sidecar = self.topology.shards.iter().filter(shares).count() == 1;
@@ -40,22 +45,22 @@ impl Reader<'_> {
             let select = shard_sql::details(table, read, columns, own_sidecar, has_id);
             format!("{select} limit {}", limits.gathered_rows.saturating_add(1))
         };
-        let admit = |row: &[Value]| self.notes.budget.spend(row, limits);
+        let admit = |row: Row| self.admit(row);
         let pool = self.shards.pool(shard)?;
         let (lease, rows) = match pool.query(&sql(true), &admit).await {
             Err(fault) if fault.is_unknown_column() => pool.query(&sql(false), &admit).await?,
             result => result?,
         };
         lease.release();
-        Ok(rows.into_iter().map(|row| detail(shard, row, columns)).collect())
+        Ok(rows)
     }
 
     /// The rows of `vrproxy.shards`. A shard that is down is a row like any other.
-    pub(super) async fn shard_rows(&self, source: &Source) -> Relation {
+    pub(super) async fn shard_rows(&self, source: &Source) -> Grid {
         let asks = |column: &ColumnDef| ["reachable", "writable", "error"].contains(&column.name);
         let probe = source.columns.iter().any(asks);
         let rows = source.route.reads.iter().map(|read| self.shard_row(&read.shard, probe));
-        join_all(rows.collect::<Vec<_>>()).await
+        join_all(rows.collect::<Vec<_>>()).await.into_iter().collect()
     }
 
     async fn shard_row(&self, shard: &Arc<ShardSpec>, probe: bool) -> Vec<Value> {
@@ -81,14 +86,13 @@ impl Reader<'_> {
     }
 }
 
-fn detail(shard: &ShardSpec, row: TextRow, columns: &[ColumnDef]) -> Vec<Value> {
-    let mut stored = row.into_iter();
+fn add_detail(rows: &mut Grid, shard: &ShardSpec, row: Row, columns: &[ColumnDef]) {
+    let mut stored = row.cells().map(Datum::bytes);
     let id = stored.next().flatten().unwrap_or_default();
-    let value = |column: &ColumnDef| match column.name {
-        "keyspace" => shard.keyspace.as_str().into(),
-        "shard" => shard.shard.as_str().into(),
-        "stream_key" => format!("{shard}/{}", shown(&id)).into(),
+    rows.push(columns.iter().map(|column| match column.name {
+        "keyspace" => Datum::Bytes(shard.keyspace.as_bytes().into()),
+        "shard" => Datum::Bytes(shard.shard.as_bytes().into()),
+        "stream_key" => Datum::Bytes(format!("{shard}/{}", shown(id)).into_bytes().into()),
         _ => typed(stored.next().flatten(), column.ty),
-    };
-    columns.iter().map(value).collect()
+    }));
 }

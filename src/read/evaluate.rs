@@ -11,10 +11,11 @@ use mysql_async::{Params, Statement};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::budget::Budget;
-use super::{Access, Reader, Relation, json};
+use super::{Access, Reader, json};
 use crate::config::{Limits, ShardSpec};
 use crate::error::{Error, Kind, Result, bail};
 use crate::fleet::{Fault, Lease, Pool};
+use crate::grid::{Cell, Grid};
 use crate::plan::{Dialect, ReadPlan};
 use crate::reply::{BINARY, ColumnFlags, Field, Level, Rows, UTF8MB4, Value, Warning};
 use crate::{lock, sql};
@@ -94,7 +95,7 @@ impl Reader<'_> {
         &self,
         mut prepared: Prepared<'_>,
         plan: &ReadPlan,
-        relations: Vec<Relation>,
+        relations: Vec<Grid>,
     ) -> Result<Rows> {
         let parameters: Vec<_> = relations.into_iter().map(|it| json::encode(it).into()).collect();
         let pool = prepared.pool.clone();
@@ -122,20 +123,15 @@ impl Reader<'_> {
             let message = format!("A result has at most {} columns.", Rows::MOST_FIELDS);
             return Err(Kind::TooBig.error(message).into());
         }
-        let (budget, mut rows) = (Budget::default(), Vec::new());
+        let (budget, mut rows) = (Budget::default(), Grid::default());
         while let Some(row) = result.next().await? {
-            let row = row.unwrap();
-            budget.spend(&row, self.shards.limits())?;
-            rows.push(row);
+            let row = rows.push(row.unwrap().iter().map(Cell::from));
+            budget.spend(row.cells(), self.shards.limits())?;
         }
         result.drop_result().await?;
         if lease.conn.get_warnings() > 0 {
-            for row in lease.query("show warnings", &|_| Ok(())).await? {
-                let text = |at: usize| {
-                    String::from_utf8_lossy(
-                        row.get(at).and_then(Option::as_deref).unwrap_or_default(),
-                    )
-                };
+            for row in lease.query("show warnings", &|_| Ok(())).await?.rows() {
+                let text = |at| String::from_utf8_lossy(row.get(at).bytes().unwrap_or_default());
                 let level = if text(0) == "Note" { Level::Note } else { Level::Warning };
                 self.warn(Warning {
                     level,

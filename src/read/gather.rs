@@ -9,9 +9,10 @@ use super::Reader;
 use crate::config::ShardSpec;
 use crate::error::{Result, listing};
 use crate::fleet::{Fault, Faults, Intention};
+use crate::grid::Row;
 use crate::lock;
 use crate::plan::{Route, ShardRead};
-use crate::reply::{Value, Warning};
+use crate::reply::Warning;
 use crate::stream::{Column, Columns, Protection, Stream};
 
 /// Why rows are read.
@@ -31,7 +32,7 @@ pub(crate) struct Gathered {
 }
 
 /// A shard, and its rows or its fault.
-type Answer<T> = (Arc<ShardSpec>, Result<Vec<T>, Fault>);
+type Answer<T> = (Arc<ShardSpec>, Result<T, Fault>);
 
 impl Reader<'_> {
     /// Gathers these columns, with the client's own writes laid over them.
@@ -46,7 +47,8 @@ impl Reader<'_> {
         let own = route.reads.iter().map(|read| (read, columns, intention));
         let others = route.siblings.iter().map(|read| (read, protection, Intention::Read));
         let reads = own.chain(others).map(|(read, columns, intention)| async move {
-            (read.shard.clone(), self.read(read, columns, intention).await)
+            let admit = |row: Row| self.admit(row);
+            (read.shard.clone(), self.shards.streams(read, columns, intention, &admit).await)
         });
         let mut parts = self.answers(join_all(reads.collect::<Vec<_>>()).await)?;
         let siblings = parts.split_off(route.reads.len());
@@ -70,22 +72,16 @@ impl Reader<'_> {
 
     /// The streams of the shards that answer, and the faults of the others.
     pub async fn survey(&self, reads: Vec<ShardRead>, columns: Columns) -> (Vec<Stream>, Faults) {
-        let admit = |row: &[Value]| self.notes.budget.spend(row, self.shards.limits());
-        self.shards.survey(reads, columns, &admit).await
+        self.shards.survey(reads, columns, &|row| self.admit(row)).await
     }
 
-    async fn read(
-        &self,
-        read: &ShardRead,
-        columns: Columns,
-        why: Intention<'_>,
-    ) -> Result<Vec<Stream>, Fault> {
-        let admit = |row: &[Value]| self.notes.budget.spend(row, self.shards.limits());
-        self.shards.streams(read, columns, why, &admit).await
+    /// Counts a row that has been gathered.
+    pub(super) fn admit(&self, row: Row) -> Result<()> {
+        self.notes.budget.spend(row.cells(), self.shards.limits())
     }
 
     /// Each shard's rows. A shard that failed fails the statement, or has none in a partial read.
-    pub(super) fn answers<T>(&self, answers: Vec<Answer<T>>) -> Result<Vec<Vec<T>>> {
+    pub(super) fn answers<T: Default>(&self, answers: Vec<Answer<T>>) -> Result<Vec<T>> {
         let (mut parts, mut faults) = (Vec::new(), Faults::default());
         for (shard, answer) in answers {
             self.note_asked(&shard, answer.is_ok());
@@ -93,7 +89,7 @@ impl Reader<'_> {
                 if !faults.0.iter().any(|(failed, _)| *failed == shard) {
                     faults.0.push((shard, fault));
                 }
-                Vec::new()
+                T::default()
             }));
         }
         if !self.partial || faults.0.iter().any(|(_, fault)| matches!(fault, Fault::Statement(_))) {

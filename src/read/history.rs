@@ -1,31 +1,29 @@
 //! The rows of `vrproxy.changes` and `vrproxy.change_streams`, from the journal.
 
-use super::{Reader, Relation, typed};
+use super::{Reader, typed};
 use crate::catalog::{Table, Type};
 use crate::change::Change;
 use crate::error::Result;
+use crate::grid::{Cell, Grid};
 use crate::plan::Source;
 use crate::reply::Value;
 
 impl Reader<'_> {
     /// A user sees a change only if it touched none but that user's keyspaces.
-    pub(super) async fn history(&self, table: Table, source: &Source) -> Result<Relation> {
+    pub(super) async fn history(&self, table: Table, source: &Source) -> Result<Grid> {
         let user = self.scope.user;
         let with_streams = table == Table::ChangeStreams || user.keyspaces.is_some();
-        let mut rows = Vec::new();
+        let mut rows = Grid::default();
+        let mut add = |row: Vec<Value>| self.admit(rows.push(row.iter().map(Cell::from)));
         for (change, streams) in self.journal.history(source.changes.as_ref(), with_streams).await?
         {
             if !change.is_visible_to(user) {
                 continue;
             }
-            let first = rows.len();
             match table {
-                Table::Changes => rows.push(change_row(&change, streams)),
-                _ => rows.extend(stream_rows(&change)),
+                Table::Changes => add(change_row(&change, streams))?,
+                _ => stream_rows(&change).try_for_each(&mut add)?,
             }
-            rows[first..]
-                .iter()
-                .try_for_each(|row| self.notes.budget.spend(row, self.shards.limits()))?;
         }
         Ok(rows)
     }
@@ -35,7 +33,7 @@ fn change_row(change: &Change, streams: usize) -> Vec<Value> {
     let time = humantime::format_rfc3339_seconds(change.time).to_string();
     vec![
         Value::Int(change.id as i64),
-        typed(Some(time.replace('T', " ").trim_end_matches('Z').as_bytes()), Type::DateTime),
+        typed(Some(time.replace('T', " ").trim_end_matches('Z').as_bytes()), Type::DateTime).into(),
         change.user.as_str().into(),
         change.statement.as_str().into(),
         change.status.name().into(),
@@ -44,7 +42,7 @@ fn change_row(change: &Change, streams: usize) -> Vec<Value> {
 }
 
 fn stream_rows(change: &Change) -> impl Iterator<Item = Vec<Value>> {
-    let text = |value: &Option<bytes::Bytes>| typed(value.as_deref(), Type::MediumText);
+    let text = |value: &Option<bytes::Bytes>| typed(value.as_deref(), Type::MediumText).into();
     change.streams.iter().flat_map(move |stream| {
         stream.edits.iter().map(move |edit| {
             vec![

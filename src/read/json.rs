@@ -4,34 +4,31 @@ use std::io::{self, Write};
 
 use serde::{Serialize, Serializer};
 
-use super::Relation;
-use crate::reply::Value;
+use crate::grid::{Cell, Grid, Row};
 
 /// The text is all ASCII, so that no character set of the client's can alter it on the way.
-pub(super) fn encode(relation: Relation) -> Vec<u8> {
+pub(super) fn encode(relation: Grid) -> Vec<u8> {
     let mut json = Vec::new();
     let mut serializer = serde_json::Serializer::with_formatter(&mut json, Ascii);
-    serializer.collect_seq(relation.into_iter().map(Row)).expect("a Vec takes any bytes");
+    serializer.collect_seq(relation.rows().map(Json)).expect("a Vec takes any bytes");
     json
 }
 
-struct Row(Vec<Value>);
+struct Json<T>(T);
 
-struct Cell<'a>(&'a Value);
-
-impl Serialize for Row {
+impl Serialize for Json<Row<'_>> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0.iter().map(Cell))
+        serializer.collect_seq(self.0.cells().map(Json))
     }
 }
 
-impl Serialize for Cell<'_> {
+impl Serialize for Json<Cell<'_>> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.0 {
-            Value::Int(number) => serializer.serialize_i64(*number),
-            Value::UInt(number) => serializer.serialize_u64(*number),
-            Value::Bytes(text) => serializer.serialize_str(&String::from_utf8_lossy(text)),
-            Value::Date(year, month, day, hour, minute, second, _) => serializer.collect_str(
+            Cell::Int(number) => serializer.serialize_i64(number),
+            Cell::UInt(number) => serializer.serialize_u64(number),
+            Cell::Bytes(text) => serializer.serialize_str(&String::from_utf8_lossy(text)),
+            Cell::Date(year, month, day, hour, minute, second, _) => serializer.collect_str(
                 &format_args!("{year:04}-{month:02}-{day:02} {hour:02}:{minute:02}:{second:02}"),
             ),
             _ => serializer.serialize_none(),

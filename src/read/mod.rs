@@ -8,6 +8,7 @@ mod history;
 mod json;
 mod summaries;
 
+use std::borrow::{Borrow, Cow};
 use std::sync::{Arc, Mutex};
 
 use futures_util::future::try_join_all;
@@ -21,13 +22,12 @@ use crate::change::journal::Journal;
 use crate::config::ShardSpec;
 use crate::error::Result;
 use crate::fleet::{Shards, Topology};
+use crate::grid::{Datum, Grid, Output};
 use crate::lock;
 use crate::plan::{ReadPlan, Scope, Source};
 use crate::reply::{Rows, Value, Warning};
 use crate::stream::{Column, Columns, Stream, shown};
-
-/// A source's rows, with the source's columns.
-pub(crate) type Relation = Vec<Vec<Value>>;
+use crate::value::parse;
 
 /// What one statement reads with.
 pub(crate) struct Reader<'a> {
@@ -79,53 +79,65 @@ impl Reader<'_> {
             let gathered =
                 self.streams(&source.route, columns.with(Column::Workflow), Access::Read);
             let streams = gathered.await?.streams;
-            let relation = relation_of(&streams, source);
-            let rows = streams.iter().zip(&relation).filter(|(_, row)| source.may_select(row));
+            let relation = self.relation_of(&streams, source)?;
+            let rows =
+                streams.iter().zip(relation.rows()).filter(|(_, row)| source.may_select(*row));
             rows.for_each(|(stream, _)| selected(stream, columns));
             relations.push(relation);
         }
         self.answer(plan, relations).await
     }
 
-    pub async fn relation(&self, source: &Source) -> Result<Relation> {
+    /// A source's rows, with the source's columns.
+    pub async fn relation(&self, source: &Source) -> Result<Grid> {
         let streams = || self.streams(&source.route, source.stream_columns(), Access::Read);
-        let Some(table) = source.table else { return Ok(Vec::new()) };
+        let Some(table) = source.table else { return Ok(Grid::default()) };
         let whole = match table {
-            Table::Streams => {
-                let columns: Vec<_> = source.stream_columns().iter().collect();
-                let streams = streams().await?.streams.into_iter();
-                // Counted again, since a compressed `pos` grows.
-                let budget = Budget::default();
-                let admit =
-                    |row: Vec<Value>| budget.spend(&row, self.shards.limits()).map(|()| row);
-                return streams.map(|stream| admit(into_row(stream, &columns))).collect();
-            }
+            Table::Streams => return self.relation_of(streams().await?.streams, source),
             Table::Log | Table::CopyState => return self.details(table, source).await,
             Table::Workflows => summaries::workflows(&streams().await?.streams),
             Table::Tags => summaries::tags(&streams().await?.streams),
             Table::Shards => self.shard_rows(source).await,
             Table::Changes | Table::ChangeStreams => self.history(table, source).await?,
-            Table::Information(table) => information_schema::rows(table, &self.scope.schemas()),
+            Table::Information(table) => {
+                information_schema::rows(table, &self.scope.schemas()).into_iter().collect()
+            }
         };
         let position = |column: &ColumnDef| table.definition().position(column.name);
-        let positions: Vec<_> = source.columns.iter().filter_map(position).collect();
-        let narrow = |mut row: Vec<Value>| {
-            positions.iter().map(|at| std::mem::replace(&mut row[*at], Value::NULL)).collect()
-        };
-        Ok(whole.into_iter().map(narrow).collect())
+        let outputs: Vec<_> =
+            source.columns.iter().filter_map(position).map(Output::Column).collect();
+        whole.project(&outputs, |_| Ok(()))
+    }
+
+    /// The rows of a source of `_vt.vreplication`.
+    pub fn relation_of(
+        &self,
+        streams: impl IntoIterator<Item = impl Borrow<Stream>>,
+        source: &Source,
+    ) -> Result<Grid> {
+        let columns: Vec<_> = source.stream_columns().iter().collect();
+        // Counted again, since a compressed `pos` grows.
+        let (budget, mut rows) = (Budget::default(), Grid::default());
+        for stream in streams {
+            let stream = stream.borrow();
+            let row = rows.push(columns.iter().map(|column| match column {
+                Column::Id => Datum::Int(stream.id),
+                _ => typed(stream.value(*column), column.ty()),
+            }));
+            budget.spend(row.cells(), self.shards.limits())?;
+        }
+        Ok(rows)
     }
 
     /// The result of a plan over its sources' rows.
-    pub async fn answer(&self, plan: &ReadPlan, mut relations: Vec<Relation>) -> Result<Rows> {
+    pub async fn answer(&self, plan: &ReadPlan, mut relations: Vec<Grid>) -> Result<Rows> {
         let Some(shortcut) = &plan.shortcut else {
             return self.evaluate(self.prepare(plan, Access::Read).await?, plan, relations).await;
         };
         // A query with no table has one row.
-        let rows = relations.pop().unwrap_or_else(|| vec![Vec::new()]);
+        let rows = relations.pop().unwrap_or_else(|| [Vec::new()].into_iter().collect());
         let budget = Budget::default();
-        let admit = |row: Vec<Value>| budget.spend(&row, self.shards.limits()).map(|()| row);
-        let rows = shortcut.apply(rows).map(admit).collect::<Result<_>>()?;
-        Ok(Rows { fields: shortcut.fields.clone(), rows })
+        shortcut.apply(rows, |row| budget.spend(row.cells(), self.shards.limits()))
     }
 
     pub fn warn(&self, warning: Warning) {
@@ -148,43 +160,17 @@ impl Reader<'_> {
     }
 }
 
-/// The rows of a source of `_vt.vreplication`.
-pub(crate) fn relation_of(streams: &[Stream], source: &Source) -> Relation {
-    let columns: Vec<_> = source.stream_columns().iter().collect();
-    streams.iter().map(|stream| row_of(stream, &columns)).collect()
-}
-
-fn row_of(stream: &Stream, columns: &[Column]) -> Vec<Value> {
-    let value = |column: &Column| match column {
-        Column::Id => Value::Int(stream.id),
-        _ => typed(stream.get(*column), column.ty()),
-    };
-    columns.iter().map(value).collect()
-}
-
-/// The same without copying: from the last column, since the derived ones read those before them.
-fn into_row(mut stream: Stream, columns: &[Column]) -> Vec<Value> {
-    let value = |column: &Column| match column {
-        Column::Id => Value::Int(stream.id),
-        _ => typed(stream.take(*column), column.ty()),
-    };
-    let mut row: Vec<_> = columns.iter().rev().map(value).collect();
-    row.reverse();
-    row
-}
-
 /// A value as a shard prints it, as a value of its column's type.
-fn typed(text: Option<impl Into<Vec<u8>>>, ty: Type) -> Value {
-    let Some(text) = text else { return Value::NULL };
-    let text =
-        String::from_utf8(text.into()).unwrap_or_else(|it| shown(it.as_bytes()).into_owned());
+fn typed<'a>(bytes: Option<impl Into<Cow<'a, [u8]>>>, ty: Type) -> Datum<Cow<'a, [u8]>> {
+    let Some(bytes) = bytes.map(Into::into) else { return Datum::Null };
+    let longest = if let Type::Varchar(length) = ty { length as usize } else { usize::MAX };
     match ty {
-        Type::Bool | Type::Int | Type::BigInt => text.parse().map_or(Value::NULL, Value::Int),
-        Type::UnsignedBigInt => text.parse().map_or(Value::NULL, Value::UInt),
+        Type::Bool | Type::Int | Type::BigInt => parse(&bytes).map_or(Datum::Null, Datum::Int),
+        Type::UnsignedBigInt => parse(&bytes).map_or(Datum::Null, Datum::UInt),
         Type::DateTime => {
-            let parts = text.split(['-', ' ', ':']).map_while(|part| part.parse::<u16>().ok());
+            let parts = bytes.split(|byte| b"- :".contains(byte)).map_while(parse::<u16>);
             match parts.collect::<Vec<_>>()[..] {
-                [year @ 1..=9999, month, day, hour, minute, second] => Value::Date(
+                [year @ 1..=9999, month, day, hour, minute, second] => Datum::Date(
                     year,
                     month as u8,
                     day as u8,
@@ -193,12 +179,12 @@ fn typed(text: Option<impl Into<Vec<u8>>>, ty: Type) -> Value {
                     second as u8,
                     0,
                 ),
-                _ => Value::NULL,
+                _ => Datum::Null,
             }
         }
-        Type::Varchar(length) if text.len() > length as usize => {
-            text.chars().take(length as usize).collect::<String>().into()
-        }
-        _ => text.into(),
+        _ if bytes.len() <= longest && bytes.is_ascii() => Datum::Bytes(bytes),
+        _ => Datum::Bytes(
+            shown(&bytes).chars().take(longest).collect::<String>().into_bytes().into(),
+        ),
     }
 }

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Relation, typed};
+use super::typed;
+use crate::grid::Grid;
 use crate::reply::Value;
 use crate::stream::{Column, Stream, shown, tags};
 
@@ -28,7 +29,7 @@ fn count(count: usize) -> Value {
     Value::Int(count as i64)
 }
 
-pub(super) fn workflows(streams: &[Stream]) -> Relation {
+pub(super) fn workflows(streams: &[Stream]) -> Grid {
     let row = |((keyspace, name), streams): ((&str, Option<String>), Vec<&Stream>)| {
         let each = |column| streams.iter().filter_map(move |stream| text(stream, column));
         let shards: BTreeSet<_> = streams.iter().map(|stream| &stream.shard.shard).collect();
@@ -49,7 +50,7 @@ pub(super) fn workflows(streams: &[Stream]) -> Relation {
             tags::normalize(&each(Column::Tags).collect::<Vec<_>>().join(",")).into(),
             lag.into(),
             Value::Int(is_uniform(&streams).into()),
-            typed(Some(message), Column::Message.ty()),
+            typed(Some(message), Column::Message.ty()).into(),
             streams.iter().filter_map(|it| it.protection()).min().map(|it| it.name()).into(),
         ]
     };
@@ -71,7 +72,7 @@ fn is_uniform(streams: &[&Stream]) -> bool {
     all.next().is_none_or(|first| all.all(|other| other == first))
 }
 
-pub(super) fn tags(streams: &[Stream]) -> Relation {
+pub(super) fn tags(streams: &[Stream]) -> Grid {
     let mut rows = BTreeMap::new();
     for ((keyspace, name), streams) in by_workflow(streams) {
         for stream in &streams {

@@ -1,21 +1,23 @@
 //! Puts a result's text into the client's character set.
 
+use std::borrow::Cow;
+
 use crate::catalog::Charset;
-use crate::reply::{BINARY, Field, Reply, Value};
+use crate::grid::Grid;
+use crate::reply::{BINARY, Field, Reply};
 
 pub(super) fn reply(mut reply: Reply, charset: Charset) -> Reply {
     if let Reply::Rows(result) = &mut reply
         && charset != Charset::Utf8mb4
     {
-        for row in &mut result.rows {
-            for (value, field) in row.iter_mut().zip(&result.fields) {
-                if let Value::Bytes(bytes) = value
-                    && field.collation != BINARY
-                {
-                    text(bytes, charset);
-                }
-            }
+        let mut encoded = Grid::default();
+        for row in result.rows.rows() {
+            encoded.push(row.cells().zip(&result.fields).map(|(value, field)| {
+                let binary = field.collation == BINARY;
+                value.map(|bytes| if binary { bytes.into() } else { text(bytes, charset) })
+            }));
         }
+        result.rows = encoded;
         fields(&mut result.fields, charset);
     }
     reply
@@ -23,8 +25,8 @@ pub(super) fn reply(mut reply: Reply, charset: Charset) -> Reply {
 
 pub(super) fn fields(fields: &mut [Field], charset: Charset) {
     for field in fields.iter_mut().filter(|_| charset != Charset::Utf8mb4) {
-        text(&mut field.name, charset);
-        text(&mut field.table, charset);
+        field.name = text(&field.name, charset).into();
+        field.table = text(&field.table, charset).into();
         if field.collation != BINARY {
             field.collation = charset.collation_id();
             field.length = field.length / Charset::Utf8mb4.max_len() * charset.max_len();
@@ -32,8 +34,9 @@ pub(super) fn fields(fields: &mut [Field], charset: Charset) {
     }
 }
 
-fn text(bytes: &mut Vec<u8>, charset: Charset) {
-    if !bytes.is_ascii() {
-        *bytes = charset.encode(&String::from_utf8_lossy(bytes)).into_owned();
+fn text(bytes: &[u8], charset: Charset) -> Cow<'_, [u8]> {
+    match bytes.is_ascii() {
+        true => bytes.into(),
+        false => charset.encode(&String::from_utf8_lossy(bytes)).into_owned().into(),
     }
 }

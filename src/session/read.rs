@@ -16,7 +16,7 @@ impl Session {
     pub(super) async fn topology(
         &mut self,
         run: &Run,
-        freshness: Freshness<'_>,
+        freshness: Freshness,
     ) -> Result<Arc<Topology>> {
         let topology = run.limited(run.writer.shards.topology(freshness)).await?;
         if let Some(cause) = &topology.stale {
@@ -85,7 +85,7 @@ impl Session {
             transaction.add(watched, None, run.writer.shards.limits())?;
         }
         if let Some(limit) = self.variables.select_limit().filter(|_| !query.limited) {
-            answer.rows.truncate(usize::try_from(limit).unwrap_or(usize::MAX));
+            answer.rows.cut(0, limit);
         }
         Ok(answer)
     }

@@ -49,9 +49,10 @@ impl Session {
         let topology = self.topology_for(query, run).await?;
         let reader = self.reader(run, &topology);
         let plan = plan_select(query, &crate::plan::Scope { shortcuts: true, ..reader.scope })?;
-        match &run.limited(reader.select(&plan)).await?.rows[..] {
-            [row] if row.len() == 1 => Ok(row[0].clone()),
-            _ => bail!(Syntax, "A variable takes one value."),
+        let answer = run.limited(reader.select(&plan)).await?;
+        if (answer.rows.len(), answer.fields.len()) != (1, 1) {
+            bail!(Syntax, "A variable takes one value.");
         }
+        Ok(answer.rows.row(0).get(0).into())
     }
 }

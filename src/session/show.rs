@@ -35,7 +35,7 @@ impl Session {
         let mut answer = match filter {
             Some(ShowFilter::Where(query)) => {
                 let plan = plan_listing(query, &columns)?;
-                run.limited(reader.answer(&plan, vec![rows])).await?
+                run.limited(reader.answer(&plan, vec![rows.into_iter().collect()])).await?
             }
             Some(ShowFilter::Like(pattern)) => {
                 rows.retain(|row| matches!(&row[0], Value::Bytes(name) if like(pattern, name)));

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use futures_util::FutureExt;
+
 use super::{Run, Session};
-use crate::change::{Author, Committed, Request, Resolved};
+use crate::change::{Author, Committed, Request, Resolution, Resolved};
 use crate::error::{Error, Kind, Result, bail};
 use crate::fleet::{Freshness, Topology};
 use crate::plan::{Scope, UpdatePlan, plan_update};
-use crate::read::Access;
 use crate::reply::{Done, Rows};
 use crate::statement::Write;
 
@@ -28,13 +29,8 @@ impl Planned {
         })
     }
 
-    fn freshness(&self) -> Freshness<'_> {
-        match self {
-            Self::Update(plan) => {
-                plan.only_keyspace().map_or(Freshness::Current, Freshness::CurrentIn)
-            }
-            Self::Undo(_) => Freshness::Current,
-        }
+    fn only_keyspace(&self) -> Option<&str> {
+        if let Self::Update(plan) = self { plan.only_keyspace() } else { None }
     }
 
     fn request(&self, strict: bool) -> Request<'_> {
@@ -73,20 +69,6 @@ impl Session {
         })
     }
 
-    /// Plans a write on the topology as it is now. A plan on the last one tells how much of it
-    /// has to be asked for.
-    async fn plan(&mut self, write: &Write, run: &Run) -> Result<(Planned, Arc<Topology>)> {
-        let last = run.writer.shards.last_topology();
-        let draft =
-            last.and_then(|it| Some((Planned::new(write, &self.scope(run, &it)).ok()?, it)));
-        let freshness = draft.as_ref().map_or(Freshness::Current, |(draft, _)| draft.freshness());
-        let topology = self.topology(run, freshness).await?;
-        match draft {
-            Some((draft, last)) if Arc::ptr_eq(&last, &topology) => Ok((draft, topology)),
-            _ => Ok((Planned::new(write, &self.scope(run, &topology))?, topology)),
-        }
-    }
-
     async fn write_now(
         &mut self,
         write: &Write,
@@ -96,12 +78,12 @@ impl Session {
         if self.next_read_only.take().unwrap_or(self.variables.read_only()) {
             bail!(ReadOnlyTransaction, "Cannot execute statement in a READ ONLY transaction.");
         }
-        let (planned, topology) = self.plan(write, run).await?;
-        let reader = self.reader(run, &topology);
-        let request = planned.request(self.variables.strict());
-        let (resolved, staged) = run.limited(run.writer.stage_statement(request, &reader)).await?;
-        let warnings = reader.restart();
-        self.warnings.extend(warnings);
+        let (planned, topology, resolution) = self.resolve(write, run).await?;
+        let (request, reader) =
+            (planned.request(self.variables.strict()), self.reader(run, &topology));
+        let staging = run.writer.stage_statement(resolution, request, &reader);
+        let (mut resolved, staged) = run.limited(staging).await?;
+        self.warnings.append(&mut resolved.warnings);
         let committed = match staged {
             Some(staged) => run.writer.commit(staged, run.author(text)).await?,
             None => Committed::default(),
@@ -113,12 +95,9 @@ impl Session {
         if self.transaction.as_ref().is_some_and(|transaction| transaction.read_only) {
             bail!(ReadOnlyTransaction, "Cannot execute statement in a READ ONLY transaction.");
         }
-        let (planned, topology) = self.plan(write, run).await?;
-        let reader = self.reader(run, &topology);
-        let request = planned.request(self.variables.strict());
-        let mut resolved = run.limited(run.writer.resolve(request, &reader)).await?;
-        let warnings = reader.restart();
-        self.warnings.extend(warnings);
+        let (_, _, resolution) = self.resolve(write, run).await?;
+        let mut resolved = resolution.release().await;
+        self.warnings.append(&mut resolved.warnings);
         if let Some(transaction) = &mut self.transaction {
             transaction.add(
                 std::mem::take(&mut resolved.set),
@@ -129,14 +108,59 @@ impl Session {
         Ok(resolved)
     }
 
+    /// Resolves a write on the topology as it is now.
+    ///
+    /// Resolving changes nothing. So a write to one keyspace begins on the last topology, and
+    /// begins again unless vtctld has meanwhile confirmed that keyspace's shards.
+    async fn resolve(
+        &mut self,
+        write: &Write,
+        run: &Run,
+    ) -> Result<(Planned, Arc<Topology>, Resolution)> {
+        let shards = &run.writer.shards;
+        if let Some(last) = shards.remembered()
+            && let Ok(planned) = Planned::new(write, &self.scope(run, &last))
+            && let Some(keyspace) = planned.only_keyspace()
+            && let Ok(((), resolution)) = tokio::try_join!(
+                shards.confirms(&last, keyspace).map(|holds| holds.then_some(()).ok_or(())),
+                self.resolve_on(&last, &planned, run).map(Ok),
+            )
+        {
+            return Ok((planned, last, resolution?));
+        }
+        let topology = self.topology(run, Freshness::Current).await?;
+        let planned = Planned::new(write, &self.scope(run, &topology))?;
+        let resolution = self.resolve_on(&topology, &planned, run).await?;
+        Ok((planned, topology, resolution))
+    }
+
+    async fn resolve_on(
+        &self,
+        topology: &Topology,
+        planned: &Planned,
+        run: &Run,
+    ) -> Result<Resolution> {
+        let (request, reader) =
+            (planned.request(self.variables.strict()), self.reader(run, topology));
+        run.limited(async {
+            let resolution = run.writer.resolve(request, &reader).await?;
+            if self.transaction.is_none() {
+                run.writer.probe_tablets(&resolution.resolved.set, topology).await?;
+            }
+            Ok(resolution)
+        })
+        .await
+    }
+
     /// `EXPLAIN UPDATE`: takes no turn, locks nothing and changes nothing.
     pub(super) async fn explain(&mut self, write: &Write, run: &Run) -> Result<Rows> {
-        let (planned, topology) = self.plan(write, run).await?;
+        let topology = self.topology(run, Freshness::Current).await?;
         let reader = self.reader(run, &topology);
+        let planned = Planned::new(write, &reader.scope)?;
         let request = planned.request(self.variables.strict());
-        let rows = run.limited(request.resolve(&reader, Access::Write)).await?.explain(&reader);
-        let warnings = reader.restart();
-        self.warnings.extend(warnings);
+        let resolved = run.limited(request.resolve(&reader)).await?;
+        let rows = resolved.explain(&reader);
+        self.warnings.extend(resolved.warnings);
         Ok(rows)
     }
 }

@@ -9,6 +9,8 @@ use bytes::Bytes;
 use super::source::{self, Field, OnDdlSite};
 use super::{Column, Columns, Protection, StreamKey, progress};
 use crate::config::ShardSpec;
+use crate::grid::{Cell, Grid};
+use crate::value::parse;
 
 /// A compressed position that expands past this is shown as it is stored.
 const LONGEST_POSITION: u64 = 64 << 20;
@@ -26,9 +28,11 @@ pub(crate) struct Stream {
     pub inherited: Option<Protection>,
     /// The columns that its shard's version of Vitess lacks.
     pub missing: Columns,
-    /// The stored columns that were gathered, and their values in the table's order.
+    /// The stored columns that were gathered, with which its row begins.
     gathered: Columns,
-    values: Vec<Option<Bytes>>,
+    /// Its shard's answer, and its row there.
+    answer: Arc<Grid>,
+    row: usize,
 }
 
 /// Bytes as a client sees them.
@@ -37,19 +41,15 @@ pub(crate) fn shown(bytes: &[u8]) -> Cow<'_, str> {
 }
 
 impl Stream {
-    /// `values` are those of the `gathered` columns, of which `id` is one.
-    pub fn new(shard: Arc<ShardSpec>, gathered: Columns, values: Vec<Option<Bytes>>) -> Self {
+    /// `id` is among the `gathered` columns.
+    pub fn new(shard: Arc<ShardSpec>, gathered: Columns, answer: Arc<Grid>, row: usize) -> Self {
         let (id, copying, now, inherited, missing) = Default::default();
-        let stream = Self { shard, id, copying, now, inherited, missing, gathered, values };
+        let stream = Self { shard, id, copying, now, inherited, missing, gathered, answer, row };
         Self { id: stream.number(Column::Id), ..stream }
     }
 
-    fn stored(&self, column: Column) -> Option<&Bytes> {
-        self.values.get(self.gathered.position(column)?)?.as_ref()
-    }
-
-    fn stored_mut(&mut self, column: Column) -> Option<&mut Option<Bytes>> {
-        self.values.get_mut(self.gathered.position(column)?)
+    fn stored(&self, column: Column) -> Option<&[u8]> {
+        self.answer.row(self.row).get(self.gathered.position(column)?).bytes()
     }
 
     pub fn key(&self) -> StreamKey {
@@ -69,12 +69,12 @@ impl Stream {
 
     /// A stored column, with NULL as empty.
     pub fn bytes(&self, column: Column) -> &[u8] {
-        self.stored(column).map_or(&[], |value| value)
+        self.stored(column).unwrap_or_default()
     }
 
     /// A stored number, with NULL as 0.
     pub(super) fn number(&self, column: Column) -> i64 {
-        str::from_utf8(self.bytes(column)).ok().and_then(|text| text.parse().ok()).unwrap_or(0)
+        parse(self.bytes(column)).unwrap_or(0)
     }
 
     /// Why only the tags may change, for a reason of its own or of its workflow.
@@ -83,42 +83,45 @@ impl Stream {
     }
 
     /// Any column's value, numbers in decimal.
-    pub fn get(&self, column: Column) -> Option<Bytes> {
-        let text = |text: &str| Some(Bytes::copy_from_slice(text.as_bytes()));
+    pub fn value(&self, column: Column) -> Option<Cow<'_, [u8]>> {
         let from_source = |field| source::get(self.stored(Column::Source)?, field);
-        match column {
-            Column::Keyspace => text(&self.shard.keyspace),
-            Column::Shard => text(&self.shard.shard),
-            Column::Tablet => text(&self.shard.tablet.as_ref()?.to_string()),
-            Column::StreamKey => Some(format!("{}/{}", self.shard, self.id).into()),
-            Column::SourceKeyspace => from_source(Field::Keyspace).map(Bytes::from),
-            Column::SourceShard => from_source(Field::Shard).map(Bytes::from),
-            Column::OnDdl => from_source(Field::OnDdl).map(Bytes::from),
-            Column::Status => text(&progress::status(self)),
-            Column::Protected => text(self.protection()?.name()),
-            Column::LagSeconds => text(&progress::lag_seconds(self)?.to_string()),
-            Column::Pos => self.stored(column).cloned().map(expand),
-            _ => self.stored(column).cloned(),
-        }
+        Some(match column {
+            Column::Keyspace => self.shard.keyspace.as_bytes().into(),
+            Column::Shard => self.shard.shard.as_bytes().into(),
+            Column::Tablet => self.shard.tablet.as_ref()?.to_string().into_bytes().into(),
+            Column::StreamKey => {
+                let ShardSpec { keyspace, shard, .. } = &*self.shard;
+                [keyspace, shard, itoa::Buffer::new().format(self.id)].join("/").into_bytes().into()
+            }
+            Column::SourceKeyspace => from_source(Field::Keyspace)?.into(),
+            Column::SourceShard => from_source(Field::Shard)?.into(),
+            Column::OnDdl => from_source(Field::OnDdl)?.into(),
+            Column::Status => progress::status(self).as_bytes().to_vec().into(),
+            Column::Protected => self.protection()?.name().as_bytes().into(),
+            Column::LagSeconds => progress::lag_seconds(self)?.to_string().into_bytes().into(),
+            Column::Pos => expand(self.stored(column)?),
+            _ => self.stored(column)?.into(),
+        })
     }
 
-    /// As [`Stream::get`], moving a stored value out. Derive from it first.
-    pub fn take(&mut self, column: Column) -> Option<Bytes> {
-        match self.stored_mut(column) {
-            Some(value) if column != Column::Pos => value.take(),
-            _ => self.get(column),
-        }
+    /// The same, to keep.
+    pub fn get(&self, column: Column) -> Option<Bytes> {
+        self.value(column).map(|value| value.into_owned().into())
     }
 
     /// Sets a stored column, or `on_ddl` within `source`, if it was gathered.
-    pub fn set(&mut self, column: Column, value: Option<Bytes>) {
-        if let Some(stored) = self.stored_mut(column) {
-            *stored = value;
+    pub fn set(&mut self, column: Column, value: Option<&[u8]>) {
+        if let Some(at) = self.gathered.position(column) {
+            let new = value.map_or(Cell::Null, Cell::Bytes);
+            let cells = self.answer.row(self.row).cells().enumerate();
+            let mut own = Grid::default();
+            own.push(cells.map(|(position, old)| if position == at { new } else { old }));
+            (self.answer, self.row) = (own.into(), 0);
         } else if column == Column::OnDdl
-            && let Some(Some(source)) = self.stored_mut(Column::Source)
-            && let Some(edited) = value.and_then(|action| source::with_on_ddl(source, &action))
+            && let Some((source, action)) = self.stored(Column::Source).zip(value)
+            && let Some(edited) = source::with_on_ddl(source, action)
         {
-            *source = edited.into();
+            self.set(Column::Source, Some(&edited));
         }
     }
 
@@ -129,15 +132,15 @@ impl Stream {
 }
 
 /// Undoes MySQL's `COMPRESS`: four bytes of length, then zlib. Anything else is left as it is.
-fn expand(position: Bytes) -> Bytes {
+fn expand(position: &[u8]) -> Cow<'_, [u8]> {
     let Some((length, compressed @ [0x78, ..])) = position.split_first_chunk::<4>() else {
-        return position;
+        return position.into();
     };
     let mut expanded = Vec::new();
     let decoder = flate2::read::ZlibDecoder::new(compressed);
     match decoder.take(LONGEST_POSITION).read_to_end(&mut expanded) {
         Ok(read) if read == u32::from_le_bytes(*length) as usize => expanded.into(),
-        _ => position,
+        _ => position.into(),
     }
 }
 

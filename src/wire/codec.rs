@@ -73,13 +73,13 @@ impl<'a> Reader<'a> {
 pub(super) trait Put: BufMut {
     /// A length-encoded integer.
     fn put_length(&mut self, number: u64) {
-        let (marker, width): (&[u8], _) = match number {
-            0..0xfb => (&[], 1),
-            0xfb..0x1_0000 => (&[0xfc], 2),
-            0x1_0000..0x100_0000 => (&[0xfd], 3),
-            _ => (&[0xfe], 8),
+        let (marker, width) = match number {
+            0..0xfb => return self.put_u8(number as u8),
+            0xfb..0x1_0000 => (0xfc, 2),
+            0x1_0000..0x100_0000 => (0xfd, 3),
+            _ => (0xfe, 8),
         };
-        self.put_slice(marker);
+        self.put_u8(marker);
         self.put_uint_le(number, width);
     }
 

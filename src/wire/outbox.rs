@@ -1,8 +1,8 @@
 //! The outbound half of the adapter: the packets that wait to be sent, numbered and corrected.
 //!
 //! The crate writes into an [`Outbox`] as if it were the socket. Before the shim calls one of the
-//! crate's writers, it queues a [`Patch`] for each packet that is not a row; rows find the queue empty.
-//! The outbox thus never has to guess what a packet is.
+//! crate's writers, it queues a [`Patch`] for each packet. The outbox thus never has to guess what a
+//! packet is.
 
 use std::collections::VecDeque;
 use std::io::{self, IoSlice};
@@ -32,30 +32,22 @@ struct State {
     frames: Vec<u8>,
     /// The number of the next frame, in either direction.
     sequence: u8,
-    /// The last frame was full, so that its packet is not ended.
-    open: bool,
     patches: VecDeque<Patch>,
 }
 
 impl State {
     fn put_frame(&mut self, payload: &[u8]) {
-        self.frames.put_uint_le(payload.len() as u64, 3);
-        self.frames.put_u8(self.sequence);
+        let [low, middle, high, ..] = payload.len().to_le_bytes();
+        self.frames.put_slice(&[low, middle, high, self.sequence]);
         self.frames.put_slice(payload);
         self.sequence = self.sequence.wrapping_add(1);
-        self.open = payload.len() == FULL_FRAME;
     }
 
-    fn end_packet(&mut self) {
-        if self.open {
-            self.put_frame(&[]);
+    fn put_packet(&mut self, mut payload: &[u8]) {
+        while let Some(frame) = payload.split_off(..FULL_FRAME) {
+            self.put_frame(frame);
         }
-    }
-
-    fn put_packet(&mut self, payload: &[u8]) {
-        self.open = true;
-        payload.chunks(FULL_FRAME).for_each(|frame| self.put_frame(frame));
-        self.end_packet();
+        self.put_frame(payload);
     }
 }
 
@@ -74,15 +66,10 @@ impl Outbox {
         self.state().patches.push_back(patch);
     }
 
-    /// Sends a packet now, in place of one that the crate holds back until the next result.
+    /// Sends a packet now, in place of one that the crate writes later.
     pub fn preempt(&self, payload: &[u8]) {
         self.send(payload);
         self.expect(Patch::Discard);
-    }
-
-    /// Adds the empty frame that the crate forgets after a row that fills its last frame.
-    pub fn end_row(&self) {
-        self.state().end_packet();
     }
 
     pub fn sequence(&self) -> u8 {

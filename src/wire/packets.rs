@@ -66,9 +66,16 @@ pub(super) fn early_error(error: &Error) -> Vec<u8> {
     [&[0xff], &error.code().to_le_bytes()[..], error.message().as_bytes()].concat()
 }
 
+/// The packet that begins a result.
+pub(super) fn column_count(count: usize) -> Vec<u8> {
+    let mut packet = Vec::new();
+    packet.put_length(count as u64);
+    packet
+}
+
 pub(super) fn definition(field: &Field) -> Vec<u8> {
     let Field { schema, table, original_table, name, original_name, .. } = field;
-    let mut packet = Vec::new();
+    let mut packet = Vec::with_capacity(128);
     packet.put_string(b"def");
     for name in [schema, table, original_table, name, original_name] {
         packet.put_string(name);

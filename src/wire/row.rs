@@ -1,70 +1,67 @@
 //! Rows in the text and binary protocols. The crate's own encoders panic on zero dates and refuse
-//! negative times, so it gets cells that are encoded already.
-
-use std::io::{self, Write};
-use std::ops::Range;
-use std::str::FromStr;
+//! negative times, and it forgets the empty frame after a row that fills its last one.
 
 use bytes::BufMut;
-use opensrv_mysql::{Column, ToMysqlValue};
 
 use super::codec::Put;
 use super::packets::NULL;
 use crate::error::{Kind, Result, bail};
-use crate::reply::{ColumnType, Field, Value};
-use crate::value;
+use crate::grid::{Cell, Row};
+use crate::reply::{ColumnFlags, ColumnType, Field};
+use crate::value::{self, parse};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Protocol {
     Text,
     Binary,
 }
 
-/// Encodes one row at a time, whole, so that an error never leaves half a row on the wire.
-#[derive(Default)]
-pub(super) struct Encoder {
-    bytes: Vec<u8>,
-    cells: Vec<Range<usize>>,
-}
+/// The bits of a binary row before those that mark its NULLs: a zero byte, and two more.
+const NULLS_FROM: usize = 10;
 
-/// An encoded value. NULL is empty.
-pub(super) struct Cell<'a>(&'a [u8]);
-
-impl Encoder {
-    pub fn encode(
-        &mut self,
-        row: &[Value],
-        fields: &[Field],
-        protocol: Protocol,
-    ) -> Result<impl Iterator<Item = Cell<'_>>> {
-        if row.len() != fields.len() {
-            bail!(Internal, "A row has {} values for {} columns.", row.len(), fields.len());
-        }
-        self.bytes.clear();
-        self.cells.clear();
-        for (value, field) in row.iter().zip(fields) {
-            let start = self.bytes.len();
-            match protocol {
-                _ if *value == Value::NULL => Some(()),
-                Protocol::Text => put_text(&mut self.bytes, value, field),
-                Protocol::Binary => put_binary(&mut self.bytes, value, field),
-            }
-            .ok_or_else(|| {
+/// Makes `packet` that of a row.
+pub(super) fn encode(
+    packet: &mut Vec<u8>,
+    row: Row,
+    fields: &[Field],
+    protocol: Protocol,
+) -> Result<()> {
+    let cells = row.cells();
+    if cells.len() != fields.len() {
+        bail!(Internal, "A row has {} values for {} columns.", cells.len(), fields.len());
+    }
+    packet.clear();
+    if protocol == Protocol::Binary {
+        packet.resize((NULLS_FROM + fields.len()).div_ceil(8), 0);
+    }
+    for (bit, (value, field)) in (NULLS_FROM..).zip(cells.zip(fields)) {
+        match (protocol, value) {
+            (Protocol::Text, _) => put_text(packet, value, field),
+            (Protocol::Binary, Cell::Null) => packet[bit / 8] |= 1 << (bit % 8),
+            (Protocol::Binary, _) => put_binary(packet, value, field).ok_or_else(|| {
                 let name = String::from_utf8_lossy(&field.name);
                 Kind::Internal.error(format!("A value of '{name}' is no {:?}.", field.ty))
-            })?;
-            self.cells.push(start..self.bytes.len());
+            })?,
         }
-        Ok(self.cells.iter().map(|cell| Cell(&self.bytes[cell.clone()])))
+    }
+    Ok(())
+}
+
+fn put_text(out: &mut Vec<u8>, value: Cell, field: &Field) {
+    match value {
+        Cell::Bytes(bytes) => out.put_string(bytes),
+        Cell::Int(number) if !field.flags.contains(ColumnFlags::ZEROFILL_FLAG) => {
+            out.put_string(itoa::Buffer::new().format(number).as_bytes());
+        }
+        _ => match value::text(value, field) {
+            Some(text) => out.put_string(&text),
+            None => out.put_u8(NULL),
+        },
     }
 }
 
-fn put_text(out: &mut Vec<u8>, value: &Value, field: &Field) -> Option<()> {
-    value::text(value, field).map(|text| out.put_string(&text))
-}
-
 /// The field's type decides the layout, since that is what the client goes by.
-fn put_binary(out: &mut Vec<u8>, value: &Value, field: &Field) -> Option<()> {
+fn put_binary(out: &mut Vec<u8>, value: Cell, field: &Field) -> Option<()> {
     use ColumnType::*;
     match field.ty {
         MYSQL_TYPE_TINY => out.put_uint_le(integer(value)?, 1),
@@ -74,7 +71,7 @@ fn put_binary(out: &mut Vec<u8>, value: &Value, field: &Field) -> Option<()> {
         MYSQL_TYPE_FLOAT => out.put_f32_le(real(value)? as f32),
         MYSQL_TYPE_DOUBLE => out.put_f64_le(real(value)?),
         MYSQL_TYPE_DATE | MYSQL_TYPE_DATETIME | MYSQL_TYPE_TIMESTAMP => {
-            let &Value::Date(year, month, day, hour, minute, second, micros) = value else {
+            let Cell::Date(year, month, day, hour, minute, second, micros) = value else {
                 return None;
             };
             let clock = [month, day, hour, minute, second];
@@ -82,14 +79,14 @@ fn put_binary(out: &mut Vec<u8>, value: &Value, field: &Field) -> Option<()> {
             put_shortest(out, &fields, &[0, 4, 7]);
         }
         MYSQL_TYPE_TIME => {
-            let &Value::Time(negative, days, hours, minute, second, micros) = value else {
+            let Cell::Time(negative, days, hours, minute, second, micros) = value else {
                 return None;
             };
             let (days, clock) = (days.to_le_bytes(), [hours, minute, second]);
             let fields = [&[negative.into()][..], &days, &clock, &micros.to_le_bytes()].concat();
             put_shortest(out, &fields, &[0, 8]);
         }
-        _ => put_text(out, value, field)?,
+        _ => put_text(out, value, field),
     }
     Some(())
 }
@@ -101,38 +98,20 @@ fn put_shortest(out: &mut Vec<u8>, fields: &[u8], lengths: &[usize]) {
 }
 
 /// The bits of an integer, in two's complement.
-fn integer(value: &Value) -> Option<u64> {
+fn integer(value: Cell) -> Option<u64> {
     match value {
-        Value::Int(number) => Some(number.cast_unsigned()),
-        Value::UInt(number) => Some(*number),
-        Value::Bytes(text) => parse(text).or_else(|| parse(text).map(i64::cast_unsigned)),
+        Cell::Int(number) => Some(number.cast_unsigned()),
+        Cell::UInt(number) => Some(number),
+        Cell::Bytes(text) => parse(text).or_else(|| parse(text).map(i64::cast_unsigned)),
         _ => None,
     }
 }
 
-fn real(value: &Value) -> Option<f64> {
+fn real(value: Cell) -> Option<f64> {
     match value {
-        Value::Float(number) => Some((*number).into()),
-        Value::Double(number) => Some(*number),
-        Value::Bytes(text) => parse(text),
+        Cell::Float(number) => Some(number.into()),
+        Cell::Double(number) => Some(number),
+        Cell::Bytes(text) => parse(text),
         _ => None,
-    }
-}
-
-fn parse<T: FromStr>(text: &[u8]) -> Option<T> {
-    str::from_utf8(text).ok()?.parse().ok()
-}
-
-impl ToMysqlValue for Cell<'_> {
-    fn to_mysql_text<W: Write>(&self, out: &mut W) -> io::Result<()> {
-        out.write_all(if self.is_null() { &[NULL] } else { self.0 })
-    }
-
-    fn to_mysql_bin<W: Write>(&self, out: &mut W, _: &Column) -> io::Result<()> {
-        out.write_all(self.0)
-    }
-
-    fn is_null(&self) -> bool {
-        self.0.is_empty()
     }
 }

@@ -15,7 +15,7 @@ use super::client::{Client, Shared, shutting_down};
 use super::link::{Closed, Link};
 use super::outbox::{Outbox, Patch};
 use super::packets::{self, End};
-use super::row::{Encoder, Protocol};
+use super::row::{self, Protocol};
 use super::{Prepared, Session};
 use crate::error::{Error, Kind, Result, bail};
 use crate::reply::{ColumnFlags, ColumnType, Field, Parameter, Reply, Rows, UTF8MB4};
@@ -23,7 +23,7 @@ use crate::reply::{ColumnFlags, ColumnType, Field, Parameter, Reply, Rows, UTF8M
 /// The columns that a result may have, as in MySQL.
 const MOST_COLUMNS: usize = 4096;
 
-/// The crate only counts these: every definition is replaced, and every cell encodes itself.
+/// The crate only counts these: every definition is replaced, and rows go past it.
 static COLUMNS: LazyLock<Vec<Column>> = LazyLock::new(|| {
     let column = Column {
         table: String::new(),
@@ -163,24 +163,24 @@ impl<S: Session> Client<'_, S> {
             Ok([]) => Err(Kind::Internal.error("A result has no columns.")),
             columns => columns,
         };
-        let mut writer = match columns {
+        let writer = match columns {
             Ok(columns) => {
-                self.link.outbox.expect(Patch::Keep);
-                expect_definitions(&self.link.outbox, fields.iter(), end);
-                results.start(columns).await?
+                let outbox = &self.link.outbox;
+                outbox.preempt(&packets::column_count(fields.len()));
+                fields.iter().for_each(|field| outbox.send(&packets::definition(field)));
+                outbox.expect(Patch::Discard);
+                outbox.preempt(&packets::eof(end));
+                results.start(&columns[..1]).await?
             }
             Err(error) => return self.fail(results, &error).await.map(|()| None),
         };
-        let mut encoder = Encoder::default();
-        for row in rows {
-            match encoder.encode(&row, &fields, protocol) {
-                Ok(cells) => writer.write_row(cells).await?,
-                Err(error) => {
-                    writer.finish_error(self.expect_error(&error), b"").await?;
-                    return Ok(None);
-                }
+        let mut packet = Vec::new();
+        for row in rows.rows() {
+            if let Err(error) = row::encode(&mut packet, row, &fields, protocol) {
+                writer.finish_error(self.expect_error(&error), b"").await?;
+                return Ok(None);
             }
-            self.link.outbox.end_row();
+            self.link.outbox.send(&packet);
             self.link.relieve().await?;
         }
         self.link.outbox.preempt(&packets::eof(end));

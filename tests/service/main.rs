@@ -69,7 +69,7 @@ impl Monitor {
 fn at_commit(relay: &Relay, verdict: Verdict) -> std::sync::mpsc::Receiver<()> {
     let (held, receiver) = std::sync::mpsc::channel();
     relay.intercept(move |_, direction, bytes| {
-        if direction == Direction::ToServer && bytes.get(5..11) == Some(b"commit") {
+        if direction == Direction::ToServer && bytes.get(5..17) == Some(b"/* commit */") {
             let _ = held.send(());
             return verdict;
         }

@@ -75,7 +75,7 @@ fn a_shard_is_reached_at_its_new_address_with_the_new_password() {
 
     reload(&proxy, &cluster.config().via(400, &new));
     client.execute(TAG);
-    assert!(new.take_sent().contains("commit;") && !old.take_sent().contains("commit;"));
+    assert!(new.take_sent().contains("/* commit */") && !old.take_sent().contains("/* commit */"));
 }
 
 #[test]

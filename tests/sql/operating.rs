@@ -102,6 +102,25 @@ fn on_ddl_changes_its_field_of_the_source_and_no_other_byte() {
 }
 
 #[test]
+fn on_ddl_is_never_written_where_it_no_longer_stands() {
+    let mut s = Stage::new();
+    let set = |action| {
+        format!("update vreplication set on_ddl = '{action}' where stream_key = 'commerce/0/6'")
+    };
+    let source = |text| format!("update vreplication set source = '{text}' where id = 6");
+    s.directly(100, &source(r#"shard:"0" on_ddl:STOP"#));
+
+    s.db.execute(&format!("begin; {}; {}", set("IGNORE"), set("EXEC")));
+    s.directly(100, &source(r#"shard:"-80" on_ddl:STOP"#));
+    s.db.execute("commit");
+    s.changed(&[r#"commerce/0/6 source=shard:"-80" on_ddl:EXEC"#]);
+
+    s.db.execute(&format!("begin; {}", set("STOP")));
+    s.directly(100, &source(r#"on_ddl:EXEC shard:"-80""#));
+    s.refuses([(1213, "commit")]);
+}
+
+#[test]
 fn a_source_that_does_not_parse_is_not_edited() {
     let mut s = Stage::new();
     s.directly(

@@ -65,6 +65,32 @@ fn a_locked_row_fails_the_write_and_not_the_read() {
 }
 
 #[test]
+fn locks_on_the_rows_around_a_workflow_hold_up_no_write_to_it() {
+    let mut s = Stage::with(Cluster::start(), |config| config.set("limits.lock_timeout", "1s"));
+    let mut holder = s.cluster.shard(100).admin();
+    for id in [4, 7] {
+        holder.execute(&format!(
+            "set autocommit = 0; select id from vreplication where id = {id} for update"
+        ));
+    }
+    for (column, value) in [("tags", "x"), ("state", "Stopped")] {
+        s.db.execute(&format!(
+            "update vreplication set {column} = '{value}' where workflow = 'sales'"
+        ));
+        s.changed_each(SALES, &[&format!("{column}={value}")]);
+    }
+}
+
+#[test]
+fn a_read_only_shard_fails_a_write_even_if_it_shows_no_such_stream() {
+    let mut s = Stage::on(Cluster::builder().private(400).start());
+    s.cluster.shard(400).server.set_read_only(true);
+    let update = "update vreplication set tags = 'x' where workflow = 'sales'";
+    s.db.refused(1429, update).mentions("customer/80-");
+    s.unchanged();
+}
+
+#[test]
 fn a_shard_that_is_left_out_by_name_is_never_contacted() {
     let cluster = Cluster::start();
     let relay = cluster.shard(400).relay();

@@ -1,7 +1,7 @@
 //! Finding the shards through vtctld, and doing without it.
 
 use crate::harness::{CATALOG, Checked, Fixture, Flow, Table, Traffic, Vitess};
-use crate::support::{Client, ReservedPort, Signal, eventually};
+use crate::support::{Client, Relay, ReservedPort, Signal, eventually};
 use crate::workflows::set;
 
 #[track_caller]
@@ -49,6 +49,37 @@ fn cells_and_aliases_are_those_of_the_topology_now() {
     assert_eq!(client.execute(&statement).affected, 2);
     CATALOG.assert_flows(&vitess);
     vitess.run("DeleteCellsAlias east");
+}
+
+#[test]
+fn a_write_that_keeps_to_one_keyspace_asks_about_no_other() {
+    let vitess = Fixture::take();
+    let vtctld = vitess.config().0["vitess"]["vtctld"].as_str().unwrap().parse().unwrap();
+    let relay = Relay::to(vtctld);
+    let config = vitess.config().set("vitess.vtctld", relay.address().to_string());
+    let proxy = config.set("limits.shard_timeout", "5m").start();
+    let mut client = proxy.client();
+    client.rows("select shard from vrproxy.shards");
+
+    let set_tags = "vreplication set tags = tags where";
+    let within = format!("{set_tags} {}", CATALOG.named());
+    for (confined, update) in [
+        (true, within.clone()),
+        (true, format!("customer.{set_tags} workflow = 'catalog'")),
+        (true, format!("{set_tags} stream_key in ('customer/-80/1', 'customer/80-/1')")),
+        (false, format!("{set_tags} workflow = 'catalog'")),
+        (false, format!("{set_tags} workflow = 'catalog' and keyspace <> 'commerce'")),
+        (false, format!("{within} or workflow = 'audit'")),
+        (false, format!("{within} or stream_key = 'later/0/1'")),
+        (false, format!("{within} and exists (select 1 from vrproxy.tags)")),
+        (false, within.replace("tags", "cell")),
+    ] {
+        relay.take_sent();
+        client.execute(&format!("update {update}"));
+        let asked = relay.take_sent();
+        assert!(asked.contains("customer"), "{update}");
+        assert_eq!(!asked.contains("commerce"), confined, "{update}");
+    }
 }
 
 #[test]

@@ -138,6 +138,31 @@ impl Journal {
 
     /// Stores how far a pending change has come. One that is settled already stays as it is.
     pub async fn settle(&self, turn: &Turn, id: u64, streams: &[StreamChange]) -> Result<()> {
+        let (lane, update, _) = Self::settlement(turn, id, streams);
+        let check = format!("SELECT 1 FROM vrproxy_journal WHERE {}", turn.fence());
+        self.run_checked(lane, vec![update, check]).await
+    }
+
+    /// The same, and ends the turn in the same transaction.
+    pub async fn conclude(&self, turn: &Turn, id: u64, streams: &[StreamChange]) -> Result<()> {
+        let (lane, update, checksum) = Self::settlement(turn, id, streams);
+        let check =
+            format!("SELECT 1 FROM vrproxy_changes WHERE id = {id} AND checksum = {checksum}");
+        self.run_checked(lane, vec![update, turn.revocation(), check]).await?;
+        turn.note_revoked();
+        Ok(())
+    }
+
+    /// Runs a batch whose last statement finds a row unless the turn had lapsed.
+    async fn run_checked(&self, lane: Lane, statements: Vec<String>) -> Result<()> {
+        match self.run(lane, statements).await?.is_empty() {
+            true => Err(self.explain(&Fault::lapsed())),
+            false => Ok(()),
+        }
+    }
+
+    /// The UPDATE that stores a change's progress, with its lane and the new checksum.
+    fn settlement(turn: &Turn, id: u64, streams: &[StreamChange]) -> (Lane, String, u32) {
         let status = ChangeStatus::of(streams);
         let Encoded { json, checksum } = format::encode(streams);
         let held = turn.fence();
@@ -153,11 +178,7 @@ impl Journal {
             ChangeStatus::Pending | ChangeStatus::Done => Lane::Write,
             ChangeStatus::Overtaken | ChangeStatus::Abandoned => Lane::DurableWrite,
         };
-        let check = format!("SELECT 1 FROM vrproxy_journal WHERE {held}");
-        if self.run(lane, vec![update, check]).await?.is_empty() {
-            return Err(self.explain(&Fault::lapsed()));
-        }
-        Ok(())
+        (lane, update, checksum)
     }
 
     /// The changes that are not finished, oldest first.

@@ -31,16 +31,19 @@ pub(crate) struct Turn {
     workflows: BTreeSet<String>,
     /// Names the turn's rows, even if the answer that held the ticket was lost.
     holder: i64,
-    lease: watch::Sender<Option<Lease>>,
+    lease: watch::Sender<Standing>,
     keeper: JoinHandle<()>,
     end: DropGuard,
 }
 
 #[derive(Clone, Copy)]
-struct Lease {
-    ticket: u64,
-    /// By this machine's clock, and earlier than by the journal's.
-    until: Instant,
+enum Standing {
+    /// Not granted yet, or lapsed.
+    Unheld,
+    /// Until a time by this machine's clock, which is earlier than by the journal's.
+    Held { ticket: u64, until: Instant },
+    /// Its rows are gone from the journal.
+    Revoked,
 }
 
 enum Draw {
@@ -55,7 +58,7 @@ impl Turn {
 
     /// Whether the turn certainly lasts, as far as this machine's clock can tell.
     pub fn is_held(&self) -> bool {
-        self.lease.borrow().is_some_and(|lease| Instant::now() < lease.until)
+        matches!(*self.lease.borrow(), Standing::Held { until, .. } if Instant::now() < until)
     }
 
     /// Ends the turn. If the journal cannot be told, it lapses there.
@@ -67,13 +70,19 @@ impl Turn {
 
     /// A condition that holds, within a write, only while the turn does.
     pub(super) fn fence(&self) -> String {
-        let ticket = self.lease.borrow().map_or(0, |lease| lease.ticket);
+        let ticket =
+            if let Standing::Held { ticket, .. } = *self.lease.borrow() { ticket } else { 0 };
         format!("EXISTS ({})", find(self.holder, ticket))
     }
 
     /// A DELETE that ends the turn, open to further conditions.
     pub(super) fn revocation(&self) -> String {
         revocation(self.holder)
+    }
+
+    /// Notes that its revocation has run, which [`Turn::release`] then need not repeat.
+    pub(super) fn note_revoked(&self) {
+        self.lease.send_replace(Standing::Revoked);
     }
 }
 
@@ -98,7 +107,7 @@ impl Journal {
         }
 
         // From here on the keeper clears up, however this call ends.
-        let (lease, end) = (watch::Sender::new(None), CancellationToken::new());
+        let (lease, end) = (watch::Sender::new(Standing::Unheld), CancellationToken::new());
         let keeper = tokio::spawn(self.clone().keep(holder, lease.clone(), end.clone(), place));
         let (workflows, end) = (workflows.clone(), end.drop_guard());
         let turn = Turn { found_pending: true, workflows, holder, lease, keeper, end };
@@ -106,7 +115,7 @@ impl Journal {
             let asked = Instant::now();
             match self.draw(holder, names.keys()).await {
                 Ok(Draw::Granted { ticket, found_pending }) => {
-                    turn.lease.send_replace(Some(self.lease(ticket, asked)));
+                    turn.lease.send_replace(self.lease(ticket, asked));
                     return Ok(Turn { found_pending, ..turn });
                 }
                 Ok(Draw::Behind { workflow }) if Instant::now() >= deadline => {
@@ -159,34 +168,35 @@ impl Journal {
     async fn keep(
         self,
         holder: i64,
-        lease: watch::Sender<Option<Lease>>,
+        lease: watch::Sender<Standing>,
         end: CancellationToken,
         place: Place,
     ) {
         end.run_until_cancelled(self.renew(holder, &lease)).await;
         end.cancelled().await;
-        if let Err(error) = self.run(Lane::Write, vec![revocation(holder)]).await {
+        let revoked = matches!(*lease.borrow(), Standing::Revoked);
+        if !revoked && let Err(error) = self.run(Lane::Write, vec![revocation(holder)]).await {
             tracing::debug!(%error, "a turn is left to lapse");
         }
         drop(place);
     }
 
     /// Returns once the turn has lapsed.
-    async fn renew(&self, holder: i64, lease: &watch::Sender<Option<Lease>>) {
+    async fn renew(&self, holder: i64, lease: &watch::Sender<Standing>) {
         loop {
             sleep(self.limits.turn_lease / 5).await;
-            let Some(Lease { ticket, .. }) = *lease.borrow() else { continue };
+            let Standing::Held { ticket, .. } = *lease.borrow() else { continue };
             let asked = Instant::now();
             let extend =
                 format!("UPDATE vrproxy_turns SET {} WHERE holder = {holder}", self.extension());
             match self.run(Lane::Write, vec![extend, find(holder, ticket) + " LIMIT 1"]).await {
                 Ok(rows) if rows.is_empty() => break,
-                Ok(_) => drop(lease.send_replace(Some(self.lease(ticket, asked)))),
+                Ok(_) => drop(lease.send_replace(self.lease(ticket, asked))),
                 Err(error) => tracing::warn!(%error, "a turn could not be renewed"),
             }
         }
         tracing::warn!("a turn has lapsed, and another proxy may have taken it");
-        lease.send_replace(None);
+        lease.send_replace(Standing::Unheld);
     }
 
     fn extension(&self) -> String {
@@ -194,8 +204,8 @@ impl Journal {
     }
 
     /// Counts from before the journal was asked, and leaves a tenth for clocks that drift.
-    fn lease(&self, ticket: u64, asked: Instant) -> Lease {
-        Lease { ticket, until: asked + self.limits.turn_lease / 10 * 9 }
+    fn lease(&self, ticket: u64, asked: Instant) -> Standing {
+        Standing::Held { ticket, until: asked + self.limits.turn_lease / 10 * 9 }
     }
 }
 

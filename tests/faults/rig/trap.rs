@@ -49,9 +49,9 @@ impl Step {
             Self::Turn => text.contains("into vrproxy_turns"),
             Self::Lock => text.contains("for update"),
             Self::Update => text.starts_with("update"),
-            Self::Retag => text.contains("start transaction; update"),
+            Self::Retag => text.contains("autocommit = 0; update"),
             Self::Record => text.contains("into vrproxy_changes (id"),
-            Self::Commit => text.starts_with("commit"),
+            Self::Commit => text.starts_with("/* commit */"),
             Self::Reload => text.contains("update _vt.vreplication"),
             Self::Settle => text.contains("update vrproxy_changes"),
         }

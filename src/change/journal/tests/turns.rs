@@ -16,6 +16,7 @@ on_both![
     crossing_turns_exclude_each_other_without_deadlock,
     a_turn_is_renewed,
     a_lapsed_turn_writes_nothing,
+    a_turn_tells_of_pending_changes_and_ends_with_its_own,
     a_turn_that_is_dropped_or_no_longer_awaited_is_released,
 ];
 
@@ -116,10 +117,24 @@ async fn a_lapsed_turn_writes_nothing(mut site: Site) {
     let fresh = try_turn(&two, &["w"]).await.unwrap();
     let settled = one.settle(&stale, id, &tagging([Progress::Applied; 2])).await;
     assert_fails(settled, Kind::Journal, "ended this proxy's turn");
+    let concluded = one.conclude(&stale, id, &tagging([Progress::Applied; 2])).await;
+    assert_fails(concluded, Kind::Journal, "ended this proxy's turn");
     assert_eq!(two.pending().await.unwrap().len(), 1);
     eventually(async || !stale.is_held()).await;
     stale.release().await;
     assert_eq!(record(&two, &fresh).await.unwrap(), 2);
+}
+
+async fn a_turn_tells_of_pending_changes_and_ends_with_its_own(site: Site) {
+    let (one, two) = (site.open().await, site.open().await);
+    let held = turn(&one, &["w"]).await;
+    assert!(!held.found_pending);
+    let id = record(&one, &held).await.unwrap();
+    assert!(turn(&two, &["other"]).await.found_pending);
+
+    one.conclude(&held, id, &tagging([Progress::Applied; 2])).await.unwrap();
+    assert!(!held.is_held());
+    assert!(!try_turn(&two, &["w"]).await.unwrap().found_pending);
 }
 
 async fn a_turn_that_is_dropped_or_no_longer_awaited_is_released(mut site: Site) {
