@@ -11,8 +11,10 @@ use sha2::{Digest, Sha256};
 
 use crate::support::PATIENCE;
 
-/// LONG_PASSWORD, PROTOCOL_41, TRANSACTIONS, SECURE_CONNECTION and PLUGIN_AUTH.
-const CAPABILITIES: u32 = 1 | 1 << 9 | 1 << 13 | 1 << 15 | 1 << 19;
+/// LONG_PASSWORD, PROTOCOL_41, TRANSACTIONS, SECURE_CONNECTION, MULTI_STATEMENTS, MULTI_RESULTS and
+/// PLUGIN_AUTH.
+const CAPABILITIES: u32 = 1 | 1 << 9 | 1 << 13 | 1 << 15 | 1 << 16 | 1 << 17 | 1 << 19;
+const MORE_RESULTS: u8 = 8;
 const UTF8MB4: u8 = 45;
 const COM_QUERY: u8 = 3;
 
@@ -83,6 +85,12 @@ impl Connection {
     }
 
     fn receive(&mut self, answer: &mut Answer) -> Result<(), String> {
+        while self.receive_result(answer)? & MORE_RESULTS != 0 {}
+        Ok(())
+    }
+
+    /// Returns the low byte of the server's status.
+    fn receive_result(&mut self, answer: &mut Answer) -> Result<u8, String> {
         // An EOF packet follows the columns, and another the rows.
         let (mut first, mut in_rows) = (true, false);
         loop {
@@ -91,10 +99,13 @@ impl Connection {
             let outcome = match &answer.bytes[start..] {
                 [0xff, _, _, message @ ..] => Some(Err(String::from_utf8_lossy(message).into())),
                 [0, rest @ ..] if first => {
-                    answer.affected += number(rest).0;
-                    Some(Ok(()))
+                    let (affected, rest) = number(rest);
+                    answer.affected += affected;
+                    Some(Ok(number(rest).1[0]))
                 }
-                [0xfe, _, _, _, _] => std::mem::replace(&mut in_rows, true).then_some(Ok(())),
+                [0xfe, _, _, status, _] => {
+                    std::mem::replace(&mut in_rows, true).then_some(Ok(*status))
+                }
                 _ if in_rows => {
                     answer.ends.push(answer.bytes.len());
                     continue;

@@ -3,10 +3,14 @@
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
+use mysql_async::prelude::Queryable;
+
 use crate::client::{Answer, scatter};
 use crate::relay::Request;
 use crate::report::{Table, Target, met};
-use crate::shards::{Fleet, WORKFLOW, WORKFLOW_ON_SHARD};
+use crate::shards::{ACCOUNT, Fleet, PASSWORD, WORKFLOW, WORKFLOW_ON_SHARD};
+use crate::support::{Client, block_on, login};
 use crate::timing::{Side, compare, timed};
 
 pub const FIVE: &str = "id, workflow, state, cell, time_updated";
@@ -26,13 +30,14 @@ pub fn query(columns: &str) -> String {
 pub fn select(fleets: impl Iterator<Item = Fleet>, time: Duration) -> Table {
     let mut table = Table::of_times("Select five columns", "shards × streams");
     for fleet in fleets {
-        let [proxy, floor] = compare(five_columns(&fleet), time);
+        let [proxy, floor] = five_columns(&fleet);
+        let [proxy, floor, driver] = compare([proxy, floor, by_driver(&fleet)], time);
         let target = match fleet.size.total() {
             32 => Target::AtMost(2.0),
             16_384 => Target::AtMost(1.5),
             _ => Target::None,
         };
-        table.compare(fleet.size, &proxy, &[(&floor, target)]);
+        table.compare(fleet.size, &proxy, &[(&floor, target), (&driver, Target::None)]);
     }
     table
 }
@@ -44,6 +49,22 @@ pub fn five_columns(fleet: &Fleet) -> [Side<'_>; 2] {
     let expected = floor();
     assert_eq!(expected.count(), fleet.size.total());
     [side("vrproxy", &expected, move || proxy.run(&query)), side("floor", &expected, floor)]
+}
+
+/// The floor's queries through the proxy's MySQL driver, which decodes each row. They go no further.
+fn by_driver(fleet: &Fleet) -> Side<'_> {
+    let connect = |shard| Client::connect(login(fleet.address(shard), ACCOUNT, PASSWORD)).unwrap();
+    let mut clients: Vec<_> = fleet.shards.iter().map(connect).collect();
+    let queries =
+        fleet.statements(|table| format!("select {FIVE} from {table} where {WORKFLOW_ON_SHARD}"));
+    Side::new("driver alone", move || {
+        let counts = clients.iter_mut().zip(&queries).map(|(client, query)| {
+            client.conn().query_fold(query, 0, |count, _: mysql_async::Row| count + 1)
+        });
+        let (counts, time) = timed(|| block_on(try_join_all(counts)).unwrap());
+        assert_eq!(counts.iter().sum::<usize>(), fleet.size.total());
+        time
+    })
 }
 
 pub fn group(fleets: impl Iterator<Item = Fleet>, time: Duration) -> Table {

@@ -32,7 +32,7 @@ const TAG: Write = Write {
     uniform: true,
 };
 
-const WRITES: [Write; 6] = [
+const WRITES: [Write; 7] = [
     TAG,
     Write {
         name: "tag_add",
@@ -60,6 +60,13 @@ const WRITES: [Write; 6] = [
         assignment: "on_ddl = '{}'",
         outcome: "(source like '%on_ddl:STOP%') = ('{}' = 'STOP')",
         values: Some(["STOP", "IGNORE"]),
+        ..TAG
+    },
+    Write {
+        name: "on_ddl, by an expression",
+        assignment: "on_ddl = upper('{}')",
+        outcome: "(source like '%on_ddl:EXEC%') = ('{}' = 'exec')",
+        values: Some(["exec", "ignore"]),
         ..TAG
     },
 ];

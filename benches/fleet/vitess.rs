@@ -36,8 +36,10 @@ pub fn measure(options: &Options, report: &mut Report) {
         cluster.resize(streams);
         let (size, time) = (cluster.size, options.time * 2);
         if wanted[0] {
-            let [own, warm, program] = cluster.tag(time);
-            tag.compare(size, &own, &[(&program, Target::Faster(7.0)), (&warm, Target::None)]);
+            let [own, listed, warm, program] = cluster.tag(time);
+            let others =
+                [(&program, Target::Faster(7.0)), (&warm, Target::None), (&listed, Target::None)];
+            tag.compare(size, &own, &others);
         }
         if wanted[1] {
             let [own, warm, program] = cluster.list(time);
@@ -105,8 +107,8 @@ impl Cluster {
         eventually("every stream runs", || self.all("state = 'Running' and time_updated > 0"));
     }
 
-    fn tag(&self, time: Duration) -> [Samples; 3] {
-        let mut proxy = self.proxy();
+    fn tag(&self, time: Duration) -> [Samples; 4] {
+        let (mut proxy, mut listed) = (self.proxy(), Proxy::start(&self.vitess.listing(TARGETS)));
         let checked = |write: &mut dyn FnMut(&str)| {
             let tag = new_tag();
             let ((), time) = timed(|| write(&tag));
@@ -116,6 +118,7 @@ impl Cluster {
             time
         };
         let mut by_proxy = |tag: &str| drop(proxy.run(&tag_statement(tag)));
+        let mut by_listed = |tag: &str| drop(listed.run(&tag_statement(tag)));
         let mut by_call =
             |tag: &str| self.vtctld.execute(&["Workflow", "customer.move", "tags", tag]);
         let mut by_program = |tag: &str| {
@@ -123,6 +126,7 @@ impl Cluster {
         };
         let sides = [
             Side::new("vrproxy", || checked(&mut by_proxy)),
+            Side::new("vrproxy, listed shards", || checked(&mut by_listed)),
             Side::new("warm ExecuteVtctlCommand", || checked(&mut by_call)),
             Side::new("vtctlclient", || checked(&mut by_program)),
         ];

@@ -1,4 +1,5 @@
-//! Tagging a workflow: through the proxy, by the floor, and by a shell loop.
+//! Tagging a workflow: through the proxy, by the floor, by the proxy's statements alone, and by a
+//! shell loop.
 
 use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -26,14 +27,19 @@ pub fn tag_statement(tag: &str) -> String {
 pub fn tag(fleets: impl Iterator<Item = Fleet>, time: Duration) -> Table {
     let mut table = Table::of_times("Tag a workflow", "shards × streams");
     for fleet in fleets {
-        let sides = [by_proxy(&fleet), by_floor(&fleet), by_shell_loop(&fleet)];
-        let [proxy, floor, shell] = compare(sides, time * 2);
+        let sides =
+            [by_proxy(&fleet), by_floor(&fleet), by_protocol(&fleet), by_shell_loop(&fleet)];
+        let [proxy, floor, bare, shell] = compare(sides, time * 2);
         let targets = match (fleet.size.shards, fleet.size.total()) {
             (..32, _) => [Target::None; 2],
             (_, 16_384) => [Target::AtMost(2.0), Target::Faster(30.0)],
             _ => [Target::AtMost(2.5), Target::Faster(30.0)],
         };
-        table.compare(fleet.size, &proxy, &[(&floor, targets[0]), (&shell, targets[1])]);
+        table.compare(
+            fleet.size,
+            &proxy,
+            &[(&floor, targets[0]), (&bare, Target::None), (&shell, targets[1])],
+        );
     }
     table
 }
@@ -85,6 +91,30 @@ fn by_floor(fleet: &Fleet) -> Side<'_> {
     side("floor", fleet, move |tag| {
         let updates = updates(fleet, tag);
         timed(|| scatter(&mut connections, &updates)).1
+    })
+}
+
+/// The three steps of the proxy, with no proxy, no journal and no look at the answers.
+fn by_protocol(fleet: &Fleet) -> Side<'_> {
+    let mut connections = fleet.connect_all();
+    let isolation =
+        fleet.statements(|_| "set session transaction isolation level read committed".into());
+    scatter(&mut connections, &isolation);
+    let read = fleet.statements(|table| {
+        format!(
+            "select id, workflow, tags from {table} where {WORKFLOW_ON_SHARD}; select @@read_only"
+        )
+    });
+    let commit = fleet.statements(|_| "set autocommit = 1, wait_timeout = default".into());
+    side("bare protocol", fleet, move |tag| {
+        let write = fleet.statements(|table| {
+            let streams = fleet.size.streams;
+            format!(
+                "set wait_timeout = 60, autocommit = 0; update {table} set tags = '{tag}' \
+                 where id between 1 and {streams} and {WORKFLOW_ON_SHARD}"
+            )
+        });
+        timed(|| [&read, &write, &commit].map(|step| scatter(&mut connections, step))).1
     })
 }
 
