@@ -39,13 +39,11 @@ impl Checked {
         let new = match self.0.get(&column) {
             Some((given, stored)) if given.as_deref() == value => stored.clone(),
             _ => match values::validate(column, value, reader.topology.cells.as_ref()) {
-                Ok(stored) => self
-                    .0
-                    .entry(column)
-                    .insert_entry((value.map(Vec::from), stored.into()))
-                    .get()
-                    .1
-                    .clone(),
+                Ok(stored) => {
+                    let stored = Bytes::from(stored);
+                    self.0.insert(column, (value.map(Vec::from), stored.clone()));
+                    stored
+                }
                 Err(_) if stands => return Ok(None),
                 Err(error) => {
                     return Err(error.and(&format!("Nothing changed ({}).", stream.key())));

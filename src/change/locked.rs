@@ -120,12 +120,11 @@ fn by_id<'a>(values: impl Iterator<Item = (i64, Option<&'a [u8]>)>) -> String {
     }
 }
 
-/// `ids` ascend.
 fn update(shard: &ShardSpec, assignments: &str, ids: &[i64]) -> String {
     // One scan is quicker than a search for each id. Under READ COMMITTED, it waits for no lock
     // on the row that ends it.
     let ids = match ids {
-        [first, .., last] if last - first + 1 == ids.len() as i64 => {
+        [first, .., last] if ids.iter().copied().eq(*first..=*last) => {
             format!("between {first} and {last}")
         }
         _ => format!("in ({})", sql::list(ids)),

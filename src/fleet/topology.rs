@@ -12,6 +12,10 @@ use crate::vitess::{Discovery, Vtctld};
 /// How old a topology may be for a read. Vitess takes longer to give a new shard a workflow.
 const RECENT: Duration = Duration::from_millis(500);
 
+/// How old a topology may be for a write to begin on, before it is confirmed. An address that is
+/// much older may be a stranger's, who should not see the proxy log in.
+const REMEMBERED: Duration = Duration::from_mins(1);
+
 /// The shards at one moment.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Topology {
@@ -100,10 +104,11 @@ impl Source {
         }
     }
 
-    /// vtctld's last answer, however old, unless it has failed since.
+    /// vtctld's last answer, unless that is old, or it has failed since.
     pub fn remembered(&self) -> Option<Arc<Topology>> {
         let Self::Discovered(discoverer) = self else { return None };
-        discoverer.last().filter(|last| last.stale.is_none())
+        let Answer { asked, topology, .. } = lock(&discoverer.last).clone()?;
+        (asked.elapsed() < REMEMBERED && topology.stale.is_none()).then_some(topology)
     }
 
     /// Whether a topology certainly holds now, for one keyspace.
@@ -116,10 +121,6 @@ impl Source {
 }
 
 impl Discoverer {
-    fn last(&self) -> Option<Arc<Topology>> {
-        lock(&self.last).as_ref().map(|last| last.topology.clone())
-    }
-
     async fn get(&self, freshness: Freshness, timeout: Duration) -> Result<Arc<Topology>> {
         let called = Instant::now();
         let usable = || {
@@ -140,7 +141,8 @@ impl Discoverer {
         }
         let asked = Instant::now();
         let answer = self.vtctld.discover(timeout).await;
-        let known = self.last();
+        let mut last = lock(&self.last);
+        let known = last.as_ref().map(|last| last.topology.clone());
         let topology = match (answer, &known) {
             (Ok(Discovery { shards, cells }), _) => Topology::new(shards, Some(cells)),
             (Err(cause), Some(known)) => {
@@ -156,7 +158,7 @@ impl Discoverer {
         // After a slow failure, reads go on for as long again before they wait for another.
         let expires = Instant::now() + RECENT.max(asked.elapsed());
         let topology = known.filter(|known| **known == topology).unwrap_or_else(|| topology.into());
-        *lock(&self.last) = Some(Answer { asked, expires, topology: topology.clone() });
+        *last = Some(Answer { asked, expires, topology: topology.clone() });
         Ok(topology)
     }
 }

@@ -1,8 +1,8 @@
 //! The MySQL protocol, towards clients.
 //!
-//! `opensrv-mysql` runs the command loop and lays out result sets, but is not fit for a bare socket:
-//! it trusts what a client sends, and leaves out of its answers much that drivers rely on. So it
-//! runs behind an adapter, and never sees a byte that a client wrote:
+//! `opensrv-mysql` runs the command loop, but is not fit for a bare socket: it trusts what a client
+//! sends, and leaves out of its answers much that drivers rely on. So it runs behind an adapter,
+//! and never sees a byte that a client wrote:
 //!
 //! ```text
 //! socket -> link -> login
@@ -13,6 +13,7 @@
 //! [`link`] frames packets under the limits of size and time. [`inbound`] parks each command's
 //! payload and hands the crate a stub of a few bytes. [`shim`] runs what is parked on the client's
 //! [`Session`], and tells the [`outbox`] how to correct each packet that the crate is about to write.
+//! A result's columns and rows go straight to the outbox.
 
 mod client;
 mod codec;
