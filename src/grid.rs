@@ -120,6 +120,15 @@ impl<'a> Row<'a> {
 }
 
 impl Grid {
+    /// With room for so many rows and values in all, but not for their bytes.
+    pub fn with_capacity(rows: usize, values: usize) -> Self {
+        Self {
+            rows: Vec::with_capacity(rows),
+            slots: Vec::with_capacity(values),
+            bytes: Vec::new(),
+        }
+    }
+
     pub fn len(&self) -> usize {
         self.rows.len()
     }
@@ -178,7 +187,10 @@ impl Grid {
         outputs: &[Output],
         admit: impl Fn(Row) -> Result<(), E>,
     ) -> Result<Self, E> {
-        let mut new = Self { bytes: self.bytes, ..Self::default() };
+        // Room for more values than there are is taken only as their rows are admitted.
+        let values = self.slots.len().min(self.len().saturating_mul(outputs.len()));
+        let mut new = Self::with_capacity(self.len(), values);
+        new.bytes = self.bytes;
         let source = |output: &Output| match output {
             Output::Column(at) => (Some(*at), Slot::Null),
             Output::Constant(value) => (None, store(&mut new.bytes, Cell::from(value))),

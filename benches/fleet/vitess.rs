@@ -176,7 +176,7 @@ impl Cluster {
 
     /// For work that restarts the streams: many of them take seconds to settle.
     fn rounds(&self) -> usize {
-        if self.size.streams > 16 { 3 } else { LEAST_ROUNDS }
+        if self.size.streams > 16 { 5 } else { LEAST_ROUNDS }
     }
 
     /// A proxy that finds the shards through vtctld.

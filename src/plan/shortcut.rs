@@ -71,8 +71,9 @@ impl Shortcut {
                     }
                 }
                 Item::Column { column, heading } => {
-                    fields.push(source?.field(find(column)?, alias?, heading));
-                    outputs.push(Output::Column(find(column)?));
+                    let at = find(column)?;
+                    fields.push(source?.field(at, alias?, heading));
+                    outputs.push(Output::Column(at));
                 }
                 Item::Aggregate { aggregate, column, heading } => {
                     let at = column.as_ref().map_or(Some(None), |column| find(column).map(Some))?;

@@ -8,7 +8,7 @@ mod history;
 mod json;
 mod summaries;
 
-use std::borrow::{Borrow, Cow};
+use std::borrow::Cow;
 use std::sync::{Arc, Mutex};
 
 use futures_util::future::try_join_all;
@@ -93,7 +93,7 @@ impl Reader<'_> {
         let streams = || self.streams(&source.route, source.stream_columns(), Access::Read);
         let Some(table) = source.table else { return Ok(Grid::default()) };
         let whole = match table {
-            Table::Streams => return self.relation_of(streams().await?.streams, source),
+            Table::Streams => return self.relation_of(&streams().await?.streams, source),
             Table::Log | Table::CopyState => return self.details(table, source).await,
             Table::Workflows => summaries::workflows(&streams().await?.streams),
             Table::Tags => summaries::tags(&streams().await?.streams),
@@ -110,16 +110,12 @@ impl Reader<'_> {
     }
 
     /// The rows of a source of `_vt.vreplication`.
-    pub fn relation_of(
-        &self,
-        streams: impl IntoIterator<Item = impl Borrow<Stream>>,
-        source: &Source,
-    ) -> Result<Grid> {
+    pub fn relation_of(&self, streams: &[Stream], source: &Source) -> Result<Grid> {
         let columns: Vec<_> = source.stream_columns().iter().collect();
+        let mut rows = Grid::with_capacity(streams.len(), streams.len() * columns.len());
         // Counted again, since a compressed `pos` grows.
-        let (budget, mut rows) = (Budget::default(), Grid::default());
+        let budget = Budget::default();
         for stream in streams {
-            let stream = stream.borrow();
             let row = rows.push(columns.iter().map(|column| match column {
                 Column::Id => Datum::Int(stream.id),
                 _ => typed(stream.value(*column), column.ty()),
