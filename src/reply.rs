@@ -27,7 +27,7 @@ pub(crate) struct Rows {
 }
 
 impl Rows {
-    /// The most columns that a result may have.
+    /// The most columns that a result may have, as in MySQL.
     pub const MOST_FIELDS: usize = 4096;
 }
 

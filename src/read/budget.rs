@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::config::Limits;
 use crate::error::{Result, bail};
-use crate::grid::Cell;
+use crate::grid::Row;
 
 /// What a value counts for, beside its text.
 const VALUE_BYTES: usize = 32;
@@ -16,10 +16,10 @@ pub(super) struct Budget {
 }
 
 impl Budget {
-    pub fn spend<'a>(&self, row: impl Iterator<Item = Cell<'a>>, limits: &Limits) -> Result<()> {
+    pub fn spend(&self, row: Row, limits: &Limits) -> Result<()> {
         const WAY_OUT: &str = "Name a workflow or a shard, or select fewer columns.";
         let bytes: usize =
-            row.map(|value| VALUE_BYTES + value.bytes().map_or(0, <[u8]>::len)).sum();
+            row.cells().map(|value| VALUE_BYTES + value.bytes().map_or(0, <[u8]>::len)).sum();
         if self.rows.fetch_add(1, Relaxed) >= limits.gathered_rows {
             let limit = limits.gathered_rows;
             bail!(

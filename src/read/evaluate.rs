@@ -126,7 +126,7 @@ impl Reader<'_> {
         let (budget, mut rows) = (Budget::default(), Grid::default());
         while let Some(row) = result.next().await? {
             let row = rows.push(row.unwrap().iter().map(Cell::from));
-            budget.spend(row.cells(), self.shards.limits())?;
+            budget.spend(row, self.shards.limits())?;
         }
         result.drop_result().await?;
         if lease.conn.get_warnings() > 0 {

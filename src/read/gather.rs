@@ -77,7 +77,7 @@ impl Reader<'_> {
 
     /// Counts a row that has been gathered.
     pub(super) fn admit(&self, row: Row) -> Result<()> {
-        self.notes.budget.spend(row.cells(), self.shards.limits())
+        self.notes.budget.spend(row, self.shards.limits())
     }
 
     /// Each shard's rows. A shard that failed fails the statement, or has none in a partial read.

@@ -120,7 +120,7 @@ impl Reader<'_> {
                 Column::Id => Datum::Int(stream.id),
                 _ => typed(stream.value(*column), column.ty()),
             }));
-            budget.spend(row.cells(), self.shards.limits())?;
+            budget.spend(row, self.shards.limits())?;
         }
         Ok(rows)
     }
@@ -133,7 +133,7 @@ impl Reader<'_> {
         // A query with no table has one row.
         let rows = relations.pop().unwrap_or_else(|| [Vec::new()].into_iter().collect());
         let budget = Budget::default();
-        shortcut.apply(rows, |row| budget.spend(row.cells(), self.shards.limits()))
+        shortcut.apply(rows, |row| budget.spend(row, self.shards.limits()))
     }
 
     pub fn warn(&self, warning: Warning) {

@@ -20,9 +20,6 @@ use super::{Prepared, Session};
 use crate::error::{Error, Kind, Result, bail};
 use crate::reply::{ColumnFlags, ColumnType, Field, Parameter, Reply, Rows, UTF8MB4};
 
-/// The columns that a result may have, as in MySQL.
-const MOST_COLUMNS: usize = 4096;
-
 /// The crate only counts these: every definition is replaced, and rows go past it.
 static COLUMNS: LazyLock<Vec<Column>> = LazyLock::new(|| {
     let column = Column {
@@ -31,7 +28,7 @@ static COLUMNS: LazyLock<Vec<Column>> = LazyLock::new(|| {
         coltype: opensrv_mysql::ColumnType::MYSQL_TYPE_NULL,
         colflags: opensrv_mysql::ColumnFlags::empty(),
     };
-    vec![column; MOST_COLUMNS]
+    vec![column; Rows::MOST_FIELDS]
 });
 
 type Results<'a> = QueryResultWriter<'a, Outbox>;
@@ -210,7 +207,7 @@ async fn attended<T>(link: &mut Link, work: impl Future<Output = T>) -> Result<T
 fn columns(fields: &[Field]) -> Result<&'static [Column]> {
     match COLUMNS.get(..fields.len()) {
         Some(columns) => Ok(columns),
-        None => bail!(TooBig, "A result may have at most {MOST_COLUMNS} columns."),
+        None => bail!(TooBig, "A result may have at most {} columns.", Rows::MOST_FIELDS),
     }
 }
 
