@@ -96,8 +96,9 @@ async fn resolve_update(plan: &UpdatePlan, strict: bool, reader: &Reader<'_>) ->
     )?;
     named::check(plan, &gathered.streams, reader).await?;
 
-    let relations =
-        [reader.relation_of(&gathered.streams, target)?].into_iter().chain(others).collect();
+    let relation = reader.relation_of(&gathered.streams, target)?;
+    let within_guard: Vec<_> = relation.rows().map(|row| target.may_select(row)).collect();
+    let relations = [relation].into_iter().chain(others).collect();
     let answer = match prepared {
         Some(prepared) => reader.evaluate(prepared?, &plan.read, relations).await?,
         None => reader.answer(&plan.read, relations).await?,
@@ -116,9 +117,17 @@ async fn resolve_update(plan: &UpdatePlan, strict: bool, reader: &Reader<'_>) ->
     let mut resolved = Resolved { assigned: Columns::of(&plan.assigned), ..Resolved::default() };
     resolved.set.left_out.clone_from(&target.route.left_out);
     let mut checked = Checked::default();
-    for stream in &gathered.streams {
+    for (stream, within_guard) in gathered.streams.iter().zip(within_guard) {
         let key = stream.value(Column::StreamKey).unwrap_or_default();
         let Some(row) = matched.remove(&key[..]) else { continue };
+        // The guard judged the WHERE as the proxy reads it. MySQL must not have read more into it.
+        if !within_guard {
+            bail!(
+                Unbounded,
+                "The evaluator matched stream {}, which the WHERE does not name. Nothing changed.",
+                stream.key()
+            );
+        }
         let mut writes = Vec::new();
         for (column, value) in plan.assigned.iter().zip(row.cells().skip(1)) {
             writes.extend(

@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use crate::catalog::Charset;
 use crate::config::{Config, Limits, ShardSpec, TopologySource};
-use crate::error::Result;
+use crate::error::{Kind, Result};
 use crate::plan::{Dialect, ReadPlan, Scope, plan_select, plan_update};
 use crate::reply::{Parameter, Value};
 use crate::statement::{self, Context, Parameters, Statement, Write};
@@ -30,6 +30,8 @@ static SHARDS: LazyLock<Vec<Arc<ShardSpec>>> = LazyLock::new(|| match &CONFIG.to
 /// Plans the statements of a text. The bits of the first byte set up the session.
 ///
 /// No plan may reach a keyspace that the user does not have, or hand the evaluator two statements.
+/// Nor may the SQL that the proxy renders lex to other tokens than were checked: the renderer
+/// refuses such a statement with [`Kind::Internal`], and here that counts as a finding.
 pub fn statement(input: &[u8]) {
     let Some((mode, text)) = input.split_first() else { return };
     let bit = |bit: u8| mode >> bit & 1 == 1;
@@ -55,7 +57,11 @@ pub fn statement(input: &[u8]) {
         shortcuts: true,
     };
     for range in statement::split(text) {
-        if let Ok(Some(plan)) = plan(&text[range], &context, &scope) {
+        let planned = plan(&text[range], &context, &scope);
+        if let Err(error) = &planned {
+            assert_ne!(error.kind(), Kind::Internal, "{error}");
+        }
+        if let Ok(Some(plan)) = planned {
             let routes = plan.sources.iter().map(|source| &source.route);
             for read in routes.flat_map(|route| route.reads.iter().chain(&route.siblings)) {
                 assert_eq!(read.shard.keyspace, "customer");

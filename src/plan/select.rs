@@ -61,7 +61,7 @@ pub(crate) fn plan_listing(query: &Query, columns: &[ColumnDef]) -> Result<ReadP
         changes: None,
         uses: Vec::new(),
     };
-    let body = query.sql(|_| cte_name(0));
+    let body = query.sql(|_| cte_name(0))?;
     Ok(ReadPlan { sources: vec![source], shortcut: None, with: query.with, body })
 }
 
@@ -99,7 +99,7 @@ pub(super) fn plan_sources(query: &Query, scope: &Scope, first_apart: bool) -> R
         sources.push(Source { table: Some(table), place, columns, route, changes, uses });
     }
     check_joins(query, &sources)?;
-    let body = query.sql(|at| cte_name(firsts.partition_point(|&first| first < first_use(at))));
+    let body = query.sql(|at| cte_name(firsts.partition_point(|&first| first < first_use(at))))?;
     Ok(ReadPlan { sources, shortcut: None, with: query.with, body })
 }
 

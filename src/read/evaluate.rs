@@ -144,7 +144,8 @@ impl Reader<'_> {
     }
 
     /// Prepares the query on the first server that can: a shard that has answered, or that the query
-    /// needs anyway, before any other; and never one that failed or is left out.
+    /// needs anyway, before any other; and never one that failed, is left out, or is of a keyspace
+    /// that the user may not see.
     pub async fn prepare(&self, plan: &ReadPlan, access: Access) -> Result<Prepared<'_>> {
         let Evaluations { reads, writes } = self.evaluations;
         let _place = if access == Access::Write { writes } else { reads }.acquire().await.ok();
@@ -156,7 +157,7 @@ impl Reader<'_> {
         let answered = asked.iter().filter(|(_, answered)| *answered).map(|(shard, _)| &**shard);
         let needed = plan.sources.iter().flat_map(|it| &it.route.reads).map(|read| &read.shard);
         // A server that also holds a shard that is left out may be the dead one, so it comes last.
-        let (doubtful, spare): (Vec<_>, Vec<_>) = (self.topology.shards.iter())
+        let (doubtful, spare): (Vec<_>, Vec<_>) = (self.scope.visible())
             .filter(|shard| !left_out.contains(shard))
             .partition(|shard| left_out.iter().any(|other| other.mysql == shard.mysql));
         let others = needed.chain(spare).chain(doubtful).filter(|it| !failed(it)).map(|it| &**it);

@@ -17,6 +17,7 @@ mod lexer;
 mod outline;
 mod plain;
 mod query;
+mod render;
 mod rewrite;
 mod set;
 mod show;

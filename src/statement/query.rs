@@ -1,9 +1,10 @@
 //! A SELECT that is safe to hand to the evaluator, and what the planner needs to know of it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use super::analyze::{self, Analysis};
+use super::render::render;
 use super::token::{self, Class, Token, is_keyword};
 use super::{Condition, Context, Plain, aliases, bind, command, grammar, rewrite};
 use crate::error::Result;
@@ -31,10 +32,10 @@ pub(crate) struct Query {
     /// The one tablet that `VReplicationExec` confines it to.
     pub tablet: Option<TabletAlias>,
     pub with: With,
-    /// The SQL around the tables: one piece more than there are [`Query::tables`].
-    pieces: Vec<String>,
-    /// The tables in the order in which they stand between the pieces.
-    order: Vec<usize>,
+    /// The whole query, with every rewrite but those of [`Query::sql`].
+    tokens: Vec<Token>,
+    /// The names that result columns keep, each by the position of its expression's last token.
+    headings: HashMap<usize, String>,
 }
 
 /// The WITH that a query begins with, which the proxy's own is merged into.
@@ -100,20 +101,20 @@ impl Query {
         rewrite::expand_tag_functions(&mut tokens)?;
         drop_databases_of_columns(&mut tokens);
 
-        let (with, start) = match &tokens[..] {
-            [with, next, ..] if with.is("with") && next.is("recursive") => (With::Recursive, 2),
-            [with, ..] if with.is("with") => (With::Plain, 1),
-            _ => (With::None, 0),
+        let with = match &tokens[..] {
+            [with, next, ..] if with.is("with") && next.is("recursive") => With::Recursive,
+            [with, ..] if with.is("with") => With::Plain,
+            _ => With::None,
         };
         let is_literal = |token: &Token| matches!(token.class, Class::Text(_));
-        let mut query = Self {
+        Ok(Self {
             names: tokens.iter().filter_map(Token::name).map(str::to_ascii_lowercase).collect(),
             mixes_shards: analyze::mixes_shards(&tokens),
             approximate: tokens.iter().any(|token| token.is("xor"))
                 || tokens.windows(2).any(|pair| pair.iter().all(is_literal)),
             tablet: None,
-            pieces: Vec::new(),
-            order: (0..tables.len()).collect(),
+            headings: headings(&tokens, &tables, &unnamed),
+            tokens,
             tables,
             selects,
             reads_all,
@@ -121,62 +122,80 @@ impl Query {
             limited,
             plain,
             with,
-        };
-        query.keep_column_names(&mut tokens, &unnamed);
-        query.cut(&tokens, start);
-        Ok(query)
+        })
     }
 
     /// The SQL after the query's own WITH, with each table under the name that `name` gives it.
-    pub fn sql(&self, name: impl Fn(usize) -> String) -> String {
-        let mut sql = self.pieces[0].trim_start().to_owned();
-        for (&index, piece) in self.order.iter().zip(&self.pieces[1..]) {
-            let table = &self.tables[index];
-            let name = sql::name(&name(index));
-            // MySQL 8.4 drops the WHERE of such a subquery if its only table is a materialised one
-            // (the plan `index_subquery`). A second table, of one row, rules that plan out.
-            sql += &match table.searched {
-                true => format!("(SELECT {name}.* FROM {name}, (SELECT 1) one)"),
-                false => name,
-            };
-            if !table.aliased {
-                sql = sql + " AS " + &sql::name(&table.alias);
-            }
-            sql = sql
-                + if piece.starts_with([' ', ')', ',']) || piece.is_empty() { "" } else { " " }
-                + piece;
+    pub fn sql(&self, name: impl Fn(usize) -> String) -> Result<String> {
+        let replacement = |(index, table): (usize, &TableUse)| {
+            (table.tokens.start, (self.replacement(table, &name(index)), table.tokens.end))
+        };
+        let tables: HashMap<_, _> = self.tables.iter().enumerate().map(replacement).collect();
+        let alias = |(at, heading): (&usize, &String)| {
+            (*at, Token::new(Class::Symbol, &format!("AS {} ", sql::name(heading))))
+        };
+        let aliases: HashMap<_, _> = self.headings.iter().map(alias).collect();
+
+        let mut tokens = Vec::with_capacity(self.tokens.len());
+        let mut at = match self.with {
+            With::None => 0,
+            With::Plain => 1,
+            With::Recursive => 2,
+        };
+        while let Some(token) = self.tokens.get(at) {
+            let (token, end) = tables.get(&at).map_or((token, at + 1), |(new, end)| (new, *end));
+            tokens.push(token);
+            tokens.extend(aliases.get(&(end - 1)));
+            at = end;
         }
-        sql
+        render(&tokens)
     }
 
-    /// MySQL names a column after its text. Where that text is rewritten, an alias keeps the name.
-    fn keep_column_names(&self, tokens: &mut [Token], unnamed: &[(Range<usize>, bool)]) {
-        let starts: HashSet<_> = self.tables.iter().map(|table| table.tokens.start).collect();
-        for (item, outermost) in unnamed {
-            let is_column = tokens[item.clone()].iter().all(|t| t.name().is_some() || t.is("."))
-                && tokens[item.end - 1].original.is_none();
-            let rewritten =
-                item.clone().any(|at| tokens[at].original.is_some() || starts.contains(&at));
-            if is_column || !rewritten {
-                continue;
-            }
-            let longest = if *outermost { LONGEST_NAME.0 } else { LONGEST_NAME.1 };
-            let text = token::shown(&tokens[item.start..item.end.min(item.start + longest)]);
-            let name: String = text.chars().map(plain_character).take(longest).collect();
-            let last = &mut tokens[item.end - 1];
-            last.replace(format!("{} AS {} ", last.sql, sql::name(name.trim_end())));
+    /// The token that takes a table's place.
+    fn replacement(&self, table: &TableUse, name: &str) -> Token {
+        let name = sql::name(name);
+        // MySQL 8.4 drops the WHERE of such a subquery if its only table is a materialised one
+        // (the plan `index_subquery`). A second table, of one row, rules that plan out.
+        let mut sql = match table.searched {
+            true => format!("(SELECT {name}.* FROM {name}, (SELECT 1) one)"),
+            false => name,
+        };
+        if !table.aliased {
+            sql = sql + " AS " + &sql::name(&table.alias);
+        }
+        let touches = |next: &Token| next.gap.is_empty() && !next.is_any(&[")", ","]);
+        if self.tokens.get(table.tokens.end).is_some_and(touches) {
+            sql += " ";
+        }
+        Token {
+            gap: self.tokens[table.tokens.start].gap.clone(),
+            ..Token::new(Class::Symbol, &sql)
         }
     }
+}
 
-    fn cut(&mut self, tokens: &[Token], mut start: usize) {
-        self.order.sort_by_key(|&index| self.tables[index].tokens.start);
-        for &index in &self.order {
-            let table = &self.tables[index].tokens;
-            self.pieces.push(render(&tokens[start..table.start]) + &tokens[table.start].gap);
-            start = table.end;
+/// MySQL names a column after its text. Where that text is rewritten, an alias keeps the name.
+fn headings(
+    tokens: &[Token],
+    tables: &[TableUse],
+    unnamed: &[(Range<usize>, bool)],
+) -> HashMap<usize, String> {
+    let starts: HashSet<_> = tables.iter().map(|table| table.tokens.start).collect();
+    let mut headings = HashMap::new();
+    for (item, outermost) in unnamed {
+        let is_column = tokens[item.clone()].iter().all(|t| t.name().is_some() || t.is("."))
+            && tokens[item.end - 1].original.is_none();
+        let rewritten =
+            item.clone().any(|at| tokens[at].original.is_some() || starts.contains(&at));
+        if is_column || !rewritten {
+            continue;
         }
-        self.pieces.push(render(&tokens[start..]));
+        let longest = if *outermost { LONGEST_NAME.0 } else { LONGEST_NAME.1 };
+        let text = token::shown(&tokens[item.start..item.end.min(item.start + longest)]);
+        let name: String = text.chars().map(plain_character).take(longest).collect();
+        headings.insert(item.end - 1, name.trim_end().to_owned());
     }
+    headings
 }
 
 /// A character that an identifier can hold.
@@ -184,29 +203,23 @@ fn plain_character(character: char) -> char {
     if matches!(character, '\u{1}'..='\u{ffff}') { character } else { '?' }
 }
 
-/// Joins tokens so that MySQL cuts them apart where the lexer did.
-fn render(tokens: &[Token]) -> String {
-    let mut sql = String::new();
-    let mut previous: Option<&Token> = None;
-    for token in tokens {
-        let joins = previous.is_some_and(|previous| match previous.class {
-            Class::Integer(_) | Class::Literal => token.class != Class::Symbol || token.is("."),
-            Class::Word if previous.made_up => true,
-            _ => previous.is("-") && token.is("-"),
-        });
-        sql += if joins && token.gap.is_empty() { " " } else { &token.gap };
-        sql += &token.sql;
-        previous = Some(token);
-    }
-    sql
-}
-
 /// `_vt.vreplication.tags` becomes `vreplication.tags`, since a CTE is in no database.
 fn drop_databases_of_columns(tokens: &mut [Token]) {
-    for at in 3..tokens.len() {
-        if tokens[at].is(".") && tokens[at - 2].is(".") && tokens[at - 3].name().is_some() {
-            tokens[at - 3].replace("");
-            tokens[at - 2].replace("");
+    for at in 0..tokens.len() {
+        let is_dot = |at: usize| tokens.get(at).is_some_and(|token| token.is("."));
+        let has_more_parts = (at > 0 && is_dot(at - 1)) || is_dot(at + 5);
+        if let [database, dot, table, second_dot, column, ..] = &mut tokens[at..]
+            && !has_more_parts
+            && dot.is(".")
+            && second_dot.is(".")
+            && database.name().is_some()
+            && (column.name().is_some() || column.is("*"))
+            && let Some(name) = table.name()
+        {
+            // Quoted, since a word that no dot precedes could be read as a keyword or a number.
+            database.replace(sql::name(name));
+            dot.replace("");
+            table.replace("");
         }
     }
 }

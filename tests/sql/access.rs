@@ -182,6 +182,54 @@ fn no_statement_reaches_another_keyspace() {
 }
 
 #[test]
+fn a_string_never_becomes_sql() {
+    let (mut s, mut clerk) = with_clerk();
+    let hidden = "(select group_concat(distinct workflow) from _vt.vreplication)";
+    clerk.refused(1064, &format!("select concat(''/x.*. '*/, {hidden}) -- ') as a"));
+    s.proxy.client_as("tagger").refused(
+        1064,
+        "update vreplication set tags='z' \
+         where has_tag(tags,'pii') and concat(1/x.*. '*/) or (1)) -- ')",
+    );
+    s.unchanged();
+}
+
+#[test]
+fn a_query_is_evaluated_only_in_its_users_keyspaces() {
+    let cluster = Cluster::start();
+    let relays = [100, 200, 300, 400].map(|uid| (uid, cluster.shard(uid).relay()));
+    let config = relays.iter().fold(cluster.config(), |config, (uid, it)| config.via(*uid, it));
+    let proxy = config.user("clerk", "reader", &["customer"]).start();
+    let (mut clerk, [(_, commerce), customer @ ..]) = (proxy.client_as("clerk"), &relays);
+    assert_eq!(clerk.value("select 1 + 1"), "2");
+    customer.iter().for_each(|(_, relay)| relay.cut());
+    clerk.refused(1429, "select 1 + 1").mentions("No evaluator");
+    assert_eq!(commerce.connections(), 0);
+    assert_eq!(proxy.client().value("select 1 + 1"), "2");
+}
+
+#[test]
+fn an_update_stays_within_its_guard_whatever_the_evaluator_answers() {
+    let cluster = Cluster::start();
+    let relay = cluster.shard(100).relay();
+    relay.intercept(|_, _, bytes| {
+        if let Some(at) = bytes.windows(9).position(|it| it == b"and crc32") {
+            bytes[at..at + 3].copy_from_slice(b" or");
+        }
+        Verdict::Pass
+    });
+    let (user, password) = (cluster.account.clone(), Cluster::ACCOUNT_PASSWORD);
+    let evaluator = format!("mysql://{user}:{password}@{}", relay.address());
+    let mut s = Stage::with(cluster, |config| config.set("evaluator", evaluator));
+    s.db.refused(
+        1175,
+        "update vreplication set tags = 'z' where has_tag(tags, 'pii') and crc32(state)",
+    )
+    .mentions("which the WHERE does not name");
+    s.unchanged();
+}
+
+#[test]
 fn a_change_of_user_keeps_nothing_of_the_last_one() {
     let (mut s, _) = with_clerk();
     s.db.execute("set sql_safe_updates = 0");

@@ -40,7 +40,7 @@ struct Network {
     cuts: usize,
 }
 
-type Interceptor = Box<dyn FnMut(usize, Direction, &[u8]) -> Verdict + Send>;
+type Interceptor = Box<dyn FnMut(usize, Direction, &mut [u8]) -> Verdict + Send>;
 
 struct Shared {
     target: Mutex<SocketAddr>,
@@ -102,10 +102,10 @@ impl Relay {
     }
 
     /// Asks `judge` about each piece that is read, with the number of its connection. The judge
-    /// must be quick, and cannot use the blocking helpers.
+    /// may alter the bytes. It must be quick, and cannot use the blocking helpers.
     pub fn intercept(
         &self,
-        judge: impl FnMut(usize, Direction, &[u8]) -> Verdict + Send + 'static,
+        judge: impl FnMut(usize, Direction, &mut [u8]) -> Verdict + Send + 'static,
     ) {
         *self.shared.interceptor.lock().unwrap() = Box::new(judge);
     }
@@ -175,9 +175,9 @@ impl Shared {
         let mut buffer = vec![0; 1 << 16];
         loop {
             let length = from.read(&mut buffer).await.unwrap_or(0);
-            let bytes = &buffer[..length];
+            let bytes = &mut buffer[..length];
             if direction == Direction::ToServer {
-                self.sent.lock().unwrap().extend(bytes);
+                self.sent.lock().unwrap().extend_from_slice(bytes);
             }
             if length > 0 {
                 match self.interceptor.lock().unwrap()(number, direction, bytes) {
