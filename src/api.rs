@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
-use crate::config::{Config, Role, User};
+use crate::cluster::{Role, User};
+use crate::config::Config;
 use crate::error::Result;
 use crate::proxy::Proxy;
-use crate::reply::{Parameter, Reply, UTF8MB4};
+use crate::row::{Parameter, Reply, UTF8MB4};
 use crate::session::Session;
 use crate::statement::Parameters;
 use crate::wire::Login;
@@ -98,7 +99,7 @@ impl Fleet {
                 outcome.columns = result.fields.iter().map(|field| text(&field.name)).collect();
                 for row in result.rows.rows() {
                     let values = row.cells().zip(&result.fields);
-                    let values = values.map(|(value, field)| crate::value::text(value, field));
+                    let values = values.map(|(value, field)| crate::row::text::print(value, field));
                     outcome.rows.push(values.map(|value| value.as_deref().map(text)).collect());
                 }
             }

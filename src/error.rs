@@ -75,6 +75,8 @@ catalogue! {
     NotFound = 1032, "HY000";
     /// `limits.connections` clients are connected already.
     TooManyConnections = 1040, "08004";
+    /// Other statements hold all of `limits.memory_bytes`. Nothing changed; try again.
+    OutOfMemory = 1041, "HY000";
     /// The login packet is malformed, or the client is too old.
     BadHandshake = 1043, "08S01";
     /// The user may not use this keyspace.

@@ -17,33 +17,34 @@
 //! through `vitess`. `docs/architecture.md` follows one UPDATE the whole way.
 
 mod api;
+mod budget;
 mod catalog;
 mod change;
 mod check;
+mod cluster;
 mod config;
 mod error;
 mod fleet;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzzing;
-mod grid;
+mod journal;
 mod metrics;
 mod plan;
 mod proxy;
 mod read;
-mod reply;
+mod row;
 #[doc(hidden)]
 pub mod sandbox;
-mod server;
 #[doc(hidden)]
 pub mod service;
 mod session;
 mod sql;
 mod statement;
 mod stream;
-mod value;
 mod vitess;
 mod wire;
+mod write;
 
 pub use api::{Fleet, Outcome};
 pub use config::Config;

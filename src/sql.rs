@@ -2,6 +2,13 @@
 
 use std::fmt::{Display, Write};
 
+/// The kind of server that a statement is written for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Dialect {
+    Mysql,
+    Mariadb,
+}
+
 /// An identifier in backticks.
 pub(crate) fn name(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))

@@ -2,8 +2,7 @@
 //! under other headings.
 
 use super::information_schema::{self, Record, Schema, TABLES, records};
-use super::{ColumnDef, DEFAULT_COLLATION, TABLE_COLLATION, TableDef, Type};
-use crate::reply::Value;
+use crate::row::{ColumnDef, DEFAULT_COLLATION, TABLE_COLLATION, TableDef, Type, Value};
 
 /// The answer to a SHOW, before its LIKE or WHERE.
 #[derive(Clone, Debug)]

@@ -1,7 +1,8 @@
 //! The proxy's tables, and the databases that they are found in.
 
-use super::Type::{BigInt, Bool, DateTime, Int, MediumText, UnsignedBigInt, Varchar};
-use super::{ColumnDef, TableDef, information_schema};
+use super::information_schema;
+use crate::row::Type::{BigInt, Bool, DateTime, Int, MediumText, UnsignedBigInt, Varchar};
+use crate::row::{ColumnDef, TableDef};
 use crate::stream::Column;
 
 /// The database of Vitess's tables, whatever the shards call their sidecar.

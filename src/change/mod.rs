@@ -1,55 +1,11 @@
-//! Every write is a [`ChangeSet`]: for each stream, the values before and after.
+//! What a write does to streams, as data. Nothing here does I/O.
 //!
-//! [`resolve`] and [`undo`] make one, in the turn of its workflows ([`turns`]). [`commit`] locks,
-//! checks and writes its rows on all shards, records it in the [`journal`], which is the point of no
-//! return, commits, and has the tablets [`reload`]. What a fault leaves pending, [`recovery`]
-//! has [`finish`] complete. A client's text never reaches a connection that writes.
+//! A [`ChangeSet`] is a write that is not committed yet: for each stream, the values that were read
+//! and those to store. A [`Change`] is a committed one as the journal keeps it, with how far each
+//! stream has come.
 
-mod checks;
-mod commit;
-mod explain;
-mod finish;
-pub(crate) mod journal;
-mod locked;
-mod named;
 mod record;
-mod recovery;
-mod reload;
-mod resolve;
 mod set;
-mod turns;
-mod undo;
 
-use std::sync::Arc;
-
-use tokio::sync::Semaphore;
-use tokio_util::task::TaskTracker;
-
-pub(crate) use self::commit::{Author, Committed, Staged};
-use self::journal::Journal;
 pub(crate) use self::record::{Change, ChangeStatus, Edit, Progress, StreamChange};
-pub(crate) use self::resolve::{Request, Resolved, Tally};
-pub(crate) use self::set::ChangeSet;
-pub(crate) use self::turns::Resolution;
-use crate::fleet::Shards;
-use crate::read::Evaluations;
-
-/// What changes are made with.
-pub(crate) struct Writer {
-    pub shards: Shards,
-    pub journal: Journal,
-    pub evaluations: Evaluations,
-    /// The work that no client can stop, and that shutdown waits for.
-    tasks: TaskTracker,
-    /// A commit holds a connection to one shard while it waits for another's. Fewer commits at
-    /// once than a shard has connections cannot deadlock on them.
-    commits: Arc<Semaphore>,
-}
-
-impl Writer {
-    pub fn new(shards: Shards, journal: Journal, tasks: TaskTracker) -> Self {
-        let limits = shards.limits();
-        let commits = Arc::new(Semaphore::new(limits.shard_connections.div_ceil(2)));
-        Self { evaluations: Evaluations::new(limits), shards, journal, tasks, commits }
-    }
-}
+pub(crate) use self::set::{ChangeSet, Intent, Retag, same_shard, turn_name, workflows};

@@ -6,8 +6,8 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 
-use crate::config::User;
-use crate::stream::{Column, StreamKey};
+use crate::cluster::{StreamKey, User};
+use crate::stream::Column;
 
 /// One committed statement or transaction.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -70,12 +70,12 @@ pub(crate) enum ChangeStatus {
 
 impl Change {
     /// How many streams have come this far.
-    pub(super) fn count(&self, progress: Progress) -> u64 {
+    pub fn count(&self, progress: Progress) -> u64 {
         self.streams.iter().filter(|stream| stream.progress == progress).count() as u64
     }
 
     /// The workflows whose turn it needs.
-    pub(super) fn workflows(&self) -> BTreeSet<String> {
+    pub fn workflows(&self) -> BTreeSet<String> {
         super::set::workflows(self.streams.iter().map(|stream| &stream.workflow))
     }
 
@@ -87,17 +87,17 @@ impl Change {
 
 impl StreamChange {
     /// Whether it starts or stops the stream, or makes sure that it runs or stands as its row says.
-    pub(super) fn sets_state(&self) -> bool {
+    pub fn sets_state(&self) -> bool {
         self.edits.iter().any(|edit| edit.column == Column::State)
     }
 
-    pub(super) fn stops(&self) -> bool {
+    pub fn stops(&self) -> bool {
         let stopped = |edit: &Edit| edit.new.as_deref() == Some(b"Stopped");
         self.edits.iter().any(|edit| edit.column == Column::State && stopped(edit))
     }
 
     /// Whether a protected stream may take it.
-    pub(super) fn only_tags(&self) -> bool {
+    pub fn only_tags(&self) -> bool {
         self.edits.iter().all(|edit| edit.column == Column::Tags)
     }
 }

@@ -7,22 +7,22 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::{Edit, Progress, StreamChange};
-use crate::config::{ShardSpec, User};
+use crate::cluster::{ShardSpec, StreamKey, User};
 use crate::error::{Result, bail};
 use crate::stream::source::OnDdlSite;
-use crate::stream::{Column, Columns, Protection, Stream, StreamKey, shown, values};
+use crate::stream::{Column, Columns, Protection, Stream, shown, values};
 
 /// The streams that a statement or a transaction has matched, changed or not.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ChangeSet {
-    pub(super) streams: BTreeMap<StreamKey, Intent>,
+    pub streams: BTreeMap<StreamKey, Intent>,
     /// The shards that its statements left out by name.
-    pub(super) left_out: Vec<Arc<ShardSpec>>,
+    pub left_out: Vec<Arc<ShardSpec>>,
 }
 
 /// What is to become of one stream, provided that it is still as it was seen.
 #[derive(Clone, Debug)]
-pub(super) struct Intent {
+pub(crate) struct Intent {
     pub workflow: Option<Bytes>,
     seen: Vec<(Column, Option<Bytes>)>,
     /// Each of these columns has been seen.
@@ -33,7 +33,7 @@ pub(super) struct Intent {
 }
 
 /// An [`Intent`] that reads and writes only `tags`.
-pub(super) struct Retag<'a> {
+pub(crate) struct Retag<'a> {
     pub workflow: Option<&'a [u8]>,
     pub old: Option<&'a [u8]>,
     pub new: Option<&'a [u8]>,
@@ -130,7 +130,7 @@ impl ChangeSet {
         }
     }
 
-    pub(super) fn add(&mut self, key: StreamKey, later: Intent) {
+    pub fn add(&mut self, key: StreamKey, later: Intent) {
         let intent = match self.streams.entry(key) {
             Entry::Vacant(entry) => {
                 entry.insert(later);
@@ -174,12 +174,12 @@ impl ChangeSet {
     }
 
     /// The workflows whose turn it needs.
-    pub(super) fn workflows(&self) -> BTreeSet<String> {
+    pub fn workflows(&self) -> BTreeSet<String> {
         workflows(self.streams.values().map(|intent| &intent.workflow))
     }
 
     /// What there is to do, as the journal keeps it.
-    pub(super) fn changes(&self) -> Vec<StreamChange> {
+    pub fn changes(&self) -> Vec<StreamChange> {
         let mut shared: Arc<[Edit]> = Arc::default();
         let mut changes = Vec::new();
         for (key, intent) in &self.streams {
@@ -202,18 +202,18 @@ impl ChangeSet {
 }
 
 /// The names under which workflows take turns.
-pub(super) fn workflows<'a>(names: impl Iterator<Item = &'a Option<Bytes>>) -> BTreeSet<String> {
+pub(crate) fn workflows<'a>(names: impl Iterator<Item = &'a Option<Bytes>>) -> BTreeSet<String> {
     // Neighbours are mostly of one workflow.
     let mut names: Vec<_> = names.collect();
     names.dedup();
     names.into_iter().map(turn_name).collect()
 }
 
-pub(super) fn turn_name(workflow: &Option<Bytes>) -> String {
+pub(crate) fn turn_name(workflow: &Option<Bytes>) -> String {
     shown(workflow.as_deref().unwrap_or_default()).into_owned()
 }
 
 /// Whether two streams are on one shard.
-pub(super) fn same_shard(a: &StreamKey, b: &StreamKey) -> bool {
+pub(crate) fn same_shard(a: &StreamKey, b: &StreamKey) -> bool {
     a.shard == b.shard && a.keyspace == b.keyspace
 }

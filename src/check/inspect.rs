@@ -7,7 +7,8 @@ use mysql_async::{Conn, DriverError, Error};
 use tokio::time::timeout;
 
 use super::grants::{self, Grants, identifier};
-use crate::config::{Account, Address, Config, MysqlServer, Rpc, ShardSpec};
+use crate::cluster::{Address, Rpc, ShardSpec};
+use crate::config::{Account, Config, MysqlServer};
 use crate::fleet;
 use crate::vitess::Tablet;
 

@@ -13,7 +13,8 @@ use std::collections::BTreeSet;
 
 use futures_util::{StreamExt, stream};
 
-use crate::config::{Address, Config, Grpc, ShardSpec, TopologySource};
+use crate::cluster::{Address, ShardSpec};
+use crate::config::{Config, Grpc, TopologySource};
 use crate::vitess::Vtctld;
 pub(crate) use report::Report;
 use report::{Section, count};

@@ -9,7 +9,7 @@ pub(crate) struct Report(pub(super) Vec<Section>);
 impl Report {
     /// Whether there is no fault. There may be warnings.
     pub fn is_ok(&self) -> bool {
-        self.total(Severity::Fault) == 0
+        self.total(Severity::ShardFault) == 0
     }
 
     fn total(&self, severity: Severity) -> usize {
@@ -38,12 +38,12 @@ impl Section {
 
     /// Something that makes statements fail, or the proxy unsafe.
     pub fn fault(&mut self, text: impl Into<String>) {
-        self.add(Severity::Fault, text.into(), Vec::new());
+        self.add(Severity::ShardFault, text.into(), Vec::new());
     }
 
     /// A fault, with the SQL that mends it.
     pub fn fault_mended_by(&mut self, text: impl Into<String>, statements: Vec<String>) {
-        self.add(Severity::Fault, text.into(), statements);
+        self.add(Severity::ShardFault, text.into(), statements);
     }
 
     /// Something that limits the proxy, and may be meant.
@@ -66,7 +66,7 @@ struct Finding {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Severity {
     Warning,
-    Fault,
+    ShardFault,
 }
 
 impl fmt::Display for Report {
@@ -75,7 +75,7 @@ impl fmt::Display for Report {
             let verdict = match findings.iter().map(|finding| finding.severity).max() {
                 None => "ok",
                 Some(Severity::Warning) => "warning",
-                Some(Severity::Fault) => "FAULT",
+                Some(Severity::ShardFault) => "FAULT",
             };
             write!(f, "{verdict:<8}{subject}")?;
             if !notes.is_empty() {
@@ -89,7 +89,7 @@ impl fmt::Display for Report {
                 }
             }
         }
-        let (faults, warnings) = (self.total(Severity::Fault), self.total(Severity::Warning));
+        let (faults, warnings) = (self.total(Severity::ShardFault), self.total(Severity::Warning));
         write!(f, "{}, {}.", count(faults, "fault"), count(warnings, "warning"))
     }
 }

@@ -3,7 +3,8 @@
 use super::grants::{self, Needs, WRITTEN_COLUMNS};
 use super::inspect::{Failure, Server, Shard, Sidecar};
 use super::report::{Section, count};
-use crate::config::{Config, JournalLocation, MysqlServer, Rpc, ShardSpec, TopologySource};
+use crate::cluster::{Rpc, ShardSpec};
+use crate::config::{Config, JournalLocation, MysqlServer, TopologySource};
 use crate::error::listing;
 use crate::stream::Column;
 

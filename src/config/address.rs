@@ -2,8 +2,8 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 
-use super::Address;
 use super::table::{Checked, Value};
+use crate::cluster::Address;
 
 /// A server to connect to.
 pub(super) fn remote(value: Value, default_port: u16) -> Checked<Address> {

@@ -8,11 +8,11 @@ use secrecy::ExposeSecret;
 
 use super::address::{self, is_private};
 use super::limits::{self, LIMITS};
-use super::table::{Checked, Fault, Shape, Source, Table, Value, nearest};
+use super::table::{Checked, Mistake, Origin, Shape, Table, Value, nearest};
 use super::{
-    Account, Config, JournalLocation, ListenerTls, MysqlServer, Role, TopologySource, User,
-    secrets, shards,
+    Account, Config, JournalLocation, ListenerTls, MysqlServer, TopologySource, secrets, shards,
 };
+use crate::cluster::{Role, User};
 use crate::error::{Error, Kind, Result};
 
 const LISTEN_PORT: u16 = 15307;
@@ -55,25 +55,25 @@ impl Config {
         let absolute = std::path::absolute(path).unwrap_or_else(|_| path.into());
         let folder = absolute.parent().unwrap_or(&absolute);
         secrets::read_text(path)
-            .and_then(|text| config(&Source { text: &text, folder }))
+            .and_then(|text| config(&Origin { text: &text, folder }))
             .map_err(|fault| fault.within(&path.display().to_string()))
     }
 
     /// Reads a configuration from its text. Its relative paths start from the current folder.
     pub fn parse(text: &str) -> Result<Self> {
-        config(&Source { text, folder: Path::new(".") })
+        config(&Origin { text, folder: Path::new(".") })
             .map_err(|fault| fault.within("The configuration"))
     }
 }
 
-impl Fault {
+impl Mistake {
     fn within(self, name: &str) -> Error {
         let line = self.line.map(|line| format!(", line {line}")).unwrap_or_default();
         Kind::Internal.error(format!("{name}{line}: {}", self.cause))
     }
 }
 
-fn config(source: &Source) -> Checked<Config> {
+fn config(source: &Origin) -> Checked<Config> {
     let entries = source.parse()?;
     let top = Table::open(source, &TOP, &entries, None)?;
     let listen = top.optional("listen", |value| address::local(value, LISTEN_PORT))?;

@@ -52,6 +52,7 @@ limits! {
     nesting: count 2..=256,
     gathered_rows: count 1..=1000 * MILLION,
     gathered_bytes: size PACKET,
+    memory_bytes: size 16 << 20..=1 << 40,
     prepared_statements: count 1..=MILLION,
     transaction_streams: count 1..=1000 * MILLION,
     shard_connections: count 1..=1024,
@@ -83,10 +84,14 @@ fn count(value: Value, range: RangeInclusive<usize>) -> Checked<usize> {
 }
 
 fn size(value: Value, range: RangeInclusive<usize>) -> Checked<usize> {
-    let (least, most) = (range.start() >> 10, range.end() >> 30);
+    let least = match range.start() >> 10 {
+        kib @ ..1024 => format!("{kib}KiB"),
+        kib => format!("{}MiB", kib >> 10),
+    };
+    let most = range.end() >> 30;
     bytes(value.text()?).filter(|bytes| range.contains(bytes)).ok_or_else(|| {
         value.fault(format_args!(
-            "must be from {least}KiB to {most}GiB: a number of bytes, or a size as in \"16MiB\"."
+            "must be from {least} to {most}GiB: a number of bytes, or a size as in \"16MiB\"."
         ))
     })
 }

@@ -20,7 +20,7 @@ use std::time::Duration;
 use secrecy::SecretString;
 
 pub(crate) use self::address::is_private;
-use crate::stream::TabletAlias;
+use crate::cluster::{Address, ShardSpec, User};
 
 /// A checked configuration.
 #[derive(Clone, Debug)]
@@ -36,21 +36,6 @@ pub struct Config {
     /// How to call the tablets.
     pub(crate) tablets: Grpc,
     pub(crate) limits: Limits,
-}
-
-/// A host and a port.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Address {
-    /// A name or an IP address, without brackets.
-    pub host: String,
-    pub port: u16,
-}
-
-impl std::fmt::Display for Address {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { host, port } = self;
-        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
-    }
 }
 
 /// A certificate chain and its private key, both in PEM.
@@ -100,66 +85,11 @@ pub(crate) struct Account {
     pub tls: Option<ClientTls>,
 }
 
-/// Someone who may log in to the proxy.
-#[derive(Clone, Debug)]
-pub(crate) struct User {
-    pub name: String,
-    pub password: SecretString,
-    pub role: Role,
-    /// The keyspaces that the user sees; `None` is all of them.
-    pub keyspaces: Option<Vec<String>>,
-}
-
-/// What a user may do. Each role includes those before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Role {
-    Reader,
-    Tagger,
-    Operator,
-}
-
-impl std::fmt::Display for Role {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(match self {
-            Self::Reader => "reader",
-            Self::Tagger => "tagger",
-            Self::Operator => "operator",
-        })
-    }
-}
-
 /// Where the list of shards comes from.
 #[derive(Clone, Debug)]
 pub(crate) enum TopologySource {
     Listed(Vec<ShardSpec>),
     Vtctld { address: Address, grpc: Grpc },
-}
-
-/// A shard and its primary, as listed in the configuration or found through vtctld.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct ShardSpec {
-    pub keyspace: String,
-    pub shard: String,
-    /// `None` while the shard has no primary.
-    pub tablet: Option<TabletAlias>,
-    /// `None` while the shard has no primary, or the primary's record has no address.
-    pub mysql: Option<Address>,
-    pub rpc: Rpc,
-    pub db_name: String,
-    pub sidecar: String,
-}
-
-/// How to reach the tablet that runs a shard's streams.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Rpc {
-    /// At this gRPC address.
-    At(Address),
-    /// `rpc = "none"`: no tablet runs, so there is nothing to reload.
-    NoTablet,
-    /// The configuration does not say, so that only tags are writable.
-    Unconfigured,
-    /// The topology says that the tablet is shut down, or that the shard has no primary.
-    Down,
 }
 
 /// How to call one of Vitess's gRPC servers.
@@ -211,6 +141,8 @@ pub(crate) struct Limits {
     pub gathered_rows: usize,
     /// Bytes gathered for one statement, and bytes in its result.
     pub gathered_bytes: usize,
+    /// Held by all clients' statements, results and transactions together.
+    pub memory_bytes: usize,
     /// Open prepared statements of one connection.
     pub prepared_statements: usize,
     /// Streams written or locked by one transaction.
@@ -244,6 +176,7 @@ impl Default for Limits {
             nesting: 48,
             gathered_rows: 1_000_000,
             gathered_bytes: 256 * MIB,
+            memory_bytes: 1024 * MIB,
             prepared_statements: 1024,
             transaction_streams: 200_000,
             shard_connections: 8,

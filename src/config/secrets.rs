@@ -9,7 +9,7 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use tokio_rustls::rustls::{self, RootCertStore, crypto::ring, sign::CertifiedKey};
 
-use super::table::{Checked, Fault, Shape, Table, Value};
+use super::table::{Checked, Mistake, Shape, Table, Value};
 use super::{ClientTls, Grpc, Identity};
 
 const PASSWORD_KEYS: [&str; 3] = ["password", "password_env", "password_file"];
@@ -19,17 +19,17 @@ const LARGEST_FILE: u64 = 16 << 20;
 
 /// Reads a text file as editors save it: UTF-8, or what its byte-order mark says.
 pub(super) fn read_text(path: &Path) -> Checked<String> {
-    let unreadable = |cause: io::Error| Fault { line: None, cause: format!("{cause}.") };
+    let unreadable = |cause: io::Error| Mistake { line: None, cause: format!("{cause}.") };
     let mut bytes = Vec::new();
     let file = File::open(path).map_err(unreadable)?;
     if file.take(LARGEST_FILE).read_to_end(&mut bytes).map_err(unreadable)? as u64 == LARGEST_FILE {
-        return Err(Fault { line: None, cause: "the file is larger than 16 MiB.".into() });
+        return Err(Mistake { line: None, cause: "the file is larger than 16 MiB.".into() });
     }
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     let is_bad = |line: &str| line.contains('\0') || malformed && line.contains('\u{fffd}');
     match text.lines().position(is_bad) {
         None => Ok(text.into_owned()),
-        Some(index) => Err(Fault {
+        Some(index) => Err(Mistake {
             line: Some(index + 1),
             cause: "the text is not UTF-8. Save the file as UTF-8.".into(),
         }),
@@ -41,7 +41,7 @@ fn named_file(value: Value) -> Checked<String> {
     if value.verbatim()?.contains("-----BEGIN") {
         return Err(value.fault("takes the path of a file, not its contents."));
     }
-    read_text(&value.path()?).map_err(|Fault { cause, .. }| {
+    read_text(&value.path()?).map_err(|Mistake { cause, .. }| {
         let start = match value.text() {
             Ok(path) if Path::new(path).is_relative() => {
                 format!(" A relative path starts from {}.", value.folder().display())
@@ -166,6 +166,6 @@ fn certificates(value: Value) -> Checked<(String, Vec<CertificateDer<'static>>)>
     }
 }
 
-fn unusable(value: Value, error: &rustls::Error) -> Fault {
+fn unusable(value: Value, error: &rustls::Error) -> Mistake {
     value.fault(format_args!("names a file that TLS cannot use: {error}."))
 }

@@ -8,8 +8,7 @@ use std::collections::HashMap;
 use super::address::{self, canonical};
 use super::file::{GRPC_PORT, MYSQL_PORT, SHARD};
 use super::table::{Checked, Table, Value};
-use super::{Address, Rpc, ShardSpec};
-use crate::stream::TabletAlias;
+use crate::cluster::{Address, Rpc, ShardSpec, TabletAlias};
 
 /// What no two shards may have in common.
 #[derive(PartialEq, Eq, Hash)]

@@ -12,27 +12,27 @@ use super::file::SHAPES;
 
 /// What is wrong with a configuration, and on which line.
 #[derive(Debug)]
-pub(super) struct Fault {
+pub(super) struct Mistake {
     pub line: Option<usize>,
     pub cause: String,
 }
 
-pub(super) type Checked<T> = Result<T, Fault>;
+pub(super) type Checked<T> = Result<T, Mistake>;
 
 /// A configuration's text, and the folder that its paths start from.
-pub(super) struct Source<'a> {
+pub(super) struct Origin<'a> {
     pub text: &'a str,
     pub folder: &'a Path,
 }
 
-impl<'a> Source<'a> {
+impl<'a> Origin<'a> {
     pub fn parse(&self) -> Checked<DeTable<'a>> {
         // The parser's `Display` would quote the line, password and all; its `message` does not.
         DeTable::parse(self.text).map(Spanned::into_inner).map_err(|error| {
             let line = error.span().map(|span| self.line(span.start));
             let written = line.and_then(|line| self.text.lines().nth(line - 1)).unwrap_or("");
             let hint = syntax_hint(error.message(), written);
-            Fault { line, cause: format!("not valid TOML: {}.{hint}", error.message()) }
+            Mistake { line, cause: format!("not valid TOML: {}.{hint}", error.message()) }
         })
     }
 
@@ -115,7 +115,7 @@ pub(super) fn nearest(written: &str, words: &[&'static str]) -> Option<&'static 
 /// A table with no unknown key.
 #[derive(Clone, Copy)]
 pub(super) struct Table<'a> {
-    source: &'a Source<'a>,
+    source: &'a Origin<'a>,
     shape: &'static Shape,
     entries: &'a DeTable<'a>,
     /// Where its header stands; the top of the file has none.
@@ -124,7 +124,7 @@ pub(super) struct Table<'a> {
 
 impl<'a> Table<'a> {
     pub fn open(
-        source: &'a Source<'a>,
+        source: &'a Origin<'a>,
         shape: &'static Shape,
         entries: &'a DeTable<'a>,
         offset: Option<usize>,
@@ -132,7 +132,7 @@ impl<'a> Table<'a> {
         let unknown = entries.keys().filter(|key| !shape.keys.contains(&key.get_ref().as_ref()));
         match unknown.min_by_key(|key| key.span().start) {
             None => Ok(Self { source, shape, entries, offset }),
-            Some(key) => Err(Fault {
+            Some(key) => Err(Mistake {
                 line: Some(source.line(key.span().start)),
                 cause: shape.unknown(key.get_ref()),
             }),
@@ -175,16 +175,16 @@ impl<'a> Table<'a> {
     }
 
     /// A fault whose sentence begins with the table's header.
-    pub fn fault(&self, cause: impl Display) -> Fault {
+    pub fn fault(&self, cause: impl Display) -> Mistake {
         let subject = if self.shape.header.is_empty() { "the file" } else { self.shape.header };
-        Fault { line: self.line(), cause: format!("{subject} {cause}") }
+        Mistake { line: self.line(), cause: format!("{subject} {cause}") }
     }
 }
 
 /// The value of one key.
 #[derive(Clone, Copy)]
 pub(super) struct Value<'a> {
-    source: &'a Source<'a>,
+    source: &'a Origin<'a>,
     pub key: &'static str,
     value: &'a Spanned<DeValue<'a>>,
 }
@@ -195,8 +195,8 @@ impl<'a> Value<'a> {
     }
 
     /// A fault whose sentence begins with the key.
-    pub fn fault(self, cause: impl Display) -> Fault {
-        Fault { line: Some(self.line()), cause: format!("`{}` {cause}", self.key) }
+    pub fn fault(self, cause: impl Display) -> Mistake {
+        Mistake { line: Some(self.line()), cause: format!("`{}` {cause}", self.key) }
     }
 
     /// Text, exactly. An unquoted number, such as the shard `0` or `-80`, is taken as written.

@@ -3,7 +3,8 @@
 use mysql_async::{ClientIdentity, OptsBuilder, SslOpts};
 use secrecy::ExposeSecret;
 
-use crate::config::{Account, Address, ClientTls};
+use crate::cluster::Address;
+use crate::config::{Account, ClientTls};
 
 /// The options for logging in to a server: over TCP, and with no query of the driver's own.
 pub(crate) fn options(address: &Address, account: &Account) -> OptsBuilder {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use mysql_async::ServerError;
 
-use crate::config::ShardSpec;
+use crate::cluster::ShardSpec;
 use crate::error::{Error, Kind};
 use crate::vitess::root_cause;
 
@@ -19,7 +19,7 @@ const READ_ONLY: [u16; 2] = [1290, 1836];
 const DISCONNECTING: [u16; 6] = [1053, 1152, 1158, 1159, 1927, 4031];
 
 #[derive(Clone, Debug)]
-pub(crate) enum Fault {
+pub(crate) enum ShardFault {
     NoPrimary,
     /// The connection failed, so that what was sent may or may not have run.
     Connection(String),
@@ -37,7 +37,7 @@ pub(crate) enum Fault {
     Statement(Error),
 }
 
-impl From<mysql_async::Error> for Fault {
+impl From<mysql_async::Error> for ShardFault {
     fn from(error: mysql_async::Error) -> Self {
         match error {
             mysql_async::Error::Server(error) => match error.code {
@@ -55,20 +55,20 @@ impl From<mysql_async::Error> for Fault {
     }
 }
 
-impl From<Error> for Fault {
+impl From<Error> for ShardFault {
     fn from(error: Error) -> Self {
         Self::Statement(error)
     }
 }
 
-impl Fault {
+impl ShardFault {
     pub fn is_unknown_column(&self) -> bool {
         matches!(self, Self::Server(error) if error.code == NO_SUCH_COLUMN)
     }
 }
 
 /// What the shard does, to follow its name.
-impl fmt::Display for Fault {
+impl fmt::Display for ShardFault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NoPrimary => f.write_str("has no primary with a known address"),
@@ -89,10 +89,10 @@ impl fmt::Display for Fault {
 
 /// The shards that failed one step.
 #[derive(Debug, Default)]
-pub(crate) struct Faults(pub Vec<(Arc<ShardSpec>, Fault)>);
+pub(crate) struct ShardFaults(pub Vec<(Arc<ShardSpec>, ShardFault)>);
 
-impl Faults {
-    pub fn one(shard: &Arc<ShardSpec>, fault: Fault) -> Self {
+impl ShardFaults {
+    pub fn one(shard: &Arc<ShardSpec>, fault: ShardFault) -> Self {
         Self(vec![(shard.clone(), fault)])
     }
 
@@ -110,21 +110,21 @@ impl Faults {
     }
 }
 
-impl From<Faults> for Error {
-    fn from(faults: Faults) -> Self {
+impl From<ShardFaults> for Error {
+    fn from(faults: ShardFaults) -> Self {
         const DESCRIBED: usize = 2;
         let mut message = faults.sentences().take(DESCRIBED).collect::<Vec<_>>().join(" ");
         if let Some(others @ [_, ..]) = faults.0.get(DESCRIBED..) {
             let others = crate::error::listing(others.iter().map(|(shard, _)| shard));
             message += &format!(" Also failed: {others}.");
         }
-        let own = faults.0.iter().find(|(_, fault)| matches!(fault, Fault::Statement(_)));
+        let own = faults.0.iter().find(|(_, fault)| matches!(fault, ShardFault::Statement(_)));
         match own.or(faults.0.first()) {
-            Some((_, Fault::Statement(error))) => error.clone(),
-            Some((_, Fault::Locked)) => {
+            Some((_, ShardFault::Statement(error))) => error.clone(),
+            Some((_, ShardFault::Locked)) => {
                 Kind::LockTimeout.error(format!("{message} Nothing changed; try again."))
             }
-            Some((shard, fault)) if !matches!(fault, Fault::Server(_)) => {
+            Some((shard, fault)) if !matches!(fault, ShardFault::Server(_)) => {
                 // A shard's name alone would leave out its namesakes in other keyspaces.
                 let condition = match &shard.tablet {
                     Some(tablet) => format!("tablet <> '{tablet}'"),

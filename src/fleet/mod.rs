@@ -2,7 +2,9 @@
 
 mod connect;
 mod fault;
+mod filter;
 mod pool;
+pub(crate) mod shard_sql;
 mod streams;
 mod topology;
 
@@ -10,13 +12,15 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
 pub(crate) use connect::options;
-pub(crate) use fault::{Fault, Faults};
-pub(crate) use pool::{Lease, Pool, Purpose};
+pub(crate) use fault::{ShardFault, ShardFaults};
+pub(crate) use filter::{Filter, ShardRead};
+pub(crate) use pool::{Pool, PooledConn, Purpose};
 pub(crate) use streams::Intention;
 pub(crate) use topology::{Freshness, Topology};
 
-use self::topology::Source;
-use crate::config::{Address, Config, Limits, MysqlServer, Rpc, ShardSpec};
+use self::topology::Provider;
+use crate::cluster::{Address, Rpc, ShardSpec};
+use crate::config::{Config, Limits, MysqlServer};
 use crate::error::Result;
 use crate::lock;
 use crate::metrics::Metrics;
@@ -26,7 +30,7 @@ use crate::vitess::Tablet;
 pub(crate) struct Shards {
     pub config: Arc<Config>,
     metrics: Arc<Metrics>,
-    source: Source,
+    source: Provider,
     links: Mutex<Links>,
 }
 
@@ -46,7 +50,7 @@ impl Shards {
         metrics: Arc<Metrics>,
         previous: Option<&Self>,
     ) -> Result<Self> {
-        let source = Source::new(&config, previous.map(|previous| &previous.source))?;
+        let source = Provider::new(&config, previous.map(|previous| &previous.source))?;
         Ok(Self { config, metrics, source, links: Mutex::default() })
     }
 
@@ -75,8 +79,8 @@ impl Shards {
     }
 
     /// The connections to a shard's primary.
-    pub fn pool(&self, shard: &ShardSpec) -> Result<Arc<Pool>, Fault> {
-        let address = shard.mysql.as_ref().ok_or(Fault::NoPrimary)?;
+    pub fn pool(&self, shard: &ShardSpec) -> Result<Arc<Pool>, ShardFault> {
+        let address = shard.mysql.as_ref().ok_or(ShardFault::NoPrimary)?;
         let key = (address.clone(), shard.keyspace.clone(), shard.shard.clone());
         let new = || Pool::new(address, &self.config.mysql, Purpose::Shard, self.limits());
         Ok(lock(&self.links).shards.entry(key).or_insert_with(new).clone())
@@ -111,13 +115,15 @@ impl Shards {
     }
 
     /// The tablet that runs a shard's streams; `None` where none does.
-    pub fn tablet(&self, shard: &ShardSpec) -> Result<Option<Tablet>, Fault> {
+    pub fn tablet(&self, shard: &ShardSpec) -> Result<Option<Tablet>, ShardFault> {
         let address = match &shard.rpc {
             Rpc::At(address) => address,
             Rpc::NoTablet => return Ok(None),
-            Rpc::Unconfigured => return Err(Fault::Tablet("its rpc is not configured".into())),
+            Rpc::Unconfigured => {
+                return Err(ShardFault::Tablet("its rpc is not configured".into()));
+            }
             Rpc::Down => {
-                return Err(Fault::Tablet("the topology says that it is shut down".into()));
+                return Err(ShardFault::Tablet("the topology says that it is shut down".into()));
             }
         };
         let mut links = lock(&self.links);
@@ -125,33 +131,34 @@ impl Shards {
             let tablet = Tablet::new(address, &self.config.tablets);
             links
                 .tablets
-                .insert(address.clone(), tablet.map_err(|e| Fault::Tablet(e.to_string()))?);
+                .insert(address.clone(), tablet.map_err(|e| ShardFault::Tablet(e.to_string()))?);
         }
         Ok(links.tablets.get(address).cloned())
     }
 
     /// Whether a shard's tablet could reload a stream now.
-    pub async fn probe(&self, shard: &ShardSpec) -> Result<(), Fault> {
+    pub async fn probe(&self, shard: &ShardSpec) -> Result<(), ShardFault> {
         let Some(tablet) = self.tablet(shard)? else { return Ok(()) };
-        tablet.probe(self.limits().shard_timeout).await.map_err(Fault::Tablet)
+        tablet.probe(self.limits().shard_timeout).await.map_err(ShardFault::Tablet)
     }
 
     /// Runs one step on one shard, within the shard's time limit, and counts its failure.
     pub async fn step<T>(
         &self,
         shard: &ShardSpec,
-        work: impl Future<Output = Result<T, Fault>>,
-    ) -> Result<T, Fault> {
+        work: impl Future<Output = Result<T, ShardFault>>,
+    ) -> Result<T, ShardFault> {
         let limit = self.limits().shard_timeout;
-        let result = tokio::time::timeout(limit, work).await.unwrap_or(Err(Fault::Timeout(limit)));
+        let result =
+            tokio::time::timeout(limit, work).await.unwrap_or(Err(ShardFault::Timeout(limit)));
         if let Err(fault) = &result {
             self.report(shard, fault);
         }
         result
     }
 
-    pub fn report(&self, shard: &ShardSpec, fault: &Fault) {
-        if !matches!(fault, Fault::Statement(_)) {
+    pub fn report(&self, shard: &ShardSpec, fault: &ShardFault) {
+        if !matches!(fault, ShardFault::Statement(_)) {
             self.metrics.shard_error(&shard.keyspace, &shard.shard);
             tracing::debug!(%shard, %fault, "a shard failed");
         }

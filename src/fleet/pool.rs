@@ -1,6 +1,6 @@
 //! A bounded pool of connections to one MySQL server.
 //!
-//! A connection goes back only by [`Lease::release`]. One that is dropped, as after a timeout, is
+//! A connection goes back only by [`PooledConn::release`]. One that is dropped, as after a timeout, is
 //! closed: it may have an answer or a transaction outstanding.
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,11 +11,12 @@ use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Opts};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::{Fault, options};
-use crate::config::{Account, Address, Limits};
-use crate::grid::{Cell, Grid, Row};
+use super::{ShardFault, options};
+use crate::cluster::Address;
+use crate::config::{Account, Limits};
 use crate::lock;
-use crate::plan::Dialect;
+use crate::row::{Cell, Grid, Row};
+use crate::sql::Dialect;
 use crate::stream::Columns;
 
 /// What a pool's connections are for.
@@ -43,13 +44,13 @@ pub(crate) struct Pool {
 }
 
 /// A connection in use.
-pub(crate) struct Lease {
+pub(crate) struct PooledConn {
     pub conn: Conn,
     /// The SET that it last ran for a client.
     pub settings: String,
     /// Whether it has been idle, so that the server may have closed it meanwhile.
     pub reused: bool,
-    /// The rows that the UPDATEs of the last [`Lease::query`] matched.
+    /// The rows that the UPDATEs of the last [`PooledConn::query`] matched.
     pub matched: u64,
     pool: Arc<Pool>,
     _permit: OwnedSemaphorePermit,
@@ -91,16 +92,16 @@ impl Pool {
         self.failed.store(failed, Ordering::Relaxed);
     }
 
-    pub async fn lease(self: &Arc<Self>) -> Result<Lease, Fault> {
+    pub async fn lease(self: &Arc<Self>) -> Result<PooledConn, ShardFault> {
         let permit = self.permits.clone().acquire_owned().await;
-        let permit = permit.map_err(|closed| Fault::Connection(closed.to_string()))?;
+        let permit = permit.map_err(|closed| ShardFault::Connection(closed.to_string()))?;
         let idle = lock(&self.idle).pop();
         let reused = idle.is_some();
         let (conn, settings) = match idle {
             Some(idle) => idle,
             None => (self.connect().await?, String::new()),
         };
-        Ok(Lease { conn, settings, reused, matched: 0, pool: self.clone(), _permit: permit })
+        Ok(PooledConn { conn, settings, reused, matched: 0, pool: self.clone(), _permit: permit })
     }
 
     /// Forgets the idle connections: where one has turned out dead, the others are too.
@@ -108,7 +109,7 @@ impl Pool {
         lock(&self.idle).clear();
     }
 
-    async fn connect(&self) -> Result<Conn, Fault> {
+    async fn connect(&self) -> Result<Conn, ShardFault> {
         let mut conn = Conn::new(self.options.clone()).await?;
         let (access, limit) = match self.purpose {
             Purpose::Shard => ("read write", self.limits.shard_timeout),
@@ -140,11 +141,11 @@ impl Pool {
         self: &Arc<Self>,
         sql: &str,
         admit: Admit<'_>,
-    ) -> Result<(Lease, Grid), Fault> {
+    ) -> Result<(PooledConn, Grid), ShardFault> {
         loop {
             let mut lease = self.lease().await?;
             match lease.query(sql, admit).await {
-                Err(Fault::Connection(_)) if lease.reused => self.clear(),
+                Err(ShardFault::Connection(_)) if lease.reused => self.clear(),
                 rows => return Ok((lease, rows?)),
             }
         }
@@ -176,7 +177,7 @@ fn dialect(conn: &Conn) -> Dialect {
     if (10..26).contains(&conn.server_version().0) { Dialect::Mariadb } else { Dialect::Mysql }
 }
 
-impl Lease {
+impl PooledConn {
     /// The kind of server, unless it is too old for `JSON_TABLE`.
     pub fn dialect(&self) -> Option<Dialect> {
         let dialect = dialect(&self.conn);
@@ -185,7 +186,7 @@ impl Lease {
     }
 
     /// Runs statements, and returns the rows of them all, as text.
-    pub async fn query(&mut self, sql: &str, admit: Admit<'_>) -> Result<Grid, Fault> {
+    pub async fn query(&mut self, sql: &str, admit: Admit<'_>) -> Result<Grid, ShardFault> {
         let mut result = self.conn.query_iter(sql).await?;
         let mut rows = Grid::default();
         self.matched = 0;
@@ -206,17 +207,17 @@ impl Lease {
     }
 
     /// Commits, lifts the transaction's deadline, and releases.
-    pub async fn commit(self) -> Result<(), Fault> {
+    pub async fn commit(self) -> Result<(), ShardFault> {
         self.end("/* commit */").await
     }
 
-    pub async fn rollback(self) -> Result<(), Fault> {
+    pub async fn rollback(self) -> Result<(), ShardFault> {
         self.end("rollback;").await
     }
 
     /// Turning autocommit on commits what is open, and fails where a COMMIT would. That saves each
     /// shard a statement.
-    async fn end(mut self, first: &str) -> Result<(), Fault> {
+    async fn end(mut self, first: &str) -> Result<(), ShardFault> {
         let sql = format!("{first} set autocommit = 1, wait_timeout = default");
         self.query(&sql, &|_| Ok(())).await?;
         self.release();

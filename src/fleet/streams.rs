@@ -5,12 +5,11 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 
 use super::pool::Admit;
-use super::{Fault, Faults, Lease, Pool, Shards};
-use crate::config::ShardSpec;
-use crate::grid::{Cell, Grid};
-use crate::plan::{Filter, ShardRead, shard_sql};
+use super::{Filter, Pool, PooledConn, ShardFault, ShardFaults, ShardRead, Shards, shard_sql};
+use crate::cluster::ShardSpec;
+use crate::row::text::parse;
+use crate::row::{Cell, Grid};
 use crate::stream::{Column, Columns, Stream, shown};
-use crate::value::parse;
 use crate::{lock, sql};
 
 /// What streams are read for.
@@ -33,10 +32,10 @@ impl Shards {
         reads: Vec<ShardRead>,
         columns: Columns,
         admit: Admit<'_>,
-    ) -> (Vec<Stream>, Faults) {
+    ) -> (Vec<Stream>, ShardFaults) {
         let answers =
             join_all(reads.iter().map(|read| self.streams(read, columns, Intention::Read, admit)));
-        let (mut streams, mut faults) = (Vec::new(), Faults::default());
+        let (mut streams, mut faults) = (Vec::new(), ShardFaults::default());
         for (answer, read) in answers.await.into_iter().zip(&reads) {
             match answer {
                 Ok(found) => streams.extend(found),
@@ -47,7 +46,7 @@ impl Shards {
     }
 
     /// Whether a shard's primary answers, shows its streams, and takes writes.
-    pub async fn check_writable(&self, shard: &Arc<ShardSpec>) -> Result<(), Fault> {
+    pub async fn check_writable(&self, shard: &Arc<ShardSpec>) -> Result<(), ShardFault> {
         let nothing = ShardRead { shard: shard.clone(), filter: Filter::ids([0]) };
         self.streams(&nothing, Columns::default(), Intention::Write, &|_| Ok(())).await.map(drop)
     }
@@ -59,7 +58,7 @@ impl Shards {
         columns: Columns,
         intention: Intention<'_>,
         admit: Admit<'_>,
-    ) -> Result<Vec<Stream>, Fault> {
+    ) -> Result<Vec<Stream>, ShardFault> {
         let work = async {
             let (lease, streams) =
                 self.pool(&read.shard)?.streams(read, columns, intention, admit).await?;
@@ -78,7 +77,7 @@ impl Pool {
         columns: Columns,
         intention: Intention<'_>,
         admit: Admit<'_>,
-    ) -> Result<(Lease, Vec<Stream>), Fault> {
+    ) -> Result<(PooledConn, Vec<Stream>), ShardFault> {
         // A column that was missing may have come with an upgrade, so it is looked for each time.
         let mut unsure = !lock(&self.missing).intersection(columns.inputs()).is_empty();
         loop {
@@ -101,14 +100,14 @@ impl Pool {
             };
             if intention == Intention::Write && !take_writable(&mut rows) {
                 lease.release();
-                return Err(Fault::ReadOnly);
+                return Err(ShardFault::ReadOnly);
             }
             let streams = streams(&read.shard, rows, columns, missing);
             return Ok((lease, streams));
         }
     }
 
-    async fn find_missing(self: &Arc<Self>, shard: &ShardSpec) -> Result<Columns, Fault> {
+    async fn find_missing(self: &Arc<Self>, shard: &ShardSpec) -> Result<Columns, ShardFault> {
         let sql = format!("show columns from {}.vreplication", sql::name(&shard.sidecar));
         let (lease, rows) = self.query(&sql, &|_| Ok(())).await?;
         lease.release();

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use crate::config::{Address, Config, ShardSpec, TopologySource};
+use crate::cluster::{Address, ShardSpec};
+use crate::config::{Config, TopologySource};
 use crate::error::{Result, bail};
 use crate::lock;
 use crate::vitess::{Discovery, Vtctld};
@@ -51,7 +52,7 @@ pub(crate) enum Freshness {
     Any,
 }
 
-pub(super) enum Source {
+pub(super) enum Provider {
     Listed(Arc<Topology>),
     Discovered(Box<Discoverer>),
 }
@@ -72,7 +73,7 @@ struct Answer {
     topology: Arc<Topology>,
 }
 
-impl Source {
+impl Provider {
     pub fn new(config: &Config, previous: Option<&Self>) -> Result<Self> {
         Ok(match &config.topology {
             TopologySource::Listed(shards) => {

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
 use crate::error::{Result, bail};
-use crate::reply::{BINARY, ColumnFlags, ColumnType, Done, Field, Parameter, Reply, Rows, Value};
+use crate::row::{BINARY, ColumnFlags, ColumnType, Done, Field, Parameter, Reply, Rows, Value};
 use crate::wire::{self, Host, Login, Prepared, Session, Sessions, Status};
 
 /// The limits are low enough for a short input to reach.

@@ -2,11 +2,12 @@
 
 use std::sync::{Arc, LazyLock};
 
-use crate::catalog::Charset;
-use crate::config::{Config, Limits, ShardSpec, TopologySource};
+use crate::cluster::ShardSpec;
+use crate::config::{Config, Limits, TopologySource};
 use crate::error::{Kind, Result};
-use crate::plan::{Dialect, ReadPlan, Scope, plan_select, plan_update};
-use crate::reply::{Parameter, Value};
+use crate::plan::{ReadPlan, Scope, plan_select, plan_update};
+use crate::row::{Charset, Parameter, Value};
+use crate::sql::Dialect;
 use crate::statement::{self, Context, Parameters, Statement, Write};
 
 static CONFIG: LazyLock<Config> = LazyLock::new(|| {

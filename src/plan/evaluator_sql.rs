@@ -1,16 +1,9 @@
 //! The statement that the evaluator receives: a CTE for each source, then the client's query.
 
 use super::{ReadPlan, Source};
-use crate::catalog::{ColumnDef, TABLE_COLLATION, Type};
-use crate::sql;
+use crate::row::{ColumnDef, TABLE_COLLATION, Type};
+use crate::sql::{self, Dialect};
 use crate::statement::With;
-
-/// The kind of server that evaluates.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Dialect {
-    Mysql,
-    Mariadb,
-}
 
 pub(super) fn cte_name(source: usize) -> String {
     format!("vrproxy:{}", source + 1)

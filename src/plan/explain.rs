@@ -3,8 +3,9 @@
 use std::fmt::{Display, Formatter, Result};
 
 use super::evaluator_sql::cte_name;
-use super::{ReadPlan, ShardRead, Source, UpdatePlan, shard_sql};
+use super::{ReadPlan, Source, UpdatePlan};
 use crate::catalog::Table;
+use crate::fleet::{ShardRead, shard_sql};
 use crate::sql;
 use crate::stream::{Column, Columns};
 

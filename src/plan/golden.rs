@@ -3,9 +3,9 @@
 use std::error::Error;
 
 use super::{Scope, plan_select, plan_update};
-use crate::catalog::Charset;
-use crate::config::{Limits, Role, ShardSpec, User};
-use crate::reply::{Parameter, Value};
+use crate::cluster::{Role, ShardSpec, User};
+use crate::config::Limits;
+use crate::row::{Charset, Parameter, Value};
 use crate::statement::{self, Context, Fact, Parameters, Statement, Write};
 
 #[test]

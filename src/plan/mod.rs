@@ -6,23 +6,19 @@
 
 mod evaluator_sql;
 mod explain;
-mod grouping;
 mod guard;
-mod predicate;
+mod local;
 mod route;
 mod scope;
 mod select;
-pub(crate) mod shard_sql;
-mod shortcut;
 mod update;
 
 #[cfg(test)]
 mod golden;
 
-pub(crate) use evaluator_sql::Dialect;
 pub(crate) use guard::NamedWorkflow;
-pub(crate) use route::{Filter, Route, ShardRead};
+pub(crate) use local::Shortcut;
+pub(crate) use route::Route;
 pub(crate) use scope::{Place, Scope};
 pub(crate) use select::{ReadPlan, Source, compared_columns, plan_listing, plan_select};
-pub(crate) use shortcut::Shortcut;
 pub(crate) use update::{UpdatePlan, plan_update};

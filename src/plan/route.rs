@@ -7,12 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Place;
-use crate::config::ShardSpec;
+use crate::cluster::{ShardSpec, StreamKey};
+use crate::fleet::{Filter, ShardRead};
 use crate::statement::{ColumnName, Condition, Literal, Test};
-use crate::stream::StreamKey;
-
-/// A longer list is not worth sending to every shard.
-const LONGEST_LIST: usize = 1024;
 
 /// A part of a stream's identity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,20 +38,6 @@ pub(super) enum Restriction {
     Rows(Filter),
 }
 
-/// The rows of one shard that are wanted. `None` is any.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Filter {
-    pub workflows: Option<BTreeSet<String>>,
-    pub ids: Option<BTreeSet<i64>>,
-}
-
-/// A shard to ask.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct ShardRead {
-    pub shard: Arc<ShardSpec>,
-    pub filter: Filter,
-}
-
 /// The shards to ask for one table.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Route {
@@ -67,39 +50,6 @@ pub(crate) struct Route {
     pub keyspaces: BTreeSet<String>,
     /// The one keyspace that it would keep to, whatever other keyspaces there were.
     pub only_keyspace: Option<String>,
-}
-
-impl Filter {
-    pub fn ids(ids: impl IntoIterator<Item = i64>) -> Self {
-        Self { workflows: None, ids: Some(ids.into_iter().collect()) }
-    }
-
-    fn and(self, other: Self) -> Self {
-        fn both<T: Ord>(a: Option<BTreeSet<T>>, b: Option<BTreeSet<T>>) -> Option<BTreeSet<T>> {
-            match (a, b) {
-                (Some(a), Some(b)) => Some(a.into_iter().filter(|item| b.contains(item)).collect()),
-                (a, b) => a.or(b),
-            }
-        }
-        Self { workflows: both(self.workflows, other.workflows), ids: both(self.ids, other.ids) }
-    }
-
-    fn or(self, other: Self) -> Self {
-        fn either<T: Ord>(a: Option<BTreeSet<T>>, b: Option<BTreeSet<T>>) -> Option<BTreeSet<T>> {
-            let mut all = a?;
-            all.extend(b?);
-            Some(all).filter(|all| all.len() <= LONGEST_LIST)
-        }
-        Self {
-            workflows: either(self.workflows, other.workflows),
-            ids: either(self.ids, other.ids),
-        }
-    }
-
-    fn is_empty(&self) -> bool {
-        self.workflows.as_ref().is_some_and(BTreeSet::is_empty)
-            || self.ids.as_ref().is_some_and(BTreeSet::is_empty)
-    }
 }
 
 impl Restriction {
@@ -136,10 +86,10 @@ impl Restriction {
             (Key, Test::In(values)) => {
                 Self::keys(texts(values)?.iter().filter_map(|key| StreamKey::parse(key)))
             }
-            (Workflow, Test::In(values)) if values.len() <= LONGEST_LIST => {
+            (Workflow, Test::In(values)) if values.len() <= Filter::LONGEST_LIST => {
                 Self::Rows(Filter { workflows: Some(texts(values)?), ids: None })
             }
-            (Id, Test::In(values)) if values.len() <= LONGEST_LIST => {
+            (Id, Test::In(values)) if values.len() <= Filter::LONGEST_LIST => {
                 let ids = values.iter().map(Literal::integer).collect::<Option<_>>()?;
                 Self::Rows(Filter { workflows: None, ids: Some(ids) })
             }

@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::catalog::{OWN, SIDECAR, Schema, Table, information_schema};
-use crate::config::{Role, ShardSpec, User};
+use crate::cluster::{ShardSpec, TabletAlias, User};
 use crate::error::{Result, bail, excerpt, listing};
 use crate::statement::{Query, TableName, TableUse};
-use crate::stream::TabletAlias;
 
 /// What a plan depends on, beside its statement.
 #[derive(Clone, Copy)]
@@ -31,20 +30,6 @@ impl Place {
     pub fn holds(&self, shard: &ShardSpec) -> bool {
         self.keyspace.as_ref().is_none_or(|keyspace| *keyspace == shard.keyspace)
             && self.shard.as_ref().is_none_or(|name| *name == shard.shard)
-    }
-}
-
-impl User {
-    pub fn sees(&self, keyspace: &str) -> bool {
-        self.keyspaces.as_ref().is_none_or(|allowed| allowed.iter().any(|name| name == keyspace))
-    }
-
-    /// Refuses `what` to a user below this role.
-    pub fn require(&self, role: Role, what: &str) -> Result<()> {
-        if self.role < role {
-            bail!(Denied, "{what} needs the {role} role, and '{}' is a {}.", self.name, self.role);
-        }
-        Ok(())
     }
 }
 

@@ -3,14 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::evaluator_sql::cte_name;
-use super::predicate::Predicate;
+use super::local::Predicate;
 use super::route::{Dimension, Restriction};
 use super::{Place, Route, Scope, Shortcut};
-use crate::catalog::{ColumnDef, Table};
-use crate::config::Role;
+use crate::catalog::Table;
+use crate::cluster::Role;
 use crate::error::{Result, bail};
-use crate::grid::Row;
-use crate::reply::Field;
+use crate::row::{ColumnDef, Field, Row};
 use crate::statement::{ColumnName, Query, Select, TableUse, With};
 use crate::stream::{Column, Columns};
 

@@ -4,9 +4,9 @@ use super::guard::Guard;
 use super::select::{compared_columns, plan_sources};
 use super::{NamedWorkflow, ReadPlan, Scope, Shortcut};
 use crate::catalog::Table;
-use crate::config::Role;
+use crate::cluster::Role;
 use crate::error::{Result, bail, excerpt};
-use crate::grid::Output;
+use crate::row::Output;
 use crate::statement::{Assignment, Update};
 use crate::stream::{Column, Columns, values};
 

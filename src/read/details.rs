@@ -5,13 +5,12 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 
 use super::{Reader, typed};
-use crate::catalog::{ColumnDef, Table};
-use crate::config::{Rpc, ShardSpec};
+use crate::catalog::Table;
+use crate::cluster::{Rpc, ShardSpec};
 use crate::error::Result;
-use crate::fleet::Fault;
-use crate::grid::{Datum, Grid, Row};
-use crate::plan::{ShardRead, Source, shard_sql};
-use crate::reply::Value;
+use crate::fleet::{ShardFault, ShardRead, shard_sql};
+use crate::plan::Source;
+use crate::row::{ColumnDef, Datum, Grid, Row, Value};
 use crate::stream::shown;
 
 impl Reader<'_> {
@@ -35,7 +34,7 @@ impl Reader<'_> {
         table: Table,
         read: &ShardRead,
         columns: &[ColumnDef],
-    ) -> Result<Grid, Fault> {
+    ) -> Result<Grid, ShardFault> {
         let shard = &read.shard;
         let shares = |it: &&Arc<ShardSpec>| it.mysql == shard.mysql && it.sidecar == shard.sidecar;
         let own_sidecar = self.topology.shards.iter().filter(shares).count() == 1;
@@ -70,7 +69,7 @@ impl Reader<'_> {
             }),
             false => (Ok(()), Ok(())),
         };
-        let reachable = matches!(mysql, Ok(()) | Err(Fault::ReadOnly));
+        let reachable = matches!(mysql, Ok(()) | Err(ShardFault::ReadOnly));
         if probe {
             self.note_asked(shard, reachable);
         }

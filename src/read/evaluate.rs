@@ -10,14 +10,15 @@ use mysql_async::prelude::Queryable;
 use mysql_async::{Params, Statement};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::budget::Budget;
 use super::{Access, Reader, json};
-use crate::config::{Limits, ShardSpec};
+use crate::budget::Budget;
+use crate::cluster::ShardSpec;
+use crate::config::Limits;
 use crate::error::{Error, Kind, Result, bail};
-use crate::fleet::{Fault, Lease, Pool};
-use crate::grid::{Cell, Grid};
-use crate::plan::{Dialect, ReadPlan};
-use crate::reply::{BINARY, ColumnFlags, Field, Level, Rows, UTF8MB4, Value, Warning};
+use crate::fleet::{Pool, PooledConn, ShardFault};
+use crate::plan::ReadPlan;
+use crate::row::{BINARY, Cell, ColumnFlags, Field, Grid, Level, Rows, UTF8MB4, Value, Warning};
+use crate::sql::Dialect;
 use crate::{lock, sql};
 
 /// MySQL 8.4's defaults for the variables that a client may pass on, whatever the server's are.
@@ -65,7 +66,7 @@ impl Drop for Running {
 /// A query that a server is ready to run.
 pub(crate) struct Prepared<'a> {
     pool: Arc<Pool>,
-    lease: Lease,
+    lease: PooledConn,
     statement: Statement,
     _place: Option<SemaphorePermit<'a>>,
 }
@@ -101,7 +102,7 @@ impl Reader<'_> {
         let pool = prepared.pool.clone();
         let mut running = Running(Some((pool.clone(), prepared.lease.conn.id())));
         let result = self.execute(&mut prepared.lease, &prepared.statement, plan, parameters).await;
-        if matches!(result, Ok(_) | Err(Fault::Server(_))) {
+        if matches!(result, Ok(_) | Err(ShardFault::Server(_))) {
             running.0 = None;
             prepared.close().await;
         }
@@ -110,11 +111,11 @@ impl Reader<'_> {
 
     async fn execute(
         &self,
-        lease: &mut Lease,
+        lease: &mut PooledConn,
         statement: &Statement,
         plan: &ReadPlan,
         parameters: Vec<Value>,
-    ) -> Result<Rows, Fault> {
+    ) -> Result<Rows, ShardFault> {
         let parameters = if parameters.is_empty() { Params::Empty } else { parameters.into() };
         let mut result = lease.conn.exec_iter(statement, parameters).await?;
         let fields: Vec<_> =
@@ -167,11 +168,11 @@ impl Reader<'_> {
         let mut last = None;
         for pool in pools {
             let attempt = tokio::time::timeout(limit, self.prepare_on(&pool, plan, access)).await;
-            let attempt = attempt.unwrap_or(Err(Fault::Timeout(limit)));
-            pool.set_failed(!matches!(attempt, Ok(_) | Err(Fault::Statement(_))));
+            let attempt = attempt.unwrap_or(Err(ShardFault::Timeout(limit)));
+            pool.set_failed(!matches!(attempt, Ok(_) | Err(ShardFault::Statement(_))));
             match attempt {
                 Ok((lease, statement)) => return Ok(Prepared { pool, lease, statement, _place }),
-                Err(Fault::Statement(error)) => return Err(error),
+                Err(ShardFault::Statement(error)) => return Err(error),
                 Err(fault) => last = Some(format!(" {} {fault}.", pool.address)),
             }
         }
@@ -188,12 +189,12 @@ impl Reader<'_> {
         pool: &Arc<Pool>,
         plan: &ReadPlan,
         access: Access,
-    ) -> Result<(Lease, Statement), Fault> {
+    ) -> Result<(PooledConn, Statement), ShardFault> {
         loop {
             let mut lease = pool.lease().await?;
             let Some(dialect) = lease.dialect() else {
                 lease.release();
-                return Err(Fault::Connection(
+                return Err(ShardFault::Connection(
                     "it is too old for JSON_TABLE; set evaluator".into(),
                 ));
             };
@@ -209,10 +210,10 @@ impl Reader<'_> {
             };
             let prepared = prepared.await;
             running.0 = None;
-            match prepared.map_err(Fault::from) {
+            match prepared.map_err(ShardFault::from) {
                 Ok(statement) => return Ok((lease, statement)),
-                Err(Fault::Connection(_)) if lease.reused => pool.clear(),
-                Err(fault @ Fault::Server(_)) => {
+                Err(ShardFault::Connection(_)) if lease.reused => pool.clear(),
+                Err(fault @ ShardFault::Server(_)) => {
                     lease.release();
                     return Err(failure(pool, fault).into());
                 }
@@ -225,7 +226,7 @@ impl Reader<'_> {
     fn settings(&self, dialect: Dialect, access: Access) -> String {
         let mut settings = BTreeMap::from(DEFAULTS.map(|(name, value)| (name, value.to_owned())));
         let collation = match dialect {
-            Dialect::Mysql => crate::catalog::DEFAULT_COLLATION,
+            Dialect::Mysql => crate::row::DEFAULT_COLLATION,
             Dialect::Mariadb => "utf8mb4_general_ci",
         };
         settings.insert("collation_connection", sql::text(collation));
@@ -249,16 +250,16 @@ impl Reader<'_> {
 
 /// The client's error for a failure on the evaluator. MySQL's verdict on the query is passed on,
 /// but no code that would make a driver give up its own connection.
-fn failure(pool: &Pool, fault: Fault) -> Error {
+fn failure(pool: &Pool, fault: ShardFault) -> Error {
     const TIMED_OUT: [u16; 2] = [3024, 1969];
     const PACKET_TOO_LARGE: [u16; 2] = [1153, 1105];
     let address = &pool.address;
     match fault {
-        Fault::Statement(error) => error,
-        Fault::Server(error) if TIMED_OUT.contains(&error.code) => {
+        ShardFault::Statement(error) => error,
+        ShardFault::Server(error) if TIMED_OUT.contains(&error.code) => {
             Kind::Timeout.error("The query ran past limits.statement_timeout. Nothing changed.")
         }
-        Fault::Server(error)
+        ShardFault::Server(error)
             if PACKET_TOO_LARGE.contains(&error.code) && error.message.contains("packet") =>
         {
             Kind::TooBig.error(format!(
@@ -266,7 +267,7 @@ fn failure(pool: &Pool, fault: Fault) -> Error {
                  workflow or a shard, or select fewer columns."
             ))
         }
-        Fault::Server(error) if !error.state.starts_with("08") && error.code != 1317 => {
+        ShardFault::Server(error) if !error.state.starts_with("08") && error.code != 1317 => {
             Error::from_evaluator(error.code, &error.state, error.message)
         }
         fault => {
@@ -293,7 +294,7 @@ fn field(column: &mysql_async::Column, plan: &ReadPlan) -> Field {
         field.flags.remove(ColumnFlags::BINARY_FLAG);
     }
     let origin = plan.source_named(column.org_table_ref()).and_then(|source| {
-        let is_it = |it: &crate::catalog::ColumnDef| it.name.as_bytes() == column.org_name_ref();
+        let is_it = |it: &crate::row::ColumnDef| it.name.as_bytes() == column.org_name_ref();
         Some(source.field(source.columns.iter().position(is_it)?, "", ""))
     });
     if let Some(Field { schema, original_table, flags, .. }) = origin {

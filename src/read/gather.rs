@@ -6,13 +6,12 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 
 use super::Reader;
-use crate::config::ShardSpec;
+use crate::cluster::ShardSpec;
 use crate::error::{Result, listing};
-use crate::fleet::{Fault, Faults, Intention};
-use crate::grid::Row;
+use crate::fleet::{Intention, ShardFault, ShardFaults, ShardRead};
 use crate::lock;
-use crate::plan::{Route, ShardRead};
-use crate::reply::Warning;
+use crate::plan::Route;
+use crate::row::{Row, Warning};
 use crate::stream::{Column, Columns, Protection, Stream};
 
 /// Why rows are read.
@@ -32,7 +31,7 @@ pub(crate) struct Gathered {
 }
 
 /// A shard, and its rows or its fault.
-type Answer<T> = (Arc<ShardSpec>, Result<T, Fault>);
+type Answer<T> = (Arc<ShardSpec>, Result<T, ShardFault>);
 
 impl Reader<'_> {
     /// Gathers these columns, with the client's own writes laid over them.
@@ -71,7 +70,11 @@ impl Reader<'_> {
     }
 
     /// The streams of the shards that answer, and the faults of the others.
-    pub async fn survey(&self, reads: Vec<ShardRead>, columns: Columns) -> (Vec<Stream>, Faults) {
+    pub async fn survey(
+        &self,
+        reads: Vec<ShardRead>,
+        columns: Columns,
+    ) -> (Vec<Stream>, ShardFaults) {
         self.shards.survey(reads, columns, &|row| self.admit(row)).await
     }
 
@@ -82,7 +85,7 @@ impl Reader<'_> {
 
     /// Each shard's rows. A shard that failed fails the statement, or has none in a partial read.
     pub(super) fn answers<T: Default>(&self, answers: Vec<Answer<T>>) -> Result<Vec<T>> {
-        let (mut parts, mut faults) = (Vec::new(), Faults::default());
+        let (mut parts, mut faults) = (Vec::new(), ShardFaults::default());
         for (shard, answer) in answers {
             self.note_asked(&shard, answer.is_ok());
             parts.push(answer.unwrap_or_else(|fault| {
@@ -92,7 +95,9 @@ impl Reader<'_> {
                 T::default()
             }));
         }
-        if !self.partial || faults.0.iter().any(|(_, fault)| matches!(fault, Fault::Statement(_))) {
+        if !self.partial
+            || faults.0.iter().any(|(_, fault)| matches!(fault, ShardFault::Statement(_)))
+        {
             return faults.check().map(|()| parts);
         }
         for sentence in faults.sentences() {

@@ -1,12 +1,11 @@
 //! The rows of `vrproxy.changes` and `vrproxy.change_streams`, from the journal.
 
 use super::{Reader, typed};
-use crate::catalog::{Table, Type};
+use crate::catalog::Table;
 use crate::change::Change;
 use crate::error::Result;
-use crate::grid::{Cell, Grid};
 use crate::plan::Source;
-use crate::reply::Value;
+use crate::row::{Cell, Grid, Type, Value};
 
 impl Reader<'_> {
     /// A user sees a change only if it touched none but that user's keyspaces.

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use serde::{Serialize, Serializer};
 
-use crate::grid::{Cell, Grid, Row};
+use crate::row::{Cell, Grid, Row};
 
 /// The text is all ASCII, so that no character set of the client's can alter it on the way.
 pub(super) fn encode(relation: Grid) -> Vec<u8> {

@@ -1,6 +1,5 @@
 //! Runs a [`ReadPlan`]: gathers its sources from the shards and the journal, and has them evaluated.
 
-mod budget;
 mod details;
 mod evaluate;
 mod gather;
@@ -13,21 +12,20 @@ use std::sync::{Arc, Mutex};
 
 use futures_util::future::try_join_all;
 
-use self::budget::Budget;
 pub(crate) use self::evaluate::Evaluations;
 pub(crate) use self::gather::{Access, Gathered};
-use crate::catalog::{ColumnDef, Table, Type, information_schema};
+use crate::budget::Budget;
+use crate::catalog::{Table, information_schema};
 use crate::change::ChangeSet;
-use crate::change::journal::Journal;
-use crate::config::ShardSpec;
+use crate::cluster::ShardSpec;
 use crate::error::Result;
 use crate::fleet::{Shards, Topology};
-use crate::grid::{Datum, Grid, Output};
+use crate::journal::Journal;
 use crate::lock;
 use crate::plan::{ReadPlan, Scope, Source};
-use crate::reply::{Rows, Value, Warning};
+use crate::row::text::parse;
+use crate::row::{ColumnDef, Datum, Grid, Output, Rows, Type, Value, Warning};
 use crate::stream::{Column, Columns, Stream, shown};
-use crate::value::parse;
 
 /// What one statement reads with.
 pub(crate) struct Reader<'a> {

@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::typed;
-use crate::grid::Grid;
-use crate::reply::Value;
+use crate::row::{Grid, Value};
 use crate::stream::{Column, Stream, shown, tags};
 
 /// The values of `workflow_type`, by their number.

@@ -18,7 +18,7 @@ pub use self::log::{LogFormat, start_logging};
 use crate::config::Config;
 use crate::error::{Kind, Result, bail};
 use crate::proxy::Proxy;
-use crate::server;
+use crate::wire;
 
 /// `vrproxy serve`: serves a configuration file, reloads it on SIGHUP, and drains on SIGTERM or
 /// SIGINT. A second one cuts the drain short.
@@ -98,7 +98,7 @@ impl Service {
         tracing::info!(version = env!("CARGO_PKG_VERSION"), "listening on {}", clients.address);
         let drained = async {
             let (config, metrics) = (proxy.config(), proxy.metrics());
-            server::serve(clients.listener, proxy.clone(), config, metrics, shutdown.clone()).await;
+            wire::listen(clients.listener, proxy.clone(), config, metrics, shutdown.clone()).await;
             proxy.shutdown().await;
         };
         let deadline = async {

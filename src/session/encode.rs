@@ -2,9 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::catalog::Charset;
-use crate::grid::Grid;
-use crate::reply::{BINARY, Field, Reply};
+use crate::row::{BINARY, Charset, Field, Grid, Reply};
 
 pub(super) fn reply(mut reply: Reply, charset: Charset) -> Reply {
     if let Reply::Rows(result) = &mut reply

@@ -1,6 +1,5 @@
 //! One client's state, and the running of its statements.
 
-mod clients;
 mod encode;
 mod protocol;
 mod read;
@@ -16,19 +15,17 @@ use std::time::Instant;
 
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::clients::Clients;
-use self::clients::Registration;
 use self::transaction::Transaction;
 pub(crate) use self::variables::Variables;
-use crate::change::{Author, Tally, Writer};
-use crate::config::User;
+use crate::cluster::User;
 use crate::error::{Kind, Result, bail};
 use crate::fleet::Freshness;
 use crate::plan::{Scope, plan_select, plan_update};
-use crate::proxy::Proxy;
-use crate::reply::{Done, Level, Reply, Value, Warning};
+use crate::proxy::{Proxy, Registration};
+use crate::row::{Done, Level, Reply, Value, Warning};
 use crate::statement::{self, Fact, Parameters, Parsed, Statement};
 use crate::wire::Login;
+use crate::write::{Author, Tally, Writer};
 
 /// A longer statement is parsed off the threads that serve other clients.
 const QUICK_TO_PARSE: usize = 16 << 10;

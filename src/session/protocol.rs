@@ -7,13 +7,14 @@ use secrecy::SecretString;
 use tokio_util::sync::CancellationToken;
 
 use super::{Session, Variables, encode};
+use crate::budget::{Priority, Reservation};
 use crate::catalog::SIDECAR;
 use crate::error::{Result, bail};
 use crate::plan::{Scope, plan_select};
 use crate::proxy::Proxy;
-use crate::reply::{Field, Parameter, Reply};
+use crate::row::{Field, Parameter};
 use crate::statement::{self, Parameters, Statement};
-use crate::wire::{self, Login, Prepared, Status};
+use crate::wire::{self, Answer, Login, Prepared, Status};
 
 impl wire::Sessions for Arc<Proxy> {
     type Session = Session;
@@ -79,12 +80,17 @@ impl wire::Session for Session {
         }
     }
 
+    fn reservation(&self, _: &[u8]) -> Reservation {
+        self.proxy.memory().reservation(Priority::Ordinary)
+    }
+
     fn split(&self, sql: &[u8]) -> Vec<Range<usize>> {
         statement::split(sql)
     }
 
-    async fn execute(&mut self, sql: &[u8], parameters: Option<&[Parameter]>) -> Result<Reply> {
-        self.run(sql, parameters.map_or(Parameters::None, Parameters::Bound)).await
+    async fn execute(&mut self, sql: &[u8], parameters: Option<&[Parameter]>) -> Result<Answer> {
+        let reply = self.run(sql, parameters.map_or(Parameters::None, Parameters::Bound)).await?;
+        Ok(Answer { reply, memory: self.reservation(sql) })
     }
 
     async fn prepare(&mut self, sql: &[u8]) -> Result<Prepared> {

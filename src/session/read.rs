@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::fleet::{Freshness, Topology};
 use crate::plan::{Scope, compared_columns, plan_select};
 use crate::read::{Notes, Reader};
-use crate::reply::{Rows, Warning};
+use crate::row::{Rows, Warning};
 use crate::statement::Query;
 use crate::stream::Stream;
 

@@ -1,10 +1,10 @@
 //! `SET`: all of its items, or none.
 
 use super::{Run, Session};
-use crate::config::Role;
+use crate::cluster::Role;
 use crate::error::{Result, bail};
 use crate::plan::plan_select;
-use crate::reply::Value;
+use crate::row::Value;
 use crate::statement::{Query, Setting, SettingValue};
 
 impl Session {

@@ -3,11 +3,11 @@
 use std::fmt::Display;
 
 use super::{Run, Session, Variables};
-use crate::catalog::Type::{Int, LongText, Name, Varchar};
-use crate::catalog::{ColumnDef, Listing, show};
+use crate::catalog::{Listing, show};
 use crate::error::Result;
 use crate::plan::{Scope, plan_listing};
-use crate::reply::{Level, Reply, Rows, UTF8MB4, Value};
+use crate::row::Type::{Int, LongText, Name, Varchar};
+use crate::row::{ColumnDef, Level, Reply, Rows, UTF8MB4, Value};
 use crate::statement::{Show, ShowFilter, Statement, Subject};
 
 const NAME_AND_VALUE: [ColumnDef; 2] =

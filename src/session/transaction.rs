@@ -2,11 +2,12 @@
 //! lock for it meanwhile, and rolling back is forgetting.
 
 use super::{Run, Session, write};
-use crate::change::{ChangeSet, Committed};
+use crate::change::ChangeSet;
 use crate::config::Limits;
 use crate::error::{Kind, Result, bail, excerpt};
 use crate::fleet::Freshness;
 use crate::statement::{LONGEST_RECORD, TransactionControl};
+use crate::write::Committed;
 
 const MOST_SAVEPOINTS: usize = 4096;
 

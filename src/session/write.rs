@@ -5,12 +5,12 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 
 use super::{Run, Session};
-use crate::change::{Author, Committed, Request, Resolution, Resolved};
 use crate::error::{Error, Kind, Result, bail};
 use crate::fleet::{Freshness, Topology};
 use crate::plan::{Scope, UpdatePlan, plan_update};
-use crate::reply::{Done, Rows};
+use crate::row::{Done, Rows};
 use crate::statement::Write;
+use crate::write::{Author, Committed, Request, Resolution, Resolved};
 
 /// A write with its plan, where it has one.
 enum Planned {
@@ -23,7 +23,7 @@ impl Planned {
         Ok(match write {
             Write::Update(update) => Self::Update(Box::new(plan_update(update, scope)?)),
             Write::Undo(id) => {
-                scope.user.require(crate::config::Role::Tagger, "UNDO CHANGE")?;
+                scope.user.require(crate::cluster::Role::Tagger, "UNDO CHANGE")?;
                 Self::Undo(*id)
             }
         })

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::functions;
 use super::token::{Class, Token, closing, is_keyword, outermost};
+use crate::cluster::TabletAlias;
 use crate::sql;
-use crate::stream::TabletAlias;
 
 /// Finds them in `=`, `<>`, `<=>`, `IN` and `CASE`, alone or as part of a row.
 pub(super) fn pad(tokens: &mut [Token]) {

@@ -6,7 +6,7 @@
 use super::token::{Class, Token, is_keyword, outermost, syntax_error};
 use super::{Context, Fact, Parameters};
 use crate::error::{Result, bail, excerpt};
-use crate::reply::{Parameter, Value};
+use crate::row::{Parameter, Value};
 use crate::sql;
 
 /// Binds every `?`. Returns how many there are.

@@ -3,10 +3,10 @@
 use super::cursor::Cursor;
 use super::token::{self, Token};
 use super::{Context, Parameters, Query, Statement, TransactionControl, Update, Write, set, show};
-use crate::catalog::Charset;
+use crate::cluster::TabletAlias;
 use crate::error::{Result, bail, excerpt};
+use crate::row::Charset;
 use crate::sql;
-use crate::stream::TabletAlias;
 
 const QUERY_STARTS: &[&str] = &["select", "with", "table", "values", "("];
 

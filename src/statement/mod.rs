@@ -20,6 +20,7 @@ mod query;
 mod render;
 mod rewrite;
 mod set;
+pub(crate) mod shape;
 mod show;
 mod token;
 mod update;
@@ -32,10 +33,9 @@ pub(crate) use set::{Setting, SettingValue};
 pub(crate) use show::{Show, ShowFilter, Subject};
 pub(crate) use update::{Assignment, Update};
 
-use crate::catalog::Charset;
 use crate::config::Limits;
 use crate::error::{Result, bail};
-use crate::reply::{Parameter, Value};
+use crate::row::{Charset, Parameter, Value};
 
 /// One statement.
 #[derive(Debug)]

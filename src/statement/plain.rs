@@ -6,7 +6,7 @@ use super::ColumnName;
 use super::cursor::Cursor;
 use super::token::{Class, Token, outermost, shown};
 use crate::error::Result;
-use crate::reply::Value;
+use crate::row::Value;
 
 #[derive(Debug)]
 pub(crate) struct Plain {

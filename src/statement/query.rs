@@ -5,11 +5,12 @@ use std::ops::Range;
 
 use super::analyze::{self, Analysis};
 use super::render::render;
+use super::shape::Shape;
 use super::token::{self, Class, Token, is_keyword};
 use super::{Condition, Context, Plain, aliases, bind, command, grammar, rewrite};
+use crate::cluster::TabletAlias;
 use crate::error::Result;
 use crate::sql;
-use crate::stream::TabletAlias;
 
 #[derive(Debug)]
 pub(crate) struct Query {
@@ -29,6 +30,7 @@ pub(crate) struct Query {
     /// Whether the [`Condition`]s may hold where the WHEREs do not, even without an `Other`.
     pub approximate: bool,
     pub plain: Option<Plain>,
+    pub shape: Shape,
     /// The one tablet that `VReplicationExec` confines it to.
     pub tablet: Option<TabletAlias>,
     pub with: With,
@@ -95,8 +97,10 @@ impl Query {
         let locking = rewrite::simplify(&mut tokens);
         rewrite::check(&tokens)?;
         aliases::pad(&mut tokens);
-        let Analysis { tables, selects, unnamed, reads_all, limited } =
-            grammar::with_tree(&tokens, context, |tree| analyze::analyze(tree, &tokens))?;
+        let (Analysis { tables, selects, unnamed, reads_all, limited }, shape) =
+            grammar::with_tree(&tokens, context, |tree| {
+                Ok((analyze::analyze(tree, &tokens)?, Shape::of(tree, &tokens)))
+            })?;
         let plain = Plain::recognize(&tokens);
         rewrite::expand_tag_functions(&mut tokens)?;
         drop_databases_of_columns(&mut tokens);
@@ -121,6 +125,7 @@ impl Query {
             locking,
             limited,
             plain,
+            shape,
             with,
         })
     }

@@ -4,7 +4,7 @@ use super::cursor::Cursor;
 use super::token::{Class, Token, split_list};
 use super::{Context, Query, bind};
 use crate::error::{Result, bail};
-use crate::reply::Value;
+use crate::row::Value;
 
 /// One item of a SET.
 #[derive(Debug)]

@@ -1,7 +1,7 @@
 //! The columns of `_vt.vreplication`: Vitess's own in Vitess's order, then those the proxy adds.
 
-use crate::catalog::{ColumnDef, Type};
-use crate::config::Role;
+use crate::cluster::Role;
+use crate::row::{ColumnDef, Type};
 
 macro_rules! columns {
     ($($variant:ident $constructor:ident($name:literal, $ty:expr);)*) => {

@@ -2,7 +2,6 @@
 //! Nothing here does I/O.
 
 mod column;
-mod names;
 mod progress;
 mod protection;
 mod row;
@@ -11,6 +10,5 @@ pub(crate) mod tags;
 pub(crate) mod values;
 
 pub(crate) use column::{Column, Columns};
-pub(crate) use names::{StreamKey, TabletAlias};
 pub(crate) use protection::{Protection, UNPROTECTED};
 pub(crate) use row::{Stream, shown};

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::source::{self, Field, OnDdlSite};
-use super::{Column, Columns, Protection, StreamKey, progress};
-use crate::config::ShardSpec;
-use crate::grid::{Cell, Grid};
-use crate::value::parse;
+use super::{Column, Columns, Protection, progress};
+use crate::cluster::{ShardSpec, StreamKey};
+use crate::row::text::parse;
+use crate::row::{Cell, Grid};
 
 /// A compressed position that expands past this is shown as it is stored.
 const LONGEST_POSITION: u64 = 64 << 20;
@@ -141,21 +141,5 @@ fn expand(position: &[u8]) -> Cow<'_, [u8]> {
     match decoder.take(LONGEST_POSITION).read_to_end(&mut expanded) {
         Ok(read) if read == u32::from_le_bytes(*length) as usize => expanded.into(),
         _ => position.into(),
-    }
-}
-
-#[cfg(test)]
-impl ShardSpec {
-    /// A shard whose primary is `zone1-<uid>`.
-    pub fn sample(keyspace: &str, shard: &str, uid: u32) -> Arc<Self> {
-        Arc::new(Self {
-            keyspace: keyspace.into(),
-            shard: shard.into(),
-            tablet: Some(super::TabletAlias { cell: "zone1".into(), uid }),
-            mysql: None,
-            rpc: crate::config::Rpc::NoTablet,
-            db_name: format!("vt_{keyspace}"),
-            sidecar: "_vt".into(),
-        })
     }
 }

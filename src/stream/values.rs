@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use super::source::ON_DDL_ACTIONS;
 use super::{Column, tags};
-use crate::catalog::Type;
-use crate::config::User;
+use crate::cluster::User;
 use crate::error::{Error, Kind, Result, bail, excerpt, listing};
+use crate::row::Type;
 
 /// The names that Vitess parses, but for `unknown`, each with the one that it writes.
 const TABLET_TYPES: [(&str, &str); 10] = [

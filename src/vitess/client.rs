@@ -17,7 +17,8 @@ use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity
 use tonic::{Code, ConnectError, Extensions, Request, Status};
 use tonic_prost::ProstCodec;
 
-use crate::config::{Address, ClientTls, Grpc};
+use crate::cluster::Address;
+use crate::config::{ClientTls, Grpc};
 use crate::error::{Kind, Result};
 
 /// Room for the records of some hundred thousand tablets.

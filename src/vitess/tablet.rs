@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::client::{Client, Deadline};
 use super::proto::{VReplicationExecRequest, VReplicationExecResponse};
-use crate::config::{Address, Grpc};
+use crate::cluster::Address;
+use crate::config::Grpc;
 use crate::error::Result;
 
 /// A client of one vttablet. It connects when first called, and clones share the connection.

@@ -4,8 +4,7 @@ use std::collections::HashMap;
 use std::net::IpAddr;
 
 use super::proto;
-use crate::config::{Address, Rpc, ShardSpec};
-use crate::stream::TabletAlias;
+use crate::cluster::{Address, Rpc, ShardSpec, TabletAlias};
 
 /// A shard, as the global topology has it.
 pub(super) struct ShardRecord {

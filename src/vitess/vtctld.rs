@@ -13,9 +13,9 @@ use futures_util::stream::FuturesUnordered;
 use super::client::{Client, Deadline};
 use super::proto;
 use super::topology::{ShardRecord, Tablets};
-use crate::config::{Address, Grpc, ShardSpec};
+use crate::cluster::{Address, ShardSpec, TabletAlias};
+use crate::config::Grpc;
 use crate::error::Result;
-use crate::stream::TabletAlias;
 
 /// What vtctld knows of the cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -10,7 +10,7 @@ use super::link::Link;
 use super::statements::Statements;
 use super::{Session, packets};
 use crate::error::{Error, Kind};
-use crate::reply::Parameter;
+use crate::row::Parameter;
 
 pub(super) type Shared<'a, S> = Arc<Mutex<Client<'a, S>>>;
 

@@ -7,8 +7,9 @@ use std::ops::Range;
 use secrecy::SecretString;
 use tokio_util::sync::CancellationToken;
 
+use crate::budget::Reservation;
 use crate::error::Result;
-use crate::reply::{Field, Parameter, Reply};
+use crate::row::{Field, Parameter, Reply};
 
 /// The version in the greeting and in `VERSION()`. Drivers choose their SQL by it.
 pub(crate) const SERVER_VERSION: &str = concat!("8.4.0-vrproxy-", env!("CARGO_PKG_VERSION"));
@@ -43,6 +44,12 @@ pub(crate) struct Prepared {
     pub fields: Vec<Field>,
 }
 
+/// A statement's reply, and the memory that it counts for until it has been sent.
+pub(crate) struct Answer {
+    pub reply: Reply,
+    pub memory: Reservation,
+}
+
 /// The source of sessions.
 pub(crate) trait Sessions: Send + Sync + 'static {
     type Session: Session;
@@ -59,6 +66,9 @@ pub(crate) trait Sessions: Send + Sync + 'static {
 pub(crate) trait Session: Send + Sync + 'static {
     fn status(&self) -> Status;
 
+    /// An empty reservation for the bytes of a command whose SQL begins so.
+    fn reservation(&self, sql: &[u8]) -> Reservation;
+
     /// Where the statements of a `COM_QUERY` lie: always at least one.
     fn split(&self, sql: &[u8]) -> Vec<Range<usize>>;
 
@@ -67,7 +77,7 @@ pub(crate) trait Session: Send + Sync + 'static {
         &mut self,
         sql: &[u8],
         parameters: Option<&[Parameter]>,
-    ) -> impl Future<Output = Result<Reply>> + Send;
+    ) -> impl Future<Output = Result<Answer>> + Send;
 
     /// Checks a statement without running it. The caller keeps the text for [`Session::execute`].
     fn prepare(&mut self, sql: &[u8]) -> impl Future<Output = Result<Prepared>> + Send;

@@ -7,7 +7,7 @@ use super::SERVER_VERSION;
 use super::codec::{Put, Reader};
 use super::password::{Plugin, Salt};
 use crate::error::{Result, bail};
-use crate::reply::UTF8MB4;
+use crate::row::UTF8MB4;
 
 /// Tells a client of `caching_sha2_password` that its token was enough.
 pub(super) const FAST_PATH: &[u8] = &[0x01, 0x03];

@@ -7,10 +7,11 @@ use opensrv_mysql::CapabilityFlags as Capabilities;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
+use super::connection::Host;
 use super::handshake::{self, Claim};
 use super::link::{Closed, Link};
 use super::password::{self, Plugin, Salt};
-use super::{Host, Login, Session, Sessions, packets};
+use super::{Login, Session, Sessions, packets};
 use crate::error::{Error, Kind, excerpt};
 
 /// Room for the 64 KiB of connection attributes that a client may send, and little else.

@@ -23,6 +23,7 @@ mod handler;
 mod handshake;
 mod inbound;
 mod link;
+mod listener;
 mod login;
 mod outbox;
 mod packets;
@@ -33,5 +34,7 @@ mod shim;
 mod statements;
 pub(crate) mod tls;
 
-pub(crate) use connection::{Host, serve, turn_away};
-pub(crate) use handler::{Login, Prepared, SERVER_VERSION, Session, Sessions, Status};
+#[cfg(fuzzing)]
+pub(crate) use connection::{Host, serve};
+pub(crate) use handler::{Answer, Login, Prepared, SERVER_VERSION, Session, Sessions, Status};
+pub(crate) use listener::listen;

@@ -6,7 +6,7 @@ use opensrv_mysql::StatusFlags;
 use super::Status;
 use super::codec::Put;
 use crate::error::Error;
-use crate::reply::Field;
+use crate::row::Field;
 
 /// What the packet that ends a result says.
 #[derive(Clone, Copy)]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::codec::Reader;
 use crate::error::{Result, bail};
-use crate::reply::{ColumnType, Parameter};
+use crate::row::{ColumnType, Parameter};
 
 /// A parameter's type as a client sends it: the type's number, and flags.
 pub(super) type Type = [u8; 2];

@@ -6,9 +6,8 @@ use bytes::BufMut;
 use super::codec::Put;
 use super::packets::NULL;
 use crate::error::{Kind, Result, bail};
-use crate::grid::{Cell, Row};
-use crate::reply::{ColumnFlags, ColumnType, Field};
-use crate::value::{self, parse};
+use crate::row::text::{self, parse};
+use crate::row::{Cell, ColumnFlags, ColumnType, Field, Row};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Protocol {
@@ -53,7 +52,7 @@ fn put_text(out: &mut Vec<u8>, value: Cell, field: &Field) {
         Cell::Int(number) if !field.flags.contains(ColumnFlags::ZEROFILL_FLAG) => {
             out.put_string(itoa::Buffer::new().format(number).as_bytes());
         }
-        _ => match value::text(value, field) {
+        _ => match text::print(value, field) {
             Some(text) => out.put_string(&text),
             None => out.put_u8(NULL),
         },

@@ -16,9 +16,9 @@ use super::link::{Closed, Link};
 use super::outbox::{Outbox, Patch};
 use super::packets::{self, End};
 use super::row::{self, Protocol};
-use super::{Prepared, Session};
+use super::{Answer, Prepared, Session};
 use crate::error::{Error, Kind, Result, bail};
-use crate::reply::{ColumnFlags, ColumnType, Field, Parameter, Reply, Rows, UTF8MB4};
+use crate::row::{ColumnFlags, ColumnType, Field, Parameter, Reply, Rows, UTF8MB4};
 
 /// The crate only counts these: every definition is replaced, and rows go past it.
 static COLUMNS: LazyLock<Vec<Column>> = LazyLock::new(|| {
@@ -125,12 +125,12 @@ impl<S: Session> Client<'_, S> {
             let reply = attended(self.link, self.session.execute(sql, parameters)).await?;
             let end = End { status: self.session.status(), more: statements.len() > 0 };
             results = match reply {
-                Ok(Reply::Done(done)) => {
+                Ok(Answer { reply: Reply::Done(done), .. }) => {
                     let info = self.session.encode(&done.info);
                     self.link.outbox.preempt(&packets::done(end, done.rows_affected, &info));
                     results.complete_one(OkResponse::default()).await?
                 }
-                Ok(Reply::Rows(rows)) => {
+                Ok(Answer { reply: Reply::Rows(rows), memory: _memory }) => {
                     match self.send_rows(rows, protocol, end, results).await? {
                         Some(results) => results,
                         None => return Ok(()),

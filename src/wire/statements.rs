@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::parameters::{self, LongData, Type};
 use crate::config::Limits;
 use crate::error::{Error, Kind, Result, bail};
-use crate::reply::Parameter;
+use crate::row::Parameter;
 
 /// Counted for each piece of long data besides its bytes, so that empty ones are not free.
 const ENTRY_BYTES: usize = 64;

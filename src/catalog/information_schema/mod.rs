@@ -5,8 +5,9 @@ mod tables;
 
 pub(crate) use tables::TABLES;
 
-use super::{Charset, Collation, ColumnDef, DEFAULT_COLLATION, TABLE_COLLATION, TableDef, Type};
-use crate::reply::Value;
+use crate::row::{
+    Charset, Collation, ColumnDef, DEFAULT_COLLATION, TABLE_COLLATION, TableDef, Type, Value,
+};
 use crate::stream::Column;
 
 /// The name of the database.

@@ -1,6 +1,6 @@
 //! The tables of `information_schema` that drivers and ORMs query, with MySQL 8.4's columns.
 
-use crate::catalog::{ColumnDef, TableDef, Type};
+use crate::row::{ColumnDef, TableDef, Type};
 
 /// Compares exactly, as the names of databases and tables do.
 const EXACT: Type = Type::Varchar(255);

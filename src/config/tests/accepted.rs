@@ -3,6 +3,7 @@
 use secrecy::ExposeSecret;
 
 use super::*;
+use crate::cluster::{Role, Rpc, TabletAlias};
 
 #[test]
 fn a_first_configuration_has_under_ten_lines() {

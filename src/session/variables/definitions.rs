@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::Setting::{self, Flag, Number};
 use super::parse::{self, Parser};
-use crate::catalog::{Charset, DEFAULT_COLLATION};
 use crate::config::Limits;
+use crate::row::{Charset, DEFAULT_COLLATION};
 use crate::wire::SERVER_VERSION;
 
 /// A system variable.

@@ -12,10 +12,9 @@ use std::time::Duration;
 
 use definitions::{DEFINITIONS, Definition, Effect};
 
-use crate::catalog::{Charset, Collation};
 use crate::config::Limits;
 use crate::error::{Kind, Result, bail, excerpt};
-use crate::reply::Value;
+use crate::row::{Charset, Collation, Value};
 
 /// The system variables of one session.
 #[derive(Clone, Debug)]

@@ -2,8 +2,8 @@
 //! what the variable takes instead.
 
 use super::Setting;
-use crate::catalog::{Charset, Collation};
 use crate::error::{Error, Kind, Result, excerpt};
+use crate::row::{Charset, Collation};
 
 /// The reason for a refusal is a sentence, to follow the variable's name and the value.
 pub(super) type Parser = fn(&str) -> Result<Setting>;

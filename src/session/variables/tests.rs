@@ -1,5 +1,5 @@
 use super::*;
-use crate::reply::UTF8MB4;
+use crate::row::UTF8MB4;
 
 fn fresh() -> Variables {
     Variables::new(UTF8MB4, &Limits::default())

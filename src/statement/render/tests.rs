@@ -3,10 +3,9 @@ use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
-use crate::catalog::Charset;
 use crate::config::Limits;
 use crate::error::Kind;
-use crate::reply::Value;
+use crate::row::{Charset, Value};
 use crate::statement::{Context, Parameters, Statement, Write, parse};
 
 /// Tokens that the client wrote with no space between them.

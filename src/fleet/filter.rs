@@ -1,0 +1,58 @@
+//! Which of a shard's streams to read.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use crate::cluster::ShardSpec;
+
+/// The rows of one shard that are wanted. `None` is any.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Filter {
+    pub workflows: Option<BTreeSet<String>>,
+    pub ids: Option<BTreeSet<i64>>,
+}
+
+/// A shard to ask.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct ShardRead {
+    pub shard: Arc<ShardSpec>,
+    pub filter: Filter,
+}
+
+impl Filter {
+    /// A longer list is not worth sending to every shard.
+    pub const LONGEST_LIST: usize = 1024;
+
+    pub fn ids(ids: impl IntoIterator<Item = i64>) -> Self {
+        Self { workflows: None, ids: Some(ids.into_iter().collect()) }
+    }
+
+    /// The rows that both want.
+    pub fn and(self, other: Self) -> Self {
+        fn both<T: Ord>(a: Option<BTreeSet<T>>, b: Option<BTreeSet<T>>) -> Option<BTreeSet<T>> {
+            match (a, b) {
+                (Some(a), Some(b)) => Some(a.into_iter().filter(|item| b.contains(item)).collect()),
+                (a, b) => a.or(b),
+            }
+        }
+        Self { workflows: both(self.workflows, other.workflows), ids: both(self.ids, other.ids) }
+    }
+
+    /// At least the rows that either wants.
+    pub fn or(self, other: Self) -> Self {
+        fn either<T: Ord>(a: Option<BTreeSet<T>>, b: Option<BTreeSet<T>>) -> Option<BTreeSet<T>> {
+            let mut all = a?;
+            all.extend(b?);
+            Some(all).filter(|all| all.len() <= Filter::LONGEST_LIST)
+        }
+        Self {
+            workflows: either(self.workflows, other.workflows),
+            ids: either(self.ids, other.ids),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.workflows.as_ref().is_some_and(BTreeSet::is_empty)
+            || self.ids.as_ref().is_some_and(BTreeSet::is_empty)
+    }
+}

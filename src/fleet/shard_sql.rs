@@ -1,0 +1,82 @@
+//! The SELECTs that shards receive. They are of the proxy's own making, values and all.
+
+use super::ShardRead;
+use crate::catalog::Table;
+use crate::row::ColumnDef;
+use crate::sql;
+use crate::stream::{Column, Columns};
+
+/// The stored columns that a shard's row has for these columns of the table.
+pub(crate) fn stored(columns: Columns) -> Columns {
+    columns.inputs().with(Column::Id)
+}
+
+/// Whether a row ends in the shard's clock and in whether the stream is copying.
+pub(crate) fn needs_progress(columns: Columns) -> bool {
+    let derived = Columns::of(&[Column::Status, Column::Protected, Column::LagSeconds]);
+    !columns.intersection(derived).is_empty()
+}
+
+/// Reads streams: the [`stored`] columns that the shard has, and maybe their progress.
+pub(crate) fn streams(read: &ShardRead, columns: Columns, missing: Columns) -> String {
+    let sidecar = sql::name(&read.shard.sidecar);
+    let mut list = sql::list(stored(columns).without(missing).iter());
+    if needs_progress(columns) {
+        list += &format!(
+            ", unix_timestamp(), exists(select 1 from {sidecar}.copy_state where vrepl_id = v.id)"
+        );
+    }
+    format!("select {list} from {sidecar}.vreplication v where {}", condition(read))
+}
+
+fn condition(ShardRead { shard, filter }: &ShardRead) -> String {
+    let mut condition = format!("db_name = {}", sql::bytes(shard.db_name.as_bytes()));
+    if let Some(names) = &filter.workflows {
+        let names = sql::list(names.iter().map(|name| sql::bytes(name.as_bytes())));
+        condition += &format!(" and workflow in ({names})");
+    }
+    if let Some(ids) = &filter.ids {
+        condition += &format!(" and v.id in ({})", sql::list(ids));
+    }
+    condition
+}
+
+/// The columns of `vreplication_log` and `copy_state` that come from the shard.
+pub(crate) fn is_stored_detail(column: &ColumnDef) -> bool {
+    !["keyspace", "shard", "stream_key"].contains(&column.name)
+}
+
+/// Reads `vreplication_log` or `copy_state`: `vrepl_id`, then the stored ones among `columns`.
+///
+/// These tables have no `db_name`, so a row whose stream is gone belongs to the shard only where no
+/// other shard has the same sidecar. `has_id` is false for the `copy_state` of Vitess 15 and before.
+pub(crate) fn details(
+    table: Table,
+    read: &ShardRead,
+    columns: &[ColumnDef],
+    own_sidecar: bool,
+    has_id: bool,
+) -> String {
+    let item = |column: &ColumnDef| match column.name {
+        "workflow" => ", v.workflow".to_owned(),
+        "id" if !has_id => ", null".to_owned(),
+        name => format!(", t.{name}"),
+    };
+    let list: String = columns.iter().filter(|column| is_stored_detail(column)).map(item).collect();
+    let mut condition = condition(read);
+    let orphans = own_sidecar && read.filter.workflows.is_none();
+    if orphans {
+        condition = match &read.filter.ids {
+            Some(ids) => {
+                format!("t.vrepl_id in ({}) and (v.id is null or {condition})", sql::list(ids))
+            }
+            None => format!("v.id is null or {condition}"),
+        };
+    }
+    let (sidecar, table) = (sql::name(&read.shard.sidecar), table.definition().name);
+    let join = if orphans { "left join" } else { "join" };
+    format!(
+        "select t.vrepl_id{list} from {sidecar}.{table} t \
+         {join} {sidecar}.vreplication v on v.id = t.vrepl_id where {condition}"
+    )
+}

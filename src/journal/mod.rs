@@ -1,0 +1,309 @@
+//! The journal: every change that the proxy has promised to finish, their history, and the turns
+//! that keep two writers off one workflow.
+//!
+//! It lives in a SQLite file or a MySQL database, and any number of proxies may share either. The
+//! logic is written once, as SQL that both understand; [`store`] runs it. A write is accepted only
+//! from the holder of a [`Turn`], checked in the same transaction, so a proxy that wakes from a
+//! freeze cannot record or settle anything.
+
+mod fault;
+mod format;
+mod mysql;
+mod queue;
+mod schema;
+mod sqlite;
+mod store;
+#[cfg(test)]
+mod tests;
+mod turn;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use self::fault::{Cause, StorageFault};
+use self::format::Encoded;
+use self::queue::Queue;
+use self::store::{BatchKind, Store, StoredRow, millis};
+pub(crate) use self::turn::Turn;
+use crate::change::{Change, ChangeStatus, StreamChange};
+use crate::config::{JournalLocation, Limits};
+use crate::error::{Error, Result, bail};
+use crate::sql::{hex, list};
+
+/// How much of a statement's text the history keeps.
+const LONGEST_STATEMENT: usize = 64 << 10;
+
+/// How many changes one transaction prunes, so that it holds up no writer.
+const PRUNED_AT_ONCE: usize = 200;
+
+/// A handle to the journal. No call waits for the storage longer than `limits.shard_timeout` a step.
+#[derive(Clone)]
+pub(crate) struct Journal {
+    store: Arc<Store>,
+    queue: Arc<Queue>,
+    limits: Arc<Limits>,
+}
+
+/// Why [`Journal::record`] has no id to give.
+#[derive(Debug)]
+pub(crate) enum RecordError {
+    /// The change is not in the journal, and never will be.
+    Refused(Error),
+    /// The journal's answer was lost. If it has the change, recovery will finish it.
+    Unknown(Error),
+}
+
+impl Journal {
+    /// Opens the journal, and creates it if there is none.
+    ///
+    /// Fails only for what waiting cannot mend: a newer format, another program's database, a path
+    /// that cannot be opened. A journal that is down, full or damaged is tried again by every call.
+    pub async fn open(location: &JournalLocation, limits: &Limits) -> Result<Self> {
+        let store = Arc::new(Store::new(location.clone(), limits.shard_timeout));
+        let journal = Self { store, queue: Arc::default(), limits: Arc::new(limits.clone()) };
+        if let Err(fault) = journal.probe().await {
+            let error = journal.explain(&fault);
+            if fault.is_permanent() {
+                return Err(error);
+            }
+            tracing::error!(%error, "writes are refused until the journal is usable");
+        }
+        Ok(journal)
+    }
+
+    /// The same journal, under the limits of a reloaded configuration.
+    pub fn with_limits(&self, limits: &Limits) -> Self {
+        let store = Arc::new(Store::new(self.store.location().clone(), limits.shard_timeout));
+        Self { store, queue: self.queue.clone(), limits: Arc::new(limits.clone()) }
+    }
+
+    /// Checks that the journal would take a write.
+    pub async fn ping(&self) -> Result<()> {
+        self.probe().await.map_err(|fault| self.explain(&fault))
+    }
+
+    async fn probe(&self) -> Result<(), StorageFault> {
+        let read = "SELECT MAX(id) FROM vrproxy_changes".to_owned();
+        self.store.run(BatchKind::Write, vec![read]).await.map(drop)
+    }
+
+    /// Stores a change durably, and returns its id: the point of no return.
+    pub async fn record(
+        &self,
+        turn: &Turn,
+        user: &str,
+        statement: &str,
+        streams: &[StreamChange],
+    ) -> Result<u64, RecordError> {
+        // The token finds the change again if the answer is lost.
+        let token: i64 = rand::random();
+        let find = format!("SELECT id FROM vrproxy_changes WHERE token = {token}");
+        let Encoded { json, checksum } = format::encode(streams);
+        let insert = format!(
+            "INSERT INTO vrproxy_changes \
+             (id, token, time_ms, status, stream_count, checksum, user_name, statement, streams) \
+             SELECT last_change + 1, {token}, {now}, '{status}', {count}, {checksum}, {user}, \
+             {statement}, {json} FROM vrproxy_journal WHERE {held} AND NOT EXISTS ({find})",
+            now = self.store.now(),
+            status = format::status_name(ChangeStatus::of(streams)),
+            count = streams.len(),
+            user = hex(user.as_bytes()),
+            statement = hex(shortened(statement).as_bytes()),
+            json = hex(&json),
+            held = turn.fence(),
+        );
+        let count = format!(
+            "UPDATE vrproxy_journal SET last_change = ({find}) WHERE last_change < ({find})"
+        );
+        let refused = |fault| RecordError::Refused(self.explain(&fault).and("Nothing changed."));
+        let unknown = |fault| RecordError::Unknown(self.explain(&fault));
+
+        let written =
+            self.store.run(BatchKind::DurableWrite, vec![insert, count, find.clone()]).await;
+        let (rows, why_not) = match written {
+            Ok(rows) => (rows, StorageFault::lapsed()),
+            Err(fault) if !fault.in_doubt => return Err(refused(fault)),
+            Err(fault) => {
+                // The write may still be on its way. Ending the turn makes "not there" final.
+                let revoke = format!("{} AND NOT EXISTS ({find})", turn.revocation());
+                let rows = self.store.run(BatchKind::DurableWrite, vec![revoke, find]).await;
+                (rows.map_err(unknown)?, fault)
+            }
+        };
+        match rows.first() {
+            Some(row) => row.number(0).map_err(unknown),
+            None => Err(refused(why_not)),
+        }
+    }
+
+    /// Stores how far a pending change has come. One that is settled already stays as it is.
+    pub async fn settle(&self, turn: &Turn, id: u64, streams: &[StreamChange]) -> Result<()> {
+        let (kind, update, _) = Self::settlement(turn, id, streams);
+        let check = format!("SELECT 1 FROM vrproxy_journal WHERE {}", turn.fence());
+        self.run_checked(kind, vec![update, check]).await
+    }
+
+    /// The same, and ends the turn in the same transaction.
+    pub async fn conclude(&self, turn: &Turn, id: u64, streams: &[StreamChange]) -> Result<()> {
+        let (kind, update, checksum) = Self::settlement(turn, id, streams);
+        let check =
+            format!("SELECT 1 FROM vrproxy_changes WHERE id = {id} AND checksum = {checksum}");
+        self.run_checked(kind, vec![update, turn.revocation(), check]).await?;
+        turn.note_revoked();
+        Ok(())
+    }
+
+    /// Runs a batch whose last statement finds a row unless the turn had lapsed.
+    async fn run_checked(&self, kind: BatchKind, statements: Vec<String>) -> Result<()> {
+        match self.run(kind, statements).await?.is_empty() {
+            true => Err(self.explain(&StorageFault::lapsed())),
+            false => Ok(()),
+        }
+    }
+
+    /// The UPDATE that stores a change's progress, with its kind and the new checksum.
+    fn settlement(turn: &Turn, id: u64, streams: &[StreamChange]) -> (BatchKind, String, u32) {
+        let status = ChangeStatus::of(streams);
+        let Encoded { json, checksum } = format::encode(streams);
+        let held = turn.fence();
+        let update = format!(
+            "UPDATE vrproxy_changes SET status = '{}', stream_count = {}, checksum = {checksum}, \
+             streams = {} WHERE id = {id} AND status = 'pending' AND {held}",
+            format::status_name(status),
+            streams.len(),
+            hex(&json),
+        );
+        // Progress that a power cut loses is found again on the shards. A decision to stop is not.
+        let kind = match status {
+            ChangeStatus::Pending | ChangeStatus::Done => BatchKind::Write,
+            ChangeStatus::Overtaken | ChangeStatus::Abandoned => BatchKind::DurableWrite,
+        };
+        (kind, update, checksum)
+    }
+
+    /// The changes that are not finished, oldest first.
+    pub async fn pending(&self) -> Result<Vec<Change>> {
+        let changes = self.read(BatchKind::Read, "status = 'pending'", true).await?;
+        Ok(changes.into_iter().map(|(change, _)| change).collect())
+    }
+
+    /// One change, unless it never was or has been pruned.
+    pub async fn change(&self, id: u64) -> Result<Option<Change>> {
+        let mut changes = self.read(BatchKind::Read, &format!("id = {id}"), true).await?;
+        Ok(changes.pop().map(|(change, _)| change))
+    }
+
+    /// All changes, or those with the given ids, oldest first and each with its number of streams.
+    /// Without `with_streams`, [`Change::streams`] is left empty.
+    pub async fn history(
+        &self,
+        ids: Option<&BTreeSet<i64>>,
+        with_streams: bool,
+    ) -> Result<Vec<(Change, usize)>> {
+        let wanted = match ids {
+            Some(ids) if ids.is_empty() => return Ok(Vec::new()),
+            Some(ids) => format!("id IN ({})", list(ids)),
+            None => "1 = 1".to_owned(),
+        };
+        let (rows, bytes) =
+            if with_streams { ("stream_count", "LENGTH(streams)") } else { ("1", "0") };
+        let measure = format!(
+            "SELECT COALESCE(MAX(id), 0), COALESCE(SUM({rows}), 0), \
+             COALESCE(SUM(LENGTH(statement) + {bytes}), 0) FROM vrproxy_changes WHERE {wanted}"
+        );
+        let size = self.run(BatchKind::History, vec![measure]).await?;
+        let Some(size) = size.first() else { return Ok(Vec::new()) };
+        let number = |column| size.number::<usize>(column).map_err(|fault| self.explain(&fault));
+        let (last, rows, bytes) = (number(0)?, number(1)?, number(2)?);
+        for (size, limit, unit) in [
+            (rows, self.limits.gathered_rows, "rows"),
+            (bytes, self.limits.gathered_bytes, "bytes"),
+        ] {
+            if size > limit {
+                bail!(
+                    TooBig,
+                    "That much history is {size} {unit}, and limits.gathered_{unit} is {limit}. \
+                     Name the changes by their ids, or lower limits.history_age."
+                );
+            }
+        }
+        self.read(BatchKind::History, &format!("{wanted} AND id <= {last}"), with_streams).await
+    }
+
+    /// Forgets the settled changes that are older than `limits.history_age`.
+    pub async fn prune(&self) -> Result<()> {
+        let old = format!(
+            "SELECT id FROM vrproxy_changes WHERE status IN ('done', 'overtaken', 'abandoned') \
+             AND time_ms < {} - {} LIMIT {PRUNED_AT_ONCE}",
+            self.store.now(),
+            millis(self.limits.history_age),
+        );
+        // A long backlog is left for the next call.
+        let started = std::time::Instant::now();
+        while started.elapsed() < self.limits.shard_timeout {
+            let rows = self.run(BatchKind::History, vec![old.clone()]).await?;
+            let ids: Result<Vec<u64>, _> = rows.iter().map(|row| row.number(0)).collect();
+            let ids = ids.map_err(|fault| self.explain(&fault))?;
+            if ids.is_empty() {
+                break;
+            }
+            let delete = format!("DELETE FROM vrproxy_changes WHERE id IN ({})", list(ids));
+            self.run(BatchKind::Write, vec![delete]).await?;
+        }
+        Ok(())
+    }
+
+    async fn read(
+        &self,
+        kind: BatchKind,
+        wanted: &str,
+        streams: bool,
+    ) -> Result<Vec<(Change, usize)>> {
+        let more = if streams { ", checksum, streams" } else { "" };
+        let select = format!(
+            "SELECT id, time_ms, user_name, statement, status, stream_count{more} \
+             FROM vrproxy_changes WHERE {wanted}"
+        );
+        let rows = self.run(kind, vec![select]).await?;
+        let changes: Result<Vec<_>, _> = rows.iter().map(|row| decode(row, streams)).collect();
+        let mut changes = changes.map_err(|fault| self.explain(&fault))?;
+        // An ORDER BY would tempt the server to walk the whole history by its primary key.
+        changes.sort_by_key(|(change, _)| change.id);
+        Ok(changes)
+    }
+
+    async fn run(&self, kind: BatchKind, statements: Vec<String>) -> Result<Vec<StoredRow>> {
+        self.store.run(kind, statements).await.map_err(|fault| self.explain(&fault))
+    }
+
+    fn explain(&self, fault: &StorageFault) -> Error {
+        fault.explain(self.store.location())
+    }
+}
+
+/// Reads a row of [`Journal::read`].
+fn decode(row: &StoredRow, with_streams: bool) -> Result<(Change, usize), StorageFault> {
+    let id = row.number(0)?;
+    let damaged = |why: &str| StorageFault::new(Cause::Damaged, format!("change {id} {why}"));
+    let streams = if with_streams {
+        format::decode(row.bytes(7), row.number(6)?).map_err(|why| damaged(&why))?
+    } else {
+        Vec::new()
+    };
+    let time = SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(row.number(1)?));
+    let change = Change {
+        id,
+        time: time.ok_or_else(|| damaged("has no valid time"))?,
+        user: row.text(2),
+        statement: row.text(3),
+        status: format::status(row.bytes(4)).ok_or_else(|| damaged("has no valid status"))?,
+        streams,
+    };
+    Ok((change, row.number(5)?))
+}
+
+fn shortened(statement: &str) -> String {
+    let kept = &statement[..statement.floor_char_boundary(LONGEST_STATEMENT)];
+    if kept.len() < statement.len() { format!("{kept}...") } else { kept.to_owned() }
+}

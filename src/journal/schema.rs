@@ -1,0 +1,94 @@
+//! The journal's tables, and the version of their format.
+
+use super::fault::{Cause, StorageFault};
+use super::store::StoredRow;
+
+/// Raised by any change to these tables or to [`super::format`] that an older release would misread.
+pub(super) const VERSION: u32 = 1;
+
+pub(super) const READ_VERSION: &str = "SELECT version FROM vrproxy_journal";
+
+/// The few things that SQLite and MySQL spell differently.
+pub(super) struct Dialect {
+    /// The journal's clock, in milliseconds since 1970.
+    pub now: &'static str,
+    /// An INSERT that skips the rows that are there already.
+    pub insert_missing: &'static str,
+    pub tables: &'static [&'static str],
+}
+
+pub(super) const SQLITE: Dialect = Dialect {
+    now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
+    insert_missing: "INSERT OR IGNORE",
+    tables: &[
+        "CREATE TABLE IF NOT EXISTS vrproxy_changes (
+            id INTEGER PRIMARY KEY, token INTEGER NOT NULL UNIQUE, time_ms INTEGER NOT NULL,
+            status TEXT NOT NULL, stream_count INTEGER NOT NULL, checksum INTEGER NOT NULL,
+            user_name BLOB NOT NULL, statement BLOB NOT NULL, streams BLOB NOT NULL)",
+        "CREATE INDEX IF NOT EXISTS by_status ON vrproxy_changes (status, time_ms)",
+        "CREATE TABLE IF NOT EXISTS vrproxy_turns (
+            holder INTEGER NOT NULL, workflow INTEGER NOT NULL, ticket INTEGER NOT NULL,
+            expires_ms INTEGER NOT NULL, PRIMARY KEY (holder, workflow)) WITHOUT ROWID",
+        "CREATE INDEX IF NOT EXISTS by_workflow ON vrproxy_turns (workflow)",
+        "CREATE TABLE IF NOT EXISTS vrproxy_journal (
+            id INTEGER PRIMARY KEY, version INTEGER NOT NULL, last_change INTEGER NOT NULL,
+            last_ticket INTEGER NOT NULL)",
+    ],
+};
+
+pub(super) const MYSQL: Dialect = Dialect {
+    now: "CAST(UNIX_TIMESTAMP(NOW(3)) * 1000 AS SIGNED)",
+    insert_missing: "INSERT IGNORE",
+    tables: &[
+        "CREATE TABLE IF NOT EXISTS vrproxy_changes (
+            id BIGINT PRIMARY KEY, token BIGINT NOT NULL UNIQUE, time_ms BIGINT NOT NULL,
+            status VARBINARY(16) NOT NULL, stream_count BIGINT NOT NULL, checksum BIGINT NOT NULL,
+            user_name MEDIUMBLOB NOT NULL, statement MEDIUMBLOB NOT NULL, streams LONGBLOB NOT NULL,
+            KEY by_status (status, time_ms)) ENGINE = InnoDB",
+        "CREATE TABLE IF NOT EXISTS vrproxy_turns (
+            holder BIGINT NOT NULL, workflow BIGINT NOT NULL, ticket BIGINT NOT NULL,
+            expires_ms BIGINT NOT NULL, PRIMARY KEY (holder, workflow),
+            KEY by_workflow (workflow)) ENGINE = InnoDB",
+        "CREATE TABLE IF NOT EXISTS vrproxy_journal (
+            id INT PRIMARY KEY, version INT NOT NULL, last_change BIGINT NOT NULL,
+            last_ticket BIGINT NOT NULL) ENGINE = InnoDB",
+    ],
+};
+
+impl Dialect {
+    /// Creates an empty journal. Two proxies may do so at once, and one may finish what another
+    /// began; but changes of an unknown version are never adopted.
+    pub fn creation(&self) -> Vec<String> {
+        let version = format!(
+            "{} INTO vrproxy_journal SELECT 1, {VERSION}, 0, 0 FROM (SELECT 1) AS one \
+             WHERE NOT EXISTS (SELECT 1 FROM vrproxy_changes)",
+            self.insert_missing
+        );
+        self.tables.iter().map(|&table| table.to_owned()).chain([version]).collect()
+    }
+
+    /// What every write begins with.
+    pub fn preamble(&self) -> [String; 2] {
+        [
+            // Locks the one row, so that writers go one at a time. If a newer release has upgraded
+            // the journal under this one, the NULL fails the transaction.
+            format!(
+                "UPDATE vrproxy_journal SET version = CASE version WHEN {VERSION} THEN version END"
+            ),
+            // From here on, a turn that has rows has not lapsed.
+            format!("DELETE FROM vrproxy_turns WHERE expires_ms <= {}", self.now),
+        ]
+    }
+}
+
+/// Judges the answer to [`READ_VERSION`].
+pub(super) fn check_version(rows: &[StoredRow]) -> Result<(), StorageFault> {
+    match rows.first().map(|row| row.number::<u32>(0)).transpose()? {
+        Some(VERSION) => Ok(()),
+        Some(version) if version > VERSION => Err(StorageFault::new(
+            Cause::Newer,
+            format!("its format is version {version}, and this release knows {VERSION}"),
+        )),
+        _ => Err(StorageFault::new(Cause::Damaged, "it has no format version")),
+    }
+}

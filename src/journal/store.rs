@@ -1,0 +1,192 @@
+//! The seam between the journal's logic and its storage: a batch of statements goes in, and the
+//! rows of its last one come out.
+//!
+//! A batch that writes is one transaction, and writers go one at a time across all proxies. Every
+//! batch must be safe to run twice. Values are written as numbers or in hex, never as text.
+
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Mutex;
+use tokio::time::{Instant, timeout_at};
+
+use super::fault::{Cause, StorageFault};
+use super::schema::{self, Dialect};
+use super::{mysql, sqlite};
+use crate::config::JournalLocation;
+
+/// What a batch is for. Each purpose has a connection of its own, so that a long read of the
+/// history delays no change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum BatchKind {
+    Read,
+    History,
+    /// Survives the proxy's death, but perhaps not a power cut.
+    Write,
+    /// On disk before it is answered, and with it every write before it.
+    DurableWrite,
+}
+
+impl BatchKind {
+    pub fn writes(self) -> bool {
+        matches!(self, Self::Write | Self::DurableWrite)
+    }
+}
+
+pub(super) struct Batch {
+    pub kind: BatchKind,
+    pub statements: Vec<String>,
+    pub deadline: Instant,
+}
+
+/// A row of a result, with numbers in decimal.
+pub(super) struct StoredRow(pub Vec<Vec<u8>>);
+
+impl StoredRow {
+    pub fn bytes(&self, column: usize) -> &[u8] {
+        self.0.get(column).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn text(&self, column: usize) -> String {
+        String::from_utf8_lossy(self.bytes(column)).into_owned()
+    }
+
+    pub fn number<T: FromStr>(&self, column: usize) -> Result<T, StorageFault> {
+        self.text(column)
+            .parse()
+            .map_err(|_| StorageFault::new(Cause::Damaged, "a number is not valid"))
+    }
+}
+
+enum Connection {
+    Sqlite(sqlite::Connection),
+    Mysql(mysql::Connection),
+}
+
+impl Connection {
+    async fn run(&mut self, batch: &Arc<Batch>) -> Result<Vec<StoredRow>, StorageFault> {
+        match self {
+            Self::Sqlite(connection) => connection.run(batch).await,
+            Self::Mysql(connection) => connection.run(batch).await,
+        }
+    }
+
+    /// Whether the connection is fit for another batch after this fault.
+    fn survives(&self, fault: &StorageFault) -> bool {
+        matches!((self, fault.cause), (Self::Sqlite(_), Cause::Busy | Cause::Full))
+    }
+}
+
+type Slot = Arc<Mutex<Option<Connection>>>;
+
+pub(super) struct Store {
+    location: JournalLocation,
+    timeout: Duration,
+    reader: Slot,
+    historian: Slot,
+    writer: Slot,
+}
+
+impl Store {
+    /// Connects at the first batch, and again after a failure.
+    pub fn new(location: JournalLocation, timeout: Duration) -> Self {
+        let (reader, historian, writer) = Default::default();
+        Self { location, timeout, reader, historian, writer }
+    }
+
+    pub fn location(&self) -> &JournalLocation {
+        &self.location
+    }
+
+    pub fn dialect(&self) -> &'static Dialect {
+        match self.location {
+            JournalLocation::Sqlite(_) => &schema::SQLITE,
+            JournalLocation::Mysql { .. } => &schema::MYSQL,
+        }
+    }
+
+    /// The journal's clock, as an expression.
+    pub fn now(&self) -> &'static str {
+        self.dialect().now
+    }
+
+    pub async fn run(
+        self: &Arc<Self>,
+        kind: BatchKind,
+        mut statements: Vec<String>,
+    ) -> Result<Vec<StoredRow>, StorageFault> {
+        let deadline = Instant::now() + self.timeout;
+        let slot = match kind {
+            BatchKind::Read => &self.reader,
+            BatchKind::History => &self.historian,
+            BatchKind::Write | BatchKind::DurableWrite => &self.writer,
+        };
+        if kind.writes() {
+            statements.splice(0..0, self.dialect().preamble());
+        }
+        let batch = Arc::new(Batch { kind, statements, deadline });
+        let slot = timeout_at(deadline, slot.clone().lock_owned()).await;
+        let mut slot = slot.map_err(|_| StorageFault::timeout())?;
+        // A task of its own, so that a caller who gives up leaves no connection in mid-batch.
+        let store = self.clone();
+        let task = tokio::spawn(async move { store.run_in(&mut slot, &batch).await });
+        match timeout_at(deadline, task).await {
+            Ok(Ok(answer)) => answer,
+            Ok(Err(ended)) => Err(StorageFault::new(Cause::Unavailable, ended).doubted(true)),
+            Err(_) => Err(StorageFault::timeout().doubted(true)),
+        }
+    }
+
+    /// A connection that has been idle may be dead, or its file replaced. So a failure there gets a
+    /// second try on a new one, which also checks the journal anew and names the real trouble.
+    async fn run_in(
+        &self,
+        slot: &mut Option<Connection>,
+        batch: &Arc<Batch>,
+    ) -> Result<Vec<StoredRow>, StorageFault> {
+        let mut in_doubt = false;
+        loop {
+            let is_new = slot.is_none();
+            let connection = match slot {
+                Some(connection) => connection,
+                None => slot.insert(self.connect(batch).await.map_err(|f| f.doubted(in_doubt))?),
+            };
+            if Instant::now() >= batch.deadline {
+                return Err(StorageFault::timeout().doubted(in_doubt));
+            }
+            let fault = match connection.run(batch).await {
+                Ok(rows) => return Ok(rows),
+                Err(fault) => fault.doubted(in_doubt),
+            };
+            if connection.survives(&fault) {
+                return Err(fault);
+            }
+            *slot = None;
+            if is_new || fault.cause == Cause::Busy {
+                return Err(fault);
+            }
+            in_doubt = fault.in_doubt;
+        }
+    }
+
+    async fn connect(&self, batch: &Batch) -> Result<Connection, StorageFault> {
+        // Waiting for a lock ends well before the deadline, so that it has a definite answer.
+        let lock_wait = self.timeout / 2;
+        match &self.location {
+            JournalLocation::Sqlite(path) => {
+                sqlite::Connection::open(path, batch.kind, lock_wait).await.map(Connection::Sqlite)
+            }
+            JournalLocation::Mysql { server, database } => {
+                let opening = mysql::Connection::open(server, database, lock_wait);
+                let opened = timeout_at(batch.deadline, opening).await;
+                opened.map_err(|_| StorageFault::timeout())?.map(Connection::Mysql)
+            }
+        }
+    }
+}
+
+/// A duration on the journal's clock, small enough to add to it.
+pub(super) fn millis(duration: Duration) -> u128 {
+    duration.as_millis().min(1 << 60)
+}

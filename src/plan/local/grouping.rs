@@ -1,0 +1,93 @@
+//! The GROUP BY of a plain query: counts, and the sums and extremes of whole numbers.
+
+use std::collections::HashMap;
+
+use crate::row::{Cell, ColumnDef, ColumnType, Field, Grid, Row, Type, Value};
+use crate::statement::Aggregate;
+
+#[derive(Debug, Default)]
+pub(super) struct Grouping {
+    /// Columns of the source, of text or whole numbers. With none, all rows are one group.
+    pub keys: Vec<usize>,
+    /// Each with its column; `None` is `*`.
+    pub aggregates: Vec<(Aggregate, Option<usize>)>,
+}
+
+/// The result's column for an aggregate, if the proxy can compute it as MySQL does.
+pub(super) fn field(aggregate: Aggregate, of: Option<Type>, heading: &str) -> Option<Field> {
+    let column = match (aggregate, of) {
+        (Aggregate::Count, _) => ColumnDef::new("", Type::BigInt),
+        (_, Some(ty @ (Type::Int | Type::BigInt))) => ColumnDef::nullable("", ty),
+        _ => return None,
+    };
+    let field = Field { name: heading.into(), ..Field::of_column(&column, None) };
+    Some(match aggregate {
+        Aggregate::Sum => {
+            Field { ty: ColumnType::MYSQL_TYPE_NEWDECIMAL, length: field.length + 22, ..field }
+        }
+        _ => field,
+    })
+}
+
+impl Grouping {
+    /// The first row of each group, with the aggregates after its `width` columns.
+    pub fn apply(&self, rows: &Grid, width: usize) -> Grid {
+        let (mut groups, mut positions, mut key) = (Vec::new(), HashMap::new(), Vec::new());
+        for row in rows.rows() {
+            self.write_key(row, &mut key);
+            let at = positions.get(&key).copied().unwrap_or_else(|| {
+                positions.insert(key.clone(), groups.len());
+                groups.push((
+                    row.cells().map(Value::from).collect(),
+                    vec![None; self.aggregates.len()],
+                ));
+                groups.len() - 1
+            });
+            for (total, (aggregate, column)) in groups[at].1.iter_mut().zip(&self.aggregates) {
+                *total = fold(*aggregate, *total, column.map_or(Cell::Int(1), |at| row.get(at)));
+            }
+        }
+        if groups.is_empty() && self.keys.is_empty() {
+            groups.push((vec![Value::NULL; width], vec![None; self.aggregates.len()]));
+        }
+        let finish = |(mut row, totals): (Vec<Value>, Vec<Option<i128>>)| {
+            row.extend(totals.into_iter().zip(&self.aggregates).map(|(total, (it, _))| {
+                match (it, total) {
+                    (Aggregate::Count, None) => Value::Int(0),
+                    (Aggregate::Sum, total) => total.map(|sum| sum.to_string()).into(),
+                    (_, total) => total.and_then(|total| i64::try_from(total).ok()).into(),
+                }
+            }));
+            row
+        };
+        groups.into_iter().map(finish).collect()
+    }
+
+    /// Bytes that are equal for just the rows of one group.
+    fn write_key(&self, row: Row, key: &mut Vec<u8>) {
+        key.clear();
+        for at in &self.keys {
+            let value = row.get(*at);
+            key.push(u8::from(value == Cell::Null));
+            match value {
+                Cell::Int(number) => key.extend(number.to_le_bytes()),
+                Cell::Bytes(text) => key.extend(text.len().to_le_bytes().iter().chain(text)),
+                _ => {}
+            }
+        }
+    }
+}
+
+fn fold(aggregate: Aggregate, total: Option<i128>, value: Cell) -> Option<i128> {
+    let number = match (aggregate, value) {
+        (_, Cell::Null) => return total,
+        (Aggregate::Count, _) => 1,
+        (_, Cell::Int(number)) => i128::from(number),
+        _ => return total,
+    };
+    Some(total.map_or(number, |total| match aggregate {
+        Aggregate::Count | Aggregate::Sum => total + number,
+        Aggregate::Min => total.min(number),
+        Aggregate::Max => total.max(number),
+    }))
+}

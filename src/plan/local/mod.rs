@@ -1,0 +1,156 @@
+//! Answers a plain query without the evaluator. That saves its round trips, and lets a client log
+//! in and read `vrproxy.shards` while no shard is up.
+
+mod grouping;
+mod predicate;
+
+use std::cmp::Ordering;
+
+use self::grouping::Grouping;
+pub(super) use self::predicate::Predicate;
+use super::Source;
+use crate::error::Result;
+use crate::row::{Field, Grid, Output, Row, Rows, Type};
+use crate::statement::{ColumnName, Item, Query};
+
+/// MySQL sorts by no more than this many bytes of a value.
+const SORTED_BYTES: u32 = 1024;
+
+#[derive(Debug)]
+pub(crate) struct Shortcut {
+    pub fields: Vec<Field>,
+    outputs: Vec<Output>,
+    filter: Predicate,
+    /// With the number of the source's columns, after which it puts its aggregates.
+    grouping: Option<(Grouping, usize)>,
+    /// Columns of the source, each with whether it descends.
+    order: Vec<(usize, bool)>,
+    offset: u64,
+    limit: Option<u64>,
+}
+
+impl Shortcut {
+    /// Gives these values for each row that an UPDATE's WHERE matches.
+    pub(super) fn of_update(query: &Query, source: &Source, outputs: Vec<Output>) -> Option<Self> {
+        let filter = Self::filter(query, source)?;
+        let (fields, grouping, order, offset, limit) = Default::default();
+        Some(Self { fields, outputs, filter, grouping, order, offset, limit })
+    }
+
+    /// The exact predicate of a query that has one SELECT from one table.
+    fn filter(query: &Query, source: &Source) -> Option<Predicate> {
+        let ([table], [select]) = (&query.tables[..], &query.selects[..]) else { return None };
+        let owns = |column: &ColumnName| column.table.as_ref().is_none_or(|it| *it == table.alias);
+        Some(Predicate::of(&select.condition, &source.columns, &owns))
+            .filter(|filter| filter.is_exact() && !query.approximate)
+    }
+
+    pub(super) fn of(query: &Query, source: Option<&Source>) -> Option<Self> {
+        let plain = query.plain.as_ref()?;
+        let filter = match source {
+            Some(source) => Self::filter(query, source)?,
+            // Without a table there is no FROM, or FROM DUAL.
+            None => Some(Predicate::All(Vec::new()))
+                .filter(|_| query.selects.iter().all(|it| it.condition.conjuncts().is_empty()))?,
+        };
+        let alias = query.tables.first().map(|table| &table.alias);
+        let owned = |table: &Option<String>| table.is_none() || table.as_ref() == alias;
+        let find = |column: &ColumnName| {
+            let mut columns = source.filter(|_| owned(&column.table))?.columns.iter();
+            columns.position(|known| known.name.eq_ignore_ascii_case(&column.name))
+        };
+
+        let (mut fields, mut outputs) = (Vec::new(), Vec::new());
+        let (mut grouping, width) = (Grouping::default(), source.map_or(0, |it| it.columns.len()));
+        for item in &plain.items {
+            match item {
+                Item::All(table) => {
+                    let source = source.filter(|_| owned(table))?;
+                    for (at, column) in source.columns.iter().enumerate() {
+                        fields.push(source.field(at, alias?, column.name));
+                        outputs.push(Output::Column(at));
+                    }
+                }
+                Item::Column { column, heading } => {
+                    let at = find(column)?;
+                    fields.push(source?.field(at, alias?, heading));
+                    outputs.push(Output::Column(at));
+                }
+                Item::Aggregate { aggregate, column, heading } => {
+                    let at = column.as_ref().map_or(Some(None), |column| find(column).map(Some))?;
+                    let ty = at.and_then(|at| Some(source?.columns[at].ty));
+                    fields.push(grouping::field(*aggregate, ty, heading)?);
+                    outputs.push(Output::Column(width + grouping.aggregates.len()));
+                    grouping.aggregates.push((*aggregate, at));
+                }
+                Item::Constant { value, heading } => {
+                    fields.push(Field::of_constant(heading, value));
+                    outputs.push(Output::Constant(value.clone()));
+                }
+            }
+            if fields.len() > Rows::MOST_FIELDS {
+                return None;
+            }
+        }
+
+        let key = |column: &ColumnName| {
+            let at = find(column)?;
+            // In ORDER BY and GROUP BY, an alias may hide a column of the same name.
+            let hides = |(field, output): (&Field, &Output)| {
+                field.name.eq_ignore_ascii_case(column.name.as_bytes())
+                    && *output != Output::Column(at)
+            };
+            let comparable = match source?.columns[at].ty {
+                Type::Varchar(length) => length <= SORTED_BYTES,
+                Type::DateTime => plain.group.is_empty(),
+                ty => matches!(ty, Type::Bool | Type::Int | Type::BigInt),
+            };
+            (comparable && !fields.iter().zip(&outputs).any(hides)).then_some(at)
+        };
+        let order =
+            plain.order.iter().map(|(column, descending)| Some((key(column)?, *descending)));
+        let order: Vec<_> = order.collect::<Option<_>>()?;
+        grouping.keys = plain.group.iter().map(key).collect::<Option<_>>()?;
+
+        // Any other column in a grouped query is MySQL's to refuse, or to pick a value for.
+        let grouped = !grouping.keys.is_empty() || !grouping.aggregates.is_empty();
+        let is_loose = |at: &usize| *at < width && !grouping.keys.contains(at);
+        let selects_loose =
+            outputs.iter().any(|it| matches!(it, Output::Column(at) if is_loose(at)));
+        if grouped && (selects_loose || order.iter().any(|(at, _)| is_loose(at))) {
+            return None;
+        }
+        let grouping = grouped.then_some((grouping, width));
+        Some(Self {
+            fields,
+            outputs,
+            filter,
+            grouping,
+            order,
+            offset: plain.offset,
+            limit: plain.limit,
+        })
+    }
+
+    /// The result, from the source's rows. `admit` sees each of its rows, and can refuse it.
+    pub fn apply(&self, mut rows: Grid, admit: impl Fn(Row) -> Result<()>) -> Result<Rows> {
+        rows.retain(|row| self.filter.admits(row));
+        if let Some((grouping, width)) = &self.grouping {
+            rows = grouping.apply(&rows, *width);
+        }
+        if !self.order.is_empty() {
+            rows.sort_by(|a, b| self.compare(a, b));
+        }
+        rows.cut(self.offset, self.limit.unwrap_or(u64::MAX));
+        Ok(Rows { fields: self.fields.clone(), rows: rows.project(&self.outputs, admit)? })
+    }
+
+    /// Within a column all values are of one variant, or NULL, which comes first.
+    fn compare(&self, a: Row, b: Row) -> Ordering {
+        let mut orders = self.order.iter().map(|&(at, descending)| {
+            let order = a.get(at).partial_cmp(&b.get(at)).unwrap_or(Ordering::Equal);
+            if descending { order.reverse() } else { order }
+        });
+        orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+    }
+}

@@ -1,0 +1,136 @@
+//! What all sessions share: the configuration, the shards, the journal and its upkeep.
+
+mod clients;
+
+use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
+
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub(crate) use self::clients::{Clients, Registration};
+use crate::budget::Memory;
+use crate::config::Config;
+use crate::error::Result;
+use crate::fleet::{Freshness, Shards};
+use crate::journal::Journal;
+use crate::lock;
+use crate::metrics::Metrics;
+use crate::write::Writer;
+
+/// How often the journal is looked after while recovery is switched off.
+const IDLE_ROUND: Duration = Duration::from_secs(2);
+/// The longest pause between prunings of the history.
+const PRUNE_INTERVAL: Duration = Duration::from_mins(10);
+
+pub(crate) struct Proxy {
+    config: watch::Sender<Arc<Config>>,
+    /// Replaced as a whole when the configuration is.
+    writer: Mutex<Arc<Writer>>,
+    clients: Arc<Clients>,
+    memory: Arc<Memory>,
+    metrics: Arc<Metrics>,
+    tasks: TaskTracker,
+    stopping: CancellationToken,
+}
+
+impl Proxy {
+    /// Opens the journal and starts recovery. No shard has to be up.
+    pub async fn start(config: Config) -> Result<Arc<Self>> {
+        let (config, metrics) = (Arc::new(config), Arc::<Metrics>::default());
+        let shards = Shards::new(config.clone(), metrics.clone(), None)?;
+        let journal = Journal::open(&config.journal, &config.limits).await?;
+        let tasks = TaskTracker::new();
+        let proxy = Arc::new(Self {
+            memory: Memory::new(config.limits.memory_bytes),
+            config: watch::Sender::new(config),
+            writer: Mutex::new(Arc::new(Writer::new(shards, journal, tasks.clone()))),
+            clients: Arc::default(),
+            stopping: CancellationToken::new(),
+            metrics,
+            tasks,
+        });
+        proxy.tasks.spawn(upkeep(Arc::downgrade(&proxy), proxy.stopping.clone()));
+        Ok(proxy)
+    }
+
+    pub fn config(&self) -> watch::Receiver<Arc<Config>> {
+        self.config.subscribe()
+    }
+
+    pub fn writer(&self) -> Arc<Writer> {
+        lock(&self.writer).clone()
+    }
+
+    pub fn clients(&self) -> &Arc<Clients> {
+        &self.clients
+    }
+
+    pub fn memory(&self) -> &Arc<Memory> {
+        &self.memory
+    }
+
+    pub fn metrics(&self) -> Arc<Metrics> {
+        self.metrics.clone()
+    }
+
+    /// Takes another configuration, with the same journal. Running statements keep the old one.
+    pub fn reconfigure(&self, config: Config) -> Result<()> {
+        let (config, old) = (Arc::new(config), self.writer());
+        let shards = Shards::new(config.clone(), self.metrics(), Some(&old.shards))?;
+        let journal = old.journal.with_limits(&config.limits);
+        *lock(&self.writer) = Arc::new(Writer::new(shards, journal, self.tasks.clone()));
+        self.memory.set_limit(config.limits.memory_bytes);
+        self.config.send_replace(config.clone());
+        self.clients.keep_only(&config.users);
+        Ok(())
+    }
+
+    /// Whether writes can be taken: the shards are known and the journal works. A shard that is
+    /// down does not count, since every proxy would then be taken out of service at once.
+    pub async fn readiness(&self) -> Result<()> {
+        let writer = self.writer();
+        writer.shards.topology(Freshness::Any).await?;
+        writer.journal.ping().await
+    }
+
+    /// Stops recovery, and waits for the changes in flight.
+    pub async fn shutdown(&self) {
+        self.stopping.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+}
+
+/// Finishes pending changes, counts them, and prunes the history, for as long as the proxy lives.
+async fn upkeep(proxy: Weak<Proxy>, stopping: CancellationToken) {
+    let (mut pruned, mut last_fault) = (None::<Instant>, None);
+    while let Some((writer, metrics)) = proxy.upgrade().map(|it| (it.writer(), it.metrics())) {
+        let limits = writer.shards.limits().clone();
+        let round = async {
+            let recovered =
+                if limits.recovery_interval.is_zero() { Ok(()) } else { writer.recover().await };
+            let pending = writer.journal.pending().await?;
+            let age = pending.first().and_then(|oldest| oldest.time.elapsed().ok());
+            metrics.pending_changes(pending.len(), age.unwrap_or_default());
+            if pruned.is_none_or(|last| last.elapsed() > PRUNE_INTERVAL.min(limits.history_age)) {
+                writer.journal.prune().await?;
+                pruned = Some(Instant::now());
+            }
+            recovered
+        };
+        // A round that is cut short is done again by the next proxy to open the journal.
+        let Some(result) = stopping.run_until_cancelled(round).await else { return };
+        let fault = result.err();
+        if let Some(error) = fault.as_ref().filter(|_| fault != last_fault) {
+            tracing::warn!(%error, "recovery cannot run");
+        }
+        last_fault = fault;
+        drop(writer);
+        let pause = Some(limits.recovery_interval).filter(|it| !it.is_zero()).unwrap_or(IDLE_ROUND);
+        if stopping.run_until_cancelled(tokio::time::sleep(pause)).await.is_none() {
+            return;
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! Rows of values, packed. A fleet has tens of thousands of streams, and an allocation for each of
+//! their values would cost more than reading them does.
+
+use std::ops::Range;
+
+use super::Value;
+
+/// A [`Value`] whose bytes are a `T`.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub(crate) enum Datum<T> {
+    Null,
+    Bytes(T),
+    Int(i64),
+    UInt(u64),
+    Float(f32),
+    Double(f64),
+    /// From the year to the microseconds.
+    Date(u16, u8, u8, u8, u8, u8, u32),
+    /// Whether it is negative, then from the days to the microseconds.
+    Time(bool, u32, u8, u8, u8, u32),
+}
+
+/// A value that is lent.
+pub(crate) type Cell<'a> = Datum<&'a [u8]>;
+
+/// A value with the bounds of its bytes in a grid.
+type Slot = Datum<(usize, usize)>;
+
+impl<T> Datum<T> {
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Datum<U> {
+        match self {
+            Self::Null => Datum::Null,
+            Self::Bytes(bytes) => Datum::Bytes(convert(bytes)),
+            Self::Int(number) => Datum::Int(number),
+            Self::UInt(number) => Datum::UInt(number),
+            Self::Float(number) => Datum::Float(number),
+            Self::Double(number) => Datum::Double(number),
+            Self::Date(y, m, d, h, min, s, micros) => Datum::Date(y, m, d, h, min, s, micros),
+            Self::Time(negative, d, h, min, s, micros) => {
+                Datum::Time(negative, d, h, min, s, micros)
+            }
+        }
+    }
+
+    pub fn bytes(self) -> Option<T> {
+        if let Self::Bytes(bytes) = self { Some(bytes) } else { None }
+    }
+}
+
+impl<'a> From<&'a Value> for Cell<'a> {
+    fn from(value: &'a Value) -> Self {
+        match *value {
+            Value::NULL => Self::Null,
+            Value::Bytes(ref bytes) => Self::Bytes(bytes),
+            Value::Int(number) => Self::Int(number),
+            Value::UInt(number) => Self::UInt(number),
+            Value::Float(number) => Self::Float(number),
+            Value::Double(number) => Self::Double(number),
+            Value::Date(y, m, d, h, min, s, micros) => Self::Date(y, m, d, h, min, s, micros),
+            Value::Time(negative, d, h, min, s, micros) => {
+                Self::Time(negative, d, h, min, s, micros)
+            }
+        }
+    }
+}
+
+impl<T: Into<Vec<u8>>> From<Datum<T>> for Value {
+    fn from(datum: Datum<T>) -> Self {
+        match datum {
+            Datum::Null => Self::NULL,
+            Datum::Bytes(bytes) => Self::Bytes(bytes.into()),
+            Datum::Int(number) => Self::Int(number),
+            Datum::UInt(number) => Self::UInt(number),
+            Datum::Float(number) => Self::Float(number),
+            Datum::Double(number) => Self::Double(number),
+            Datum::Date(y, m, d, h, min, s, micros) => Self::Date(y, m, d, h, min, s, micros),
+            Datum::Time(negative, d, h, min, s, micros) => {
+                Self::Time(negative, d, h, min, s, micros)
+            }
+        }
+    }
+}
+
+/// A list of rows.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Grid {
+    /// Each row's slots.
+    rows: Vec<Range<usize>>,
+    slots: Vec<Slot>,
+    bytes: Vec<u8>,
+}
+
+/// A row of a [`Grid`].
+#[derive(Clone, Copy)]
+pub(crate) struct Row<'a> {
+    slots: &'a [Slot],
+    bytes: &'a [u8],
+}
+
+/// What a column of [`Grid::project`] holds.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Output {
+    Column(usize),
+    Constant(Value),
+}
+
+impl<'a> Row<'a> {
+    /// Past the row's end, values are NULL.
+    pub fn get(self, column: usize) -> Cell<'a> {
+        self.slots.get(column).map_or(Cell::Null, |slot| self.lend(*slot))
+    }
+
+    pub fn cells(self) -> impl ExactSizeIterator<Item = Cell<'a>> {
+        self.slots.iter().map(move |slot| self.lend(*slot))
+    }
+
+    fn lend(self, slot: Slot) -> Cell<'a> {
+        slot.map(|(start, end)| &self.bytes[start..end])
+    }
+}
+
+impl Grid {
+    /// With room for so many rows and values in all, but not for their bytes.
+    pub fn with_capacity(rows: usize, values: usize) -> Self {
+        Self {
+            rows: Vec::with_capacity(rows),
+            slots: Vec::with_capacity(values),
+            bytes: Vec::new(),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
+    pub fn row(&self, at: usize) -> Row<'_> {
+        self.lend(&self.rows[at])
+    }
+
+    pub fn rows(&self) -> impl DoubleEndedIterator<Item = Row<'_>> {
+        self.rows.iter().map(|row| self.lend(row))
+    }
+
+    fn lend(&self, row: &Range<usize>) -> Row<'_> {
+        Row { slots: &self.slots[row.clone()], bytes: &self.bytes }
+    }
+
+    /// Adds a row, and returns it.
+    pub fn push<T: AsRef<[u8]>>(&mut self, row: impl IntoIterator<Item = Datum<T>>) -> Row<'_> {
+        let start = self.slots.len();
+        self.slots.extend(row.into_iter().map(|datum| store(&mut self.bytes, datum)));
+        self.end_row(start)
+    }
+
+    fn end_row(&mut self, start: usize) -> Row<'_> {
+        self.rows.push(start..self.slots.len());
+        self.row(self.len() - 1)
+    }
+
+    pub fn retain(&mut self, mut keep: impl FnMut(Row) -> bool) {
+        let Self { rows, slots, bytes } = self;
+        rows.retain(|row| keep(Row { slots: &slots[row.clone()], bytes }));
+    }
+
+    /// A stable sort.
+    pub fn sort_by(&mut self, compare: impl Fn(Row, Row) -> std::cmp::Ordering) {
+        let mut rows = std::mem::take(&mut self.rows);
+        rows.sort_by(|a, b| compare(self.lend(a), self.lend(b)));
+        self.rows = rows;
+    }
+
+    /// Keeps `limit` rows after the first `offset`.
+    pub fn cut(&mut self, offset: u64, limit: u64) {
+        let [offset, limit] = [offset, limit].map(|count| count.min(self.len() as u64) as usize);
+        self.rows.drain(..offset);
+        self.rows.truncate(limit);
+    }
+
+    /// Makes a row of these outputs from each row, without copying any bytes. `admit` sees each
+    /// new row, and can refuse it.
+    pub fn project<E>(
+        self,
+        outputs: &[Output],
+        admit: impl Fn(Row) -> Result<(), E>,
+    ) -> Result<Self, E> {
+        // Room for more values than there are is taken only as their rows are admitted.
+        let values = self.slots.len().min(self.len().saturating_mul(outputs.len()));
+        let mut new = Self::with_capacity(self.len(), values);
+        new.bytes = self.bytes;
+        let source = |output: &Output| match output {
+            Output::Column(at) => (Some(*at), Slot::Null),
+            Output::Constant(value) => (None, store(&mut new.bytes, Cell::from(value))),
+        };
+        let sources: Vec<_> = outputs.iter().map(source).collect();
+        for row in self.rows {
+            let (old, start) = (&self.slots[row], new.slots.len());
+            new.slots
+                .extend(sources.iter().map(|(at, constant)| at.map_or(*constant, |at| old[at])));
+            admit(new.end_row(start))?;
+        }
+        Ok(new)
+    }
+}
+
+fn store(bytes: &mut Vec<u8>, datum: Datum<impl AsRef<[u8]>>) -> Slot {
+    datum.map(|new| {
+        let start = bytes.len();
+        bytes.extend_from_slice(new.as_ref());
+        (start, bytes.len())
+    })
+}
+
+impl FromIterator<Vec<Value>> for Grid {
+    fn from_iter<T: IntoIterator<Item = Vec<Value>>>(rows: T) -> Self {
+        let mut grid = Self::default();
+        for row in rows {
+            grid.push(row.iter().map(Cell::from));
+        }
+        grid
+    }
+}

@@ -1,0 +1,159 @@
+//! What a statement answers with, in terms that both the wire protocol and the library can present.
+
+pub(crate) use mysql_async::Value;
+pub(crate) use mysql_async::consts::{ColumnFlags, ColumnType};
+
+use super::{ColumnDef, Grid, TableDef, Type};
+
+/// The id of the `binary` collation, which numbers, times and byte strings carry.
+pub(crate) const BINARY: u16 = 63;
+/// The id of `utf8mb4_0900_ai_ci`, MySQL's default for a connection.
+pub(crate) const UTF8MB4: u16 = 255;
+
+/// The answer to one statement.
+#[derive(Clone, Debug)]
+pub(crate) enum Reply {
+    Rows(Rows),
+    Done(Done),
+}
+
+/// A result set.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Rows {
+    pub fields: Vec<Field>,
+    /// Typed as in the binary protocol. Decimals, JSON and text are bytes.
+    pub rows: Grid,
+}
+
+impl Rows {
+    /// The most columns that a result may have, as in MySQL.
+    pub const MOST_FIELDS: usize = 4096;
+}
+
+/// The answer to a statement that has no result set.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Done {
+    pub rows_affected: u64,
+    /// The line that the CLI prints below `Query OK`.
+    pub info: String,
+}
+
+/// A column of a result set, as the protocol describes it.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Field {
+    pub schema: Vec<u8>,
+    pub table: Vec<u8>,
+    pub original_table: Vec<u8>,
+    pub name: Vec<u8>,
+    pub original_name: Vec<u8>,
+    pub collation: u16,
+    pub length: u32,
+    pub ty: ColumnType,
+    pub flags: ColumnFlags,
+    pub decimals: u8,
+}
+
+impl Field {
+    /// A column of a table, or of a listing, under its own name.
+    pub fn of_column(column: &ColumnDef, table: Option<&TableDef>) -> Self {
+        use ColumnFlags as Flags;
+        use ColumnType::*;
+        let (ty, length, mut flags) = match column.ty {
+            Type::Bool => (MYSQL_TYPE_TINY, 1, Flags::empty()),
+            Type::Int => (MYSQL_TYPE_LONG, 11, Flags::empty()),
+            Type::BigInt => (MYSQL_TYPE_LONGLONG, 20, Flags::empty()),
+            Type::UnsignedBigInt => (MYSQL_TYPE_LONGLONG, 20, Flags::UNSIGNED_FLAG),
+            Type::Varchar(chars) | Type::Name(chars) => {
+                (MYSQL_TYPE_VAR_STRING, chars * 4, Flags::empty())
+            }
+            Type::MediumText => (MYSQL_TYPE_BLOB, 0xff_ffff * 4, Flags::BLOB_FLAG),
+            Type::LongText => (MYSQL_TYPE_BLOB, u32::MAX, Flags::BLOB_FLAG),
+            Type::Json => (MYSQL_TYPE_JSON, u32::MAX, Flags::BLOB_FLAG | Flags::BINARY_FLAG),
+            Type::DateTime => (MYSQL_TYPE_DATETIME, 19, Flags::BINARY_FLAG),
+        };
+        flags.set(Flags::NOT_NULL_FLAG, !column.nullable);
+        flags.set(
+            Flags::PRI_KEY_FLAG,
+            table.is_some_and(|it| it.primary_key.contains(&column.name)),
+        );
+        let (schema, table) = table.map_or(("", ""), |table| (table.schema, table.name));
+        Self {
+            schema: schema.into(),
+            table: table.into(),
+            original_table: table.into(),
+            name: column.name.into(),
+            original_name: column.name.into(),
+            collation: if column.ty.is_text() { UTF8MB4 } else { BINARY },
+            length,
+            ty,
+            flags,
+            decimals: 0,
+        }
+    }
+
+    /// A whole number, a string or NULL that a query selects.
+    pub fn of_constant(heading: &str, value: &Value) -> Self {
+        let ty = match value {
+            Value::Int(_) => Type::BigInt,
+            Value::UInt(_) => Type::UnsignedBigInt,
+            Value::Bytes(text) => {
+                Type::Varchar(String::from_utf8_lossy(text).chars().count() as u32)
+            }
+            _ => Type::Varchar(0),
+        };
+        let column = ColumnDef { name: "", ty, nullable: *value == Value::NULL };
+        Self { name: heading.into(), ..Self::of_column(&column, None) }
+    }
+}
+
+impl Rows {
+    /// A result that the proxy makes itself.
+    pub fn new(columns: &[ColumnDef], rows: Vec<Vec<Value>>) -> Self {
+        let fields = columns.iter().map(|column| Field::of_column(column, None)).collect();
+        Self { fields, rows: rows.into_iter().collect() }
+    }
+}
+
+/// A row of `SHOW WARNINGS`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Warning {
+    pub level: Level,
+    pub code: u16,
+    pub message: String,
+}
+
+/// How serious a [`Warning`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Level {
+    Note,
+    Warning,
+    Error,
+}
+
+impl Warning {
+    /// A warning of the proxy's own, under MySQL's number for a user-defined one.
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { level: Level::Warning, code: 1642, message: message.into() }
+    }
+}
+
+/// A value bound to a `?` of a prepared statement.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Parameter {
+    Null,
+    Int(i64),
+    UInt(u64),
+    Double(f64),
+    /// The text that the client sent, not yet checked to be a number.
+    Decimal(Vec<u8>),
+    /// Text in the connection's character set.
+    Text(Vec<u8>),
+    /// A value sent as one of the BLOB types.
+    Binary(Vec<u8>),
+    /// `YYYY-MM-DD`.
+    Date(String),
+    /// `YYYY-MM-DD hh:mm:ss.ffffff`.
+    DateTime(String),
+    /// `[-]hh:mm:ss.ffffff`.
+    Time(String),
+}

@@ -1,0 +1,80 @@
+//! The accept loop: a task for each client, up to `limits.connections`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+
+use super::connection::{self, Host};
+use super::{Sessions, tls};
+use crate::config::Config;
+use crate::error::Kind;
+use crate::metrics::Metrics;
+
+/// The wait after a failed accept, which mostly means that file descriptors have run out.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
+
+/// Serves clients until `shutdown`. Then it stops accepting, closes idle clients, lets running
+/// statements answer, and returns when all are gone. Dropping the future closes them at once.
+///
+/// The limits and the certificate follow `config`.
+pub(crate) async fn listen(
+    listener: TcpListener,
+    sessions: impl Sessions,
+    mut config: watch::Receiver<Arc<Config>>,
+    metrics: Arc<Metrics>,
+    shutdown: CancellationToken,
+) {
+    let host = Arc::new(Host { sessions, config: config.clone(), metrics, shutdown });
+    let mut tls = acceptor(&config.borrow_and_update());
+    let mut clients = JoinSet::new();
+    let mut last_id = 0_u32;
+    loop {
+        let accepted = tokio::select! {
+            biased;
+            () = host.shutdown.cancelled() => break,
+            Ok(()) = config.changed() => {
+                tls = acceptor(&config.borrow_and_update());
+                continue;
+            }
+            Some(_) = clients.join_next() => continue,
+            accepted = listener.accept() => accepted,
+        };
+        let (socket, peer) = match accepted {
+            Ok(accepted) => accepted,
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept a client");
+                tokio::time::sleep(ACCEPT_PAUSE).await;
+                continue;
+            }
+        };
+        let limit = config.borrow().limits.connections;
+        if clients.len() >= limit {
+            tracing::warn!(%peer, limit, "too many connections");
+            host.metrics.connection_refused();
+            let message = format!("Too many connections: limits.connections is {limit}.");
+            connection::turn_away(socket, Kind::TooManyConnections.error(message)).await;
+            continue;
+        }
+        // Answers leave whole, so there is nothing for Nagle's algorithm to gather.
+        let _ = socket.set_nodelay(true);
+        last_id = last_id.checked_add(1).unwrap_or(1);
+        let (host, tls) = (Arc::clone(&host), tls.clone());
+        clients.spawn(async move {
+            let _counted = host.metrics.connection();
+            connection::serve(&host, socket, last_id, peer, tls).await;
+        });
+    }
+    drop(listener);
+    while clients.join_next().await.is_some() {}
+}
+
+/// Without a usable certificate, a listener that requires TLS refuses every client.
+fn acceptor(config: &Config) -> Option<TlsAcceptor> {
+    let acceptor = tls::acceptor(&config.tls.as_ref()?.identity);
+    acceptor.inspect_err(|error| tracing::error!(%error, "cannot offer TLS")).ok()
+}

@@ -1,0 +1,130 @@
+//! Has a tablet pick up what is stored. It builds a stream's controller from the row once, and
+//! never looks again: without this, a row could say Stopped while its stream runs on.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::Writer;
+use crate::change::{Progress, StreamChange};
+use crate::cluster::ShardSpec;
+use crate::fleet::{Filter, Intention, ShardFault, ShardRead};
+use crate::journal::Turn;
+use crate::row::Warning;
+use crate::sql;
+use crate::stream::{Column, Columns, Protection, Stream, UNPROTECTED, shown, values};
+
+/// Which rows the call for a stop applies to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stop {
+    /// Those that say Stopped. A call that arrives late, after someone's start, then does nothing.
+    IfStored,
+    /// Any: a stream has written Running over its stop, before the tablet could halt it.
+    Regardless,
+}
+
+impl Writer {
+    /// Reloads stored streams of one shard, with no row lock held, and reads them back. Each one
+    /// that is then as the change wants it counts as applied.
+    pub(super) async fn reload(
+        &self,
+        shard: &Arc<ShardSpec>,
+        mut due: Vec<&mut StreamChange>,
+        turn: &Turn,
+    ) -> Result<Vec<Warning>, ShardFault> {
+        let (mut warnings, mut cause) = (Vec::new(), None);
+        for stop in [Stop::IfStored, Stop::Regardless] {
+            if due.is_empty() {
+                break;
+            }
+            let called = self.call_tablet(shard, statements(shard, &due, stop), turn).await;
+            called.inspect_err(|fault| self.shards.report(shard, fault))?;
+            let filter = Filter::ids(due.iter().map(|change| change.key.id));
+            let read = ShardRead { shard: shard.clone(), filter };
+            let columns = Columns::of(&[Column::State, Column::Protected]);
+            let streams = self.shards.streams(&read, columns, Intention::Read, &|_| Ok(())).await?;
+            due.retain_mut(|change| {
+                let found = streams.binary_search_by_key(&change.key.id, |stream| stream.id).ok();
+                let stream = found.map(|at| &streams[at]);
+                match read_back(change, stream, &mut warnings) {
+                    Ok(runs_on) => runs_on,
+                    Err(protection) => {
+                        let (key, why) = (&change.key, protection.name());
+                        cause = Some(format!("Vitess has taken stream {key} in hand ({why})"));
+                        false
+                    }
+                }
+            });
+        }
+        let cause = cause.or(due.first().map(|it| format!("stream {} was started again", it.key)));
+        cause.map_or(Ok(warnings), |cause| Err(ShardFault::NotReloaded(cause)))
+    }
+
+    async fn call_tablet(
+        &self,
+        shard: &ShardSpec,
+        statements: Vec<String>,
+        turn: &Turn,
+    ) -> Result<(), ShardFault> {
+        let Some(tablet) = self.shards.tablet(shard)? else { return Ok(()) };
+        for statement in statements {
+            // Out of turn, a restated stop could undo someone's later start.
+            if !turn.is_held() {
+                return Err(ShardFault::NotReloaded("the workflow's turn has lapsed".into()));
+            }
+            tablet
+                .exec(&statement, self.shards.limits().reload_timeout)
+                .await
+                .map_err(ShardFault::Tablet)?;
+        }
+        Ok(())
+    }
+}
+
+/// Settles a stream by its row after the call. Returns whether it runs on despite a stop, or the
+/// protection that kept the call from it.
+fn read_back(
+    change: &mut StreamChange,
+    stream: Option<&Stream>,
+    warnings: &mut Vec<Warning>,
+) -> Result<bool, Protection> {
+    let key = &change.key;
+    let Some(stream) = stream.filter(|it| it.get(Column::Workflow) == change.workflow) else {
+        warnings.push(Warning::new(format!("Stream {key} was removed meanwhile.")));
+        change.progress = Progress::Overtaken;
+        return Ok(false);
+    };
+    Protection::of(stream).map_or(Ok(()), Err)?;
+    let state = stream.bytes(Column::State);
+    if change.stops() && values::is_live(state) {
+        return Ok(true);
+    }
+    if change.sets_state() && !change.stops() && !values::is_live(state) {
+        let (state, message) = (shown(state), shown(stream.bytes(Column::Message)));
+        warnings.push(Warning::new(format!("Stream {key} is {state} again: {message}")));
+    }
+    change.progress = Progress::Applied;
+    Ok(false)
+}
+
+/// The tablet halts the streams that match, runs the UPDATE, and starts them from their rows.
+///
+/// A stop is restated, since a live stream may write Running until it is halted. A start is not,
+/// which would override a stop by a DDL or a cutover.
+fn statements(shard: &ShardSpec, due: &[&mut StreamChange], stop: Stop) -> Vec<String> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for change in due {
+        groups.entry((change.stops(), &change.workflow)).or_default().push(change.key.id);
+    }
+    let statement = |((stops, workflow), ids): ((bool, &Option<bytes::Bytes>), Vec<i64>)| {
+        format!(
+            "update _vt.vreplication set state = {} where id in ({}) and db_name = {} \
+             and workflow <=> {}{} and {UNPROTECTED}",
+            if stops { "'Stopped'" } else { "state" },
+            sql::list(ids),
+            sql::bytes(shard.db_name.as_bytes()),
+            sql::nullable(workflow.as_deref()),
+            if stops && stop == Stop::IfStored { " and state = 'Stopped'" } else { "" },
+        )
+    };
+    groups.into_iter().map(statement).collect()
+}
