@@ -2,11 +2,15 @@
 
 use std::collections::HashMap;
 
+use super::Pacer;
+use crate::error::Result;
 use crate::row::{Cell, ColumnDef, ColumnType, Field, Grid, Row, Type, Value};
 use crate::statement::Aggregate;
 
 #[derive(Debug, Default)]
 pub(super) struct Grouping {
+    /// How many columns the source has.
+    pub width: usize,
     /// Columns of the source, of text or whole numbers. With none, all rows are one group.
     pub keys: Vec<usize>,
     /// Each with its column; `None` is `*`.
@@ -29,38 +33,59 @@ pub(super) fn field(aggregate: Aggregate, of: Option<Type>, heading: &str) -> Op
     })
 }
 
+struct Group<'a> {
+    /// `None` for the one group that no rows make, where there are no keys.
+    first: Option<Row<'a>>,
+    /// One for each aggregate; `None` until it has met a value.
+    totals: Vec<Option<i128>>,
+}
+
 impl Grouping {
-    /// The first row of each group, with the aggregates after its `width` columns.
-    pub fn apply(&self, rows: &Grid, width: usize) -> Grid {
+    /// Gives a row for each group: its keys in their columns of the source, then its aggregates.
+    /// `admit` sees the first row of each group before the group is created, and can refuse it.
+    pub fn run(
+        &self,
+        rows: &Grid,
+        pacer: &Pacer,
+        admit: impl Fn(Row) -> Result<()>,
+    ) -> Result<Grid> {
+        let new_group = |first| Group { first, totals: vec![None; self.aggregates.len()] };
         let (mut groups, mut positions, mut key) = (Vec::new(), HashMap::new(), Vec::new());
         for row in rows.rows() {
+            pacer.step()?;
             self.write_key(row, &mut key);
-            let at = positions.get(&key).copied().unwrap_or_else(|| {
-                positions.insert(key.clone(), groups.len());
-                groups.push((
-                    row.cells().map(Value::from).collect(),
-                    vec![None; self.aggregates.len()],
-                ));
-                groups.len() - 1
-            });
-            for (total, (aggregate, column)) in groups[at].1.iter_mut().zip(&self.aggregates) {
+            let at = match positions.get(&key) {
+                Some(&at) => at,
+                None => {
+                    admit(row)?;
+                    positions.insert(key.clone(), groups.len());
+                    groups.push(new_group(Some(row)));
+                    groups.len() - 1
+                }
+            };
+            for (total, (aggregate, column)) in groups[at].totals.iter_mut().zip(&self.aggregates) {
                 *total = fold(*aggregate, *total, column.map_or(Cell::Int(1), |at| row.get(at)));
             }
         }
         if groups.is_empty() && self.keys.is_empty() {
-            groups.push((vec![Value::NULL; width], vec![None; self.aggregates.len()]));
+            groups.push(new_group(None));
         }
-        let finish = |(mut row, totals): (Vec<Value>, Vec<Option<i128>>)| {
-            row.extend(totals.into_iter().zip(&self.aggregates).map(|(total, (it, _))| {
-                match (it, total) {
-                    (Aggregate::Count, None) => Value::Int(0),
-                    (Aggregate::Sum, total) => total.map(|sum| sum.to_string()).into(),
-                    (_, total) => total.and_then(|total| i64::try_from(total).ok()).into(),
-                }
-            }));
-            row
-        };
-        groups.into_iter().map(finish).collect()
+        groups.iter().map(|group| pacer.step().map(|()| self.finish(group))).collect()
+    }
+
+    fn finish(&self, group: &Group) -> Vec<Value> {
+        let mut row = vec![Value::NULL; self.width];
+        for &at in &self.keys {
+            row[at] = group.first.map_or(Value::NULL, |first| first.get(at).into());
+        }
+        row.extend(group.totals.iter().zip(&self.aggregates).map(
+            |(total, (aggregate, _))| match (aggregate, total) {
+                (Aggregate::Count, None) => Value::Int(0),
+                (Aggregate::Sum, total) => total.map(|sum| sum.to_string()).into(),
+                (_, total) => total.and_then(|total| i64::try_from(total).ok()).into(),
+            },
+        ));
+        row
     }
 
     /// Bytes that are equal for just the rows of one group.

@@ -2,13 +2,16 @@
 //! in and read `vrproxy.shards` while no shard is up.
 
 mod grouping;
+mod pacer;
 mod predicate;
 
 use std::cmp::Ordering;
 
 use self::grouping::Grouping;
+use self::pacer::Pacer;
 pub(super) use self::predicate::Predicate;
 use super::Source;
+use crate::budget::Deadline;
 use crate::error::Result;
 use crate::row::{Field, Grid, Output, Row, Rows, Type};
 use crate::statement::{ColumnName, Item, Query};
@@ -21,8 +24,7 @@ pub(crate) struct Shortcut {
     pub fields: Vec<Field>,
     outputs: Vec<Output>,
     filter: Predicate,
-    /// With the number of the source's columns, after which it puts its aggregates.
-    grouping: Option<(Grouping, usize)>,
+    grouping: Option<Grouping>,
     /// Columns of the source, each with whether it descends.
     order: Vec<(usize, bool)>,
     offset: u64,
@@ -61,7 +63,8 @@ impl Shortcut {
         };
 
         let (mut fields, mut outputs) = (Vec::new(), Vec::new());
-        let (mut grouping, width) = (Grouping::default(), source.map_or(0, |it| it.columns.len()));
+        let width = source.map_or(0, |it| it.columns.len());
+        let mut grouping = Grouping { width, ..Grouping::default() };
         for item in &plain.items {
             match item {
                 Item::All(table) => {
@@ -120,7 +123,7 @@ impl Shortcut {
         if grouped && (selects_loose || order.iter().any(|(at, _)| is_loose(at))) {
             return None;
         }
-        let grouping = grouped.then_some((grouping, width));
+        let grouping = grouped.then_some(grouping);
         Some(Self {
             fields,
             outputs,
@@ -132,17 +135,53 @@ impl Shortcut {
         })
     }
 
-    /// The result, from the source's rows. `admit` sees each of its rows, and can refuse it.
-    pub fn apply(&self, mut rows: Grid, admit: impl Fn(Row) -> Result<()>) -> Result<Rows> {
-        rows.retain(|row| self.filter.admits(row));
-        if let Some((grouping, width)) = &self.grouping {
-            rows = grouping.apply(&rows, *width);
+    /// [`Shortcut::run`], for a caller that has no deadline.
+    pub fn apply(&self, rows: Grid, admit: impl Fn(Row) -> Result<()>) -> Result<Rows> {
+        let distant = tokio::time::Instant::now() + std::time::Duration::from_hours(24);
+        self.run(rows, &Deadline::new(distant, Default::default()), admit)
+    }
+
+    /// Computes the result from the source's rows, and gives up soon after the deadline does.
+    ///
+    /// `admit` counts memory, and can refuse it. It sees each row of the result once; in a grouped
+    /// query, that is when the group is created.
+    pub fn run(
+        &self,
+        mut rows: Grid,
+        deadline: &Deadline,
+        admit: impl Fn(Row) -> Result<()>,
+    ) -> Result<Rows> {
+        let pacer = Pacer::new(deadline);
+        let mut outcome = Ok(());
+        rows.retain(|row| {
+            if outcome.is_ok() {
+                outcome = pacer.step();
+            }
+            outcome.is_ok() && self.filter.admits(row)
+        });
+        outcome?;
+        if let Some(grouping) = &self.grouping {
+            rows = grouping.run(&rows, &pacer, |first| self.admit_group(first, &admit))?;
         }
         if !self.order.is_empty() {
+            deadline.check()?;
             rows.sort_by(|a, b| self.compare(a, b));
+            deadline.check()?;
         }
         rows.cut(self.offset, self.limit.unwrap_or(u64::MAX));
-        Ok(Rows { fields: self.fields.clone(), rows: rows.project(&self.outputs, admit)? })
+        let rows = rows.project(&self.outputs, |row| {
+            pacer.step()?;
+            if self.grouping.is_some() { Ok(()) } else { admit(row) }
+        })?;
+        Ok(Rows { fields: self.fields.clone(), rows })
+    }
+
+    /// Shows `admit` the result's row for a new group. Its aggregates are still NULL.
+    fn admit_group(&self, first: Row, admit: impl Fn(Row) -> Result<()>) -> Result<()> {
+        admit(Grid::default().push(self.outputs.iter().map(|output| match output {
+            Output::Column(at) => first.get(*at),
+            Output::Constant(value) => value.into(),
+        })))
     }
 
     /// Within a column all values are of one variant, or NULL, which comes first.
