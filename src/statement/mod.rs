@@ -7,6 +7,7 @@
 
 mod aliases;
 mod analyze;
+mod audit;
 mod bind;
 mod command;
 mod condition;
@@ -25,6 +26,7 @@ mod show;
 mod token;
 mod update;
 
+pub(crate) use audit::{LONGEST_RECORD, abridged};
 pub(crate) use condition::{ColumnName, Condition, Literal, Test};
 pub(crate) use lexer::split;
 pub(crate) use plain::{Aggregate, Item, Plain};
@@ -123,9 +125,6 @@ pub(crate) struct Parsed {
     pub text: String,
 }
 
-/// How much of a statement the log and the journal keep.
-pub(crate) const LONGEST_RECORD: usize = 16 << 10;
-
 pub(crate) fn parse(text: &[u8], context: &Context) -> Result<Parsed> {
     let token::Tokens { mut list, has_versioned_comment } = token::tokenize(text, context)?;
     if list.is_empty() {
@@ -138,8 +137,7 @@ pub(crate) fn parse(text: &[u8], context: &Context) -> Result<Parsed> {
         if has_versioned_comment {
             bail!(NotSupported, "A write may not have a /*! ... */ comment: remove it.");
         }
-        text = token::bound(&list);
-        text.truncate(text.floor_char_boundary(LONGEST_RECORD));
+        text = audit::text(&list, context)?;
     }
     Ok(Parsed { statement, parameters, text })
 }

@@ -101,17 +101,6 @@ pub(super) fn shown(tokens: &[Token]) -> String {
     text.trim_start().to_owned()
 }
 
-/// The tokens as the client wrote them, with values in the place of `?`.
-pub(super) fn bound(tokens: &[Token]) -> String {
-    let piece = |token: &Token| match (token.shown(), &token.class) {
-        ("?", Class::Text(value)) => format!("{}{}", token.gap, sql::text(value)),
-        ("?", Class::Integer(value)) => format!("{}{value}", token.gap),
-        ("?", _) => format!("{}{}", token.gap, token.sql.trim()),
-        (written, _) => format!("{}{written}", token.gap),
-    };
-    tokens.iter().map(piece).collect::<String>().trim_start().to_owned()
-}
-
 /// Error 1064, pointing at the first of these tokens.
 pub(super) fn syntax_error(rest: &[Token]) -> Error {
     let written = rest.iter().take(40).take_while(|token| !token.made_up).count();
@@ -158,6 +147,11 @@ pub(super) fn split_list(tokens: &[Token]) -> Vec<&[Token]> {
 pub(super) fn is_keyword(tokens: &[Token], at: usize, keywords: &[&str]) -> bool {
     tokens.get(at).is_some_and(|token| token.is_any(keywords))
         && !(at > 0 && tokens[at - 1].is("."))
+}
+
+/// The position of a keyword's first use outside all parentheses.
+pub(super) fn find_keyword(tokens: &[Token], keyword: &str) -> Option<usize> {
+    outermost(tokens).map(|(at, _)| at).find(|&at| is_keyword(tokens, at, &[keyword]))
 }
 
 /// A statement's tokens, with balanced parentheses.
