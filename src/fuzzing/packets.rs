@@ -11,10 +11,11 @@ use tokio::io::AsyncReadExt;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use crate::budget::{Memory, Priority, Reservation};
 use crate::config::Config;
 use crate::error::{Result, bail};
 use crate::row::{BINARY, ColumnFlags, ColumnType, Done, Field, Parameter, Reply, Rows, Value};
-use crate::wire::{self, Host, Login, Prepared, Session, Sessions, Status};
+use crate::wire::{self, Answer, ListenerState, Login, Prepared, Session, Sessions, Status};
 
 /// The limits are low enough for a short input to reach.
 const CONFIG: &str = r#"
@@ -24,17 +25,20 @@ vitess = { vtctld = "127.0.0.1:1" }
 limits = { packet_bytes = 1024, prepared_statements = 4 }
 "#;
 
-static HOST: LazyLock<Host<Echo>> = LazyLock::new(|| Host {
+static LISTENER: LazyLock<ListenerState<Echo>> = LazyLock::new(|| ListenerState {
     sessions: Echo,
     config: watch::channel(Arc::new(Config::parse(CONFIG).unwrap())).1,
     metrics: Arc::default(),
     shutdown: CancellationToken::new(),
 });
 
+/// Small, so that long data can fill it.
+static MEMORY: LazyLock<Arc<Memory>> = LazyLock::new(|| Memory::new(1024));
+
 /// Plays a client. The first byte says how: the rest is the socket's bytes as they are, or follows a
 /// good login, or follows one as commands, each after a one-byte length.
 ///
-/// The connection must end, and all that it was sent must be whole frames.
+/// The connection must end, give back its memory, and have sent only whole frames.
 pub async fn packets(input: &[u8]) {
     let Some((mode, mut rest)) = input.split_first() else { return };
     let mut sent = Vec::new();
@@ -52,10 +56,11 @@ pub async fn packets(input: &[u8]) {
     sent.put_slice(rest);
 
     let (mut answers, writer) = tokio::io::duplex(1 << 16);
-    let (socket, peer) = (tokio::io::join(Cursor::new(sent), writer), (Ipv4Addr::LOCALHOST, 1));
+    let (socket, peer) = (tokio::io::join(Cursor::new(sent), writer), (Ipv4Addr::LOCALLISTENER, 1));
     let mut received = Vec::new();
-    let serve = wire::serve(&HOST, socket, 1, peer.into(), None);
+    let serve = wire::serve(&LISTENER, socket, 1, peer.into(), None);
     tokio::join!(serve, answers.read_to_end(&mut received)).1.unwrap();
+    assert_eq!(MEMORY.reserved(), 0);
 
     let mut frames = &received[..];
     while !frames.is_empty() {
@@ -89,16 +94,20 @@ impl Session for Echo {
         Status { autocommit: true, in_transaction: false, warnings: 0 }
     }
 
+    fn reservation(&self, _: &[u8]) -> Reservation {
+        MEMORY.reservation(Priority::Ordinary)
+    }
+
     fn split(&self, sql: &[u8]) -> Vec<Range<usize>> {
         let middle = sql.iter().position(|&byte| byte == b';');
         let halves = middle.map(|middle| vec![0..middle, middle..sql.len()]);
         halves.unwrap_or_else(|| std::iter::once(0..sql.len()).collect())
     }
 
-    async fn execute(&mut self, sql: &[u8], parameters: Option<&[Parameter]>) -> Result<Reply> {
-        let fields = self.fields(sql)?;
+    async fn execute(&mut self, sql: &[u8], parameters: Option<&[Parameter]>) -> Result<Answer> {
+        let (fields, memory) = (self.fields(sql)?, self.reservation(sql));
         if fields.is_empty() {
-            return Ok(Reply::Done(Done::default()));
+            return Ok(Answer { reply: Reply::Done(Done::default()), memory });
         }
         let echo = |index| match parameters.unwrap_or_default().get(index) {
             None | Some(Parameter::Null) => Value::NULL,
@@ -106,10 +115,8 @@ impl Session for Echo {
             Some(&Parameter::Double(number)) => number.into(),
             Some(other) => format!("{other:?}").into(),
         };
-        Ok(Reply::Rows(Rows {
-            rows: [(0..fields.len()).map(echo).collect()].into_iter().collect(),
-            fields,
-        }))
+        let rows = [(0..fields.len()).map(echo).collect()].into_iter().collect();
+        Ok(Answer { reply: Reply::Rows(Rows { rows, fields }), memory })
     }
 
     async fn prepare(&mut self, sql: &[u8]) -> Result<Prepared> {

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use encoding_rs::WINDOWS_1252;
+use mysql_common::collations::{self, CollationId};
 
 /// The collation of a new connection, and the default of the server and of every database.
 pub(crate) const DEFAULT_COLLATION: &str = "utf8mb4_0900_ai_ci";
@@ -124,9 +125,9 @@ pub(crate) struct Collation {
 }
 
 impl Collation {
-    /// All of them, by name.
+    /// All supported collations, sorted by name.
     pub fn all() -> &'static [Self] {
-        static ALL: LazyLock<Vec<Collation>> = LazyLock::new(collations);
+        static ALL: LazyLock<Vec<Collation>> = LazyLock::new(supported_collations);
         &ALL
     }
 
@@ -146,50 +147,18 @@ impl Collation {
     }
 }
 
-/// Every collation of these character sets that fits the handshake's one byte, and those of
-/// Unicode 9 that are for no particular language.
-fn collations() -> Vec<Collation> {
-    use Charset::*;
-    const SINGLE: [(Charset, &str, u16, u32); 21] = [
-        (Ascii, "_general_ci", 11, 1),
-        (Ascii, "_bin", 65, 1),
-        (Binary, "", 63, 1),
-        (Latin1, "_german1_ci", 5, 1),
-        (Latin1, "_swedish_ci", 8, 1),
-        (Latin1, "_danish_ci", 15, 1),
-        (Latin1, "_german2_ci", 31, 2),
-        (Latin1, "_bin", 47, 1),
-        (Latin1, "_general_ci", 48, 1),
-        (Latin1, "_general_cs", 49, 1),
-        (Latin1, "_spanish_ci", 94, 1),
-        (Utf8mb3, "_general_ci", 33, 1),
-        (Utf8mb3, "_tolower_ci", 76, 1),
-        (Utf8mb3, "_bin", 83, 1),
-        (Utf8mb3, "_general_mysql500_ci", 223, 1),
-        (Utf8mb4, "_general_ci", 45, 1),
-        (Utf8mb4, "_bin", 46, 1),
-        (Utf8mb4, "_0900_ai_ci", 255, 0),
-        (Utf8mb4, "_0900_as_cs", 278, 0),
-        (Utf8mb4, "_0900_as_ci", 305, 0),
-        (Utf8mb4, "_0900_bin", 309, 1),
-    ];
-    // Both UTF-8 sets have these, with consecutive ids.
-    const SERIES: &str = "unicode icelandic latvian romanian slovenian polish estonian spanish \
-        swedish turkish czech danish lithuanian slovak spanish2 roman persian esperanto hungarian \
-        sinhala german2 croatian unicode_520 vietnamese";
-
-    let collation = |(charset, suffix, id, sort_length): (Charset, &str, u16, u32)| Collation {
-        id,
-        name: format!("{}{suffix}", charset.name()),
-        charset,
-        sort_length,
+/// The collations of the supported character sets, from mysql_common's table: those whose id fits
+/// the handshake's one byte, and those of Unicode 9 that are for no particular language.
+fn supported_collations() -> Vec<Collation> {
+    let supported = |id: u16| {
+        let known = collations::Collation::resolve(id.into());
+        let offered = id <= u8::MAX.into() || known.collation.starts_with("utf8mb4_0900_");
+        let charset = Charset::named(known.charset).filter(|_| offered)?;
+        let (name, sort_length) = (known.collation.to_owned(), known.sort_len.into());
+        Some(Collation { id, name, charset, sort_length })
     };
-    let mut all = Vec::from(SINGLE.map(collation));
-    for (charset, first_id) in [(Utf8mb3, 192), (Utf8mb4, 224)] {
-        for (id, language) in (first_id..).zip(SERIES.split(' ')) {
-            all.push(collation((charset, &format!("_{language}_ci"), id, 8)));
-        }
-    }
+    let mut all: Vec<_> =
+        (1..=CollationId::UTF8MB4_0900_BIN as u16).filter_map(supported).collect();
     all.sort_by(|a, b| a.name.cmp(&b.name));
     all
 }
@@ -219,6 +188,15 @@ mod tests {
         assert_eq!(Charset::Utf8mb4.decode(b"caf\xe9"), None);
         assert_eq!(Charset::Utf8mb3.decode("🙂".as_bytes()), None);
         assert_eq!(Charset::Ascii.decode("é".as_bytes()), None);
+    }
+
+    #[test]
+    fn the_collations_are_those_of_the_handshake_and_of_no_language() {
+        assert_eq!(Collation::all().len(), 69);
+        assert_eq!(Collation::with_id(309).unwrap().name, TABLE_COLLATION);
+        assert_eq!(Charset::Utf8mb4.default_collation().name, DEFAULT_COLLATION);
+        assert_eq!(Collation::named("utf8mb4_ru_0900_ai_ci"), None);
+        assert_eq!(Collation::named("big5_chinese_ci"), None);
     }
 
     #[test]

@@ -1,22 +1,25 @@
 //! What a client can ask for, read from a packet.
 
-use super::codec::Reader;
+use mysql_common::constants::Command as Code;
+use mysql_common::io::ParseBuf;
+
+use super::codec::required;
 use crate::error::{Result, bail};
 
-const QUIT: u8 = 0x01;
-pub(super) const INIT_DB: u8 = 0x02;
-pub(super) const QUERY: u8 = 0x03;
-const FIELD_LIST: u8 = 0x04;
-const STATISTICS: u8 = 0x09;
-pub(super) const PING: u8 = 0x0e;
-const CHANGE_USER: u8 = 0x11;
-pub(super) const STMT_PREPARE: u8 = 0x16;
-pub(super) const STMT_EXECUTE: u8 = 0x17;
-const STMT_SEND_LONG_DATA: u8 = 0x18;
-pub(super) const STMT_CLOSE: u8 = 0x19;
-const STMT_RESET: u8 = 0x1a;
-const SET_OPTION: u8 = 0x1b;
-const RESET_CONNECTION: u8 = 0x1f;
+const QUIT: u8 = Code::COM_QUIT as u8;
+const INIT_DB: u8 = Code::COM_INIT_DB as u8;
+const QUERY: u8 = Code::COM_QUERY as u8;
+const FIELD_LIST: u8 = Code::COM_FIELD_LIST as u8;
+const STATISTICS: u8 = Code::COM_STATISTICS as u8;
+const PING: u8 = Code::COM_PING as u8;
+const CHANGE_USER: u8 = Code::COM_CHANGE_USER as u8;
+const STMT_PREPARE: u8 = Code::COM_STMT_PREPARE as u8;
+const STMT_EXECUTE: u8 = Code::COM_STMT_EXECUTE as u8;
+const STMT_SEND_LONG_DATA: u8 = Code::COM_STMT_SEND_LONG_DATA as u8;
+const STMT_CLOSE: u8 = Code::COM_STMT_CLOSE as u8;
+const STMT_RESET: u8 = Code::COM_STMT_RESET as u8;
+const SET_OPTION: u8 = Code::COM_SET_OPTION as u8;
+const RESET_CONNECTION: u8 = Code::COM_RESET_CONNECTION as u8;
 
 pub(super) enum Command<'a> {
     Quit,
@@ -37,31 +40,33 @@ pub(super) enum Command<'a> {
 
 impl<'a> Command<'a> {
     pub fn parse(packet: &'a [u8]) -> Result<Self> {
-        let mut reader = Reader(packet);
-        Ok(match reader.u8()? {
+        let mut fields = ParseBuf(packet);
+        Ok(match required(fields.checked_eat_u8())? {
             QUIT => Self::Quit,
-            INIT_DB => Self::InitDb { name: reader.0 },
-            QUERY => Self::Query { sql: reader.0 },
-            FIELD_LIST => match (reader.terminated(), reader.terminated()) {
+            INIT_DB => Self::InitDb { name: fields.0 },
+            QUERY => Self::Query { sql: fields.0 },
+            FIELD_LIST => match (fields.eat_null_str(), fields.eat_null_str()) {
                 (table, b"" | b"%") => Self::FieldList { table },
                 _ => bail!(NotSupported, "A field list takes no pattern. Use SHOW COLUMNS LIKE."),
             },
             STATISTICS => Self::Statistics,
             PING => Self::Ping,
-            CHANGE_USER => Self::ChangeUser { body: reader.0 },
-            STMT_PREPARE => Self::Prepare { sql: reader.0 },
+            CHANGE_USER => Self::ChangeUser { body: fields.0 },
+            STMT_PREPARE => Self::Prepare { sql: fields.0 },
             STMT_EXECUTE => {
-                let id = reader.u32()?;
+                let id = required(fields.checked_eat_u32_le())?;
                 // Flags and a count that is always 1. A request for a cursor gets the whole result.
-                reader.bytes(5)?;
-                Self::Execute { id, parameters: reader.0 }
+                required(fields.checked_eat(5))?;
+                Self::Execute { id, parameters: fields.0 }
             }
-            STMT_SEND_LONG_DATA => {
-                Self::LongData { id: reader.u32()?, parameter: reader.u16()?, data: reader.0 }
-            }
-            STMT_CLOSE => Self::Close { id: reader.u32()? },
-            STMT_RESET => Self::ResetStatement { id: reader.u32()? },
-            SET_OPTION => match reader.u16()? {
+            STMT_SEND_LONG_DATA => Self::LongData {
+                id: required(fields.checked_eat_u32_le())?,
+                parameter: required(fields.checked_eat_u16_le())?,
+                data: fields.0,
+            },
+            STMT_CLOSE => Self::Close { id: required(fields.checked_eat_u32_le())? },
+            STMT_RESET => Self::ResetStatement { id: required(fields.checked_eat_u32_le())? },
+            SET_OPTION => match required(fields.checked_eat_u16_le())? {
                 option @ (0 | 1) => Self::MultiStatements { on: option == 0 },
                 option => bail!(UnknownCommand, "Unknown option {option} of COM_SET_OPTION."),
             },
@@ -71,7 +76,7 @@ impl<'a> Command<'a> {
     }
 }
 
-/// Whether the client reads an answer to this packet, well-formed or not.
-pub(super) fn expects_answer(packet: &[u8]) -> bool {
+/// Whether the client reads a response to this packet, well-formed or not.
+pub(super) fn expects_response(packet: &[u8]) -> bool {
     !matches!(packet.first(), Some(&(STMT_SEND_LONG_DATA | STMT_CLOSE)))
 }

@@ -1,28 +1,29 @@
-//! The life of one connection: a login, then the crate's loop, begun afresh after each reset or
-//! change of user.
+//! The life of one connection: a login, then opensrv-mysql's command loop, which starts again after
+//! each reset or change of user.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use opensrv_mysql::{AsyncMysqlIntermediary, CapabilityFlags as Capabilities};
+use futures_util::{StreamExt, stream};
+use mysql_common::constants::CapabilityFlags as Capabilities;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::{Mutex, watch};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
-use super::client::{Client, Request, Restart, Shared};
-use super::link::{Closed, Link, Socket};
-use super::login::Gate;
-use super::outbox::{Outbox, Patch};
+use super::frontend::{Frontend, Restart};
+use super::login::Authenticator;
+use super::opensrv::{self, SendBuffer};
 use super::shim::Shim;
-use super::statements::Statements;
-use super::{Session, Sessions, inbound, packets};
+use super::statements::PreparedStatements;
+use super::transport::{Disconnect, Socket, Transport};
+use super::{Session, Sessions, codec};
 use crate::config::Config;
 use crate::error::{Error, Kind};
 use crate::metrics::Metrics;
 
 /// What all connections share.
-pub(crate) struct Host<S> {
+pub(crate) struct ListenerState<S> {
     pub sessions: S,
     pub config: watch::Receiver<Arc<Config>>,
     pub metrics: Arc<Metrics>,
@@ -30,83 +31,86 @@ pub(crate) struct Host<S> {
     pub shutdown: CancellationToken,
 }
 
-/// Serves one client until it leaves or is sent away.
+/// Serves one client until it quits or is disconnected.
 pub(crate) async fn serve<S: Sessions>(
-    host: &Host<S>,
+    state: &ListenerState<S>,
     socket: impl Socket,
     connection_id: u32,
     peer: SocketAddr,
     tls: Option<TlsAcceptor>,
 ) {
-    let mut link = Link::new(socket, host.config.clone());
-    let gate = Gate::new(host, connection_id, peer);
-    let closed = converse(host, gate, &mut link, tls).await.err();
-    let closed = closed.unwrap_or_else(|| Closed::because("the client quit"));
-    match &closed {
-        Closed::With(error) if !matches!(error.kind(), Kind::LoginRefused | Kind::ShuttingDown) => {
+    let mut transport = Transport::new(socket, state.config.clone());
+    let authenticator = Authenticator::new(state, connection_id, peer);
+    let disconnect = run(state, authenticator, &mut transport, tls).await.err();
+    let disconnect = disconnect.unwrap_or_else(|| Disconnect::because("the client quit"));
+    match &disconnect {
+        Disconnect::Error(error)
+            if !matches!(error.kind(), Kind::LoginRefused | Kind::ShuttingDown) =>
+        {
             let (code, reason) = (error.code(), error.message());
             tracing::info!(connection_id, %peer, code, reason, "client sent away");
         }
         reason => tracing::debug!(connection_id, %peer, %reason, "connection closed"),
     }
-    link.close(&closed).await;
+    transport.close(&disconnect).await;
 }
 
-/// Gives a client an error in place of the greeting. A new socket has room for that much.
-pub(crate) async fn turn_away(mut socket: impl Socket, error: Error) {
-    let outbox = Outbox::default();
-    outbox.send(&packets::early_error(&error));
-    let _ = socket.write_all(&outbox.take()).await;
+/// Sends an error in place of the greeting. This cannot block: a new socket has room for it.
+pub(crate) async fn reject(mut socket: impl Socket, error: Error) {
+    let send_buffer = SendBuffer::default();
+    send_buffer.push(&codec::greeting_error(&error));
+    let _ = socket.write_all(&send_buffer.take()).await;
 }
 
-async fn converse<S: Sessions>(
-    host: &Host<S>,
-    mut gate: Gate<'_, S>,
-    link: &mut Link,
+async fn run<S: Sessions>(
+    state: &ListenerState<S>,
+    mut authenticator: Authenticator<'_, S>,
+    transport: &mut Transport,
     tls: Option<TlsAcceptor>,
-) -> Result<(), Closed> {
+) -> Result<(), Disconnect> {
     // Boxed, so that an idle client does not keep the memory of its login.
-    let (mut claim, session) = Box::pin(gate.log_in(link, tls.as_ref())).await?;
-    let client = Arc::new(Mutex::new(Client {
-        link,
+    let (mut response, session) = Box::pin(authenticator.log_in(transport, tls.as_ref())).await?;
+    let frontend = Arc::new(Mutex::new(Frontend {
+        transport,
         session,
-        statements: Statements::default(),
-        multi_statements: claim.capabilities.contains(Capabilities::CLIENT_MULTI_STATEMENTS),
-        shutdown: host.shutdown.clone(),
-        parked: Request::default(),
+        statements: PreparedStatements::default(),
+        multi_statements: response.capabilities.contains(Capabilities::CLIENT_MULTI_STATEMENTS),
+        shutdown: state.shutdown.clone(),
+        pending: None,
         restart: None,
     }));
     loop {
-        run_commands(&client).await?;
-        let client = &mut *client.lock().await;
-        client.statements.clear();
-        match client.restart.take() {
+        run_commands(&frontend).await?;
+        let frontend = &mut *frontend.lock().await;
+        frontend.statements.clear();
+        match frontend.restart.take() {
             None => return Ok(()),
-            Some(Restart::Reset) => {
-                client.session.reset();
-                client.link.outbox.send(&packets::ok(client.session.status()));
-            }
+            Some(Restart::Reset) => frontend.session.reset(),
             Some(Restart::ChangeUser(body)) => {
-                let next = claim.parse_change(&body)?;
-                (claim, client.session) = Box::pin(gate.change_user(client.link, next)).await?;
+                let next = response.parse_change_user(&body)?;
+                let change = authenticator.change_user(frontend.transport, next);
+                (response, frontend.session) = Box::pin(change).await?;
             }
         }
     }
 }
 
-/// Runs the crate's loop until the inbound half ends it, or the session is killed.
-async fn run_commands<S: Session>(client: &Shared<'_, S>) -> Result<(), Closed> {
-    let (outbox, killed) = {
-        let client = client.lock().await;
-        (client.link.outbox.clone(), client.session.killed())
+/// Sends the OK of the login or reset, and runs commands until the loop ends or the session is killed.
+async fn run_commands<S: Session>(
+    frontend: &Arc<Mutex<Frontend<'_, S>>>,
+) -> Result<(), Disconnect> {
+    let (send_buffer, status, killed) = {
+        let Frontend { transport, session, .. } = &*frontend.lock().await;
+        (transport.send_buffer.clone(), session.status(), session.killed())
     };
-    // The crate's own greeting, and its OK to the login that the inbound half makes up.
-    outbox.expect(Patch::Discard);
-    outbox.expect(Patch::Discard);
-    let (shim, reader) = (Shim(Arc::clone(client)), inbound::reader(Arc::clone(client)));
+    let commands = stream::try_unfold(Arc::clone(frontend), |frontend| async move {
+        let stub = frontend.lock().await.next_stub().await?;
+        Ok(stub.map(|stub| (stub, frontend)))
+    });
+    let commands = opensrv::run(Shim(Arc::clone(frontend)), commands.boxed(), send_buffer, status);
     tokio::select! {
         biased;
-        () = killed.cancelled() => Err(Closed::because("the session was killed")),
-        outcome = AsyncMysqlIntermediary::run_on(shim, reader, outbox) => outcome,
+        () = killed.cancelled() => Err(Disconnect::because("the session was killed")),
+        outcome = commands => outcome,
     }
 }

@@ -14,7 +14,7 @@ use crate::row::{Field, Parameter, Reply};
 /// The version in the greeting and in `VERSION()`. Drivers choose their SQL by it.
 pub(crate) const SERVER_VERSION: &str = concat!("8.4.0-vrproxy-", env!("CARGO_PKG_VERSION"));
 
-/// A client that has proved who it is.
+/// An authenticated client.
 #[derive(Clone, Debug)]
 pub(crate) struct Login {
     pub connection_id: u32,
@@ -37,7 +37,7 @@ pub(crate) struct Status {
     pub warnings: u16,
 }
 
-/// The shape of a prepared statement.
+/// A prepared statement's number of parameters, and the columns of its result.
 #[derive(Clone, Debug)]
 pub(crate) struct Prepared {
     pub parameters: u16,
@@ -50,7 +50,7 @@ pub(crate) struct Answer {
     pub memory: Reservation,
 }
 
-/// The source of sessions.
+/// Knows the users, and opens their sessions.
 pub(crate) trait Sessions: Send + Sync + 'static {
     type Session: Session;
 
@@ -69,7 +69,7 @@ pub(crate) trait Session: Send + Sync + 'static {
     /// An empty reservation for the bytes of a command whose SQL begins so.
     fn reservation(&self, sql: &[u8]) -> Reservation;
 
-    /// Where the statements of a `COM_QUERY` lie: always at least one.
+    /// The byte ranges of the statements in a `COM_QUERY`. There is always at least one.
     fn split(&self, sql: &[u8]) -> Vec<Range<usize>>;
 
     /// Runs one statement. `parameters` is `None` for a `COM_QUERY`.

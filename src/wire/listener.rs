@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
-use super::connection::{self, Host};
+use super::connection::{self, ListenerState};
 use super::{Sessions, tls};
 use crate::config::Config;
 use crate::error::Kind;
@@ -29,14 +29,14 @@ pub(crate) async fn listen(
     metrics: Arc<Metrics>,
     shutdown: CancellationToken,
 ) {
-    let host = Arc::new(Host { sessions, config: config.clone(), metrics, shutdown });
+    let state = Arc::new(ListenerState { sessions, config: config.clone(), metrics, shutdown });
     let mut tls = acceptor(&config.borrow_and_update());
     let mut clients = JoinSet::new();
     let mut last_id = 0_u32;
     loop {
         let accepted = tokio::select! {
             biased;
-            () = host.shutdown.cancelled() => break,
+            () = state.shutdown.cancelled() => break,
             Ok(()) = config.changed() => {
                 tls = acceptor(&config.borrow_and_update());
                 continue;
@@ -55,18 +55,18 @@ pub(crate) async fn listen(
         let limit = config.borrow().limits.connections;
         if clients.len() >= limit {
             tracing::warn!(%peer, limit, "too many connections");
-            host.metrics.connection_refused();
+            state.metrics.connection_refused();
             let message = format!("Too many connections: limits.connections is {limit}.");
-            connection::turn_away(socket, Kind::TooManyConnections.error(message)).await;
+            connection::reject(socket, Kind::TooManyConnections.error(message)).await;
             continue;
         }
-        // Answers leave whole, so there is nothing for Nagle's algorithm to gather.
+        // Responses are buffered already, so Nagle's algorithm would only delay them.
         let _ = socket.set_nodelay(true);
         last_id = last_id.checked_add(1).unwrap_or(1);
-        let (host, tls) = (Arc::clone(&host), tls.clone());
+        let (state, tls) = (Arc::clone(&state), tls.clone());
         clients.spawn(async move {
-            let _counted = host.metrics.connection();
-            connection::serve(&host, socket, last_id, peer, tls).await;
+            let _counted = state.metrics.connection();
+            connection::serve(&state, socket, last_id, peer, tls).await;
         });
     }
     drop(listener);

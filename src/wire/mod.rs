@@ -1,40 +1,36 @@
 //! The MySQL protocol, towards clients.
 //!
-//! `opensrv-mysql` runs the command loop, but is not fit for a bare socket: it trusts what a client
-//! sends, and leaves out of its answers much that drivers rely on. So it runs behind an adapter,
-//! and never sees a byte that a client wrote:
+//! `opensrv-mysql` runs the command loop and writes the responses. It trusts its input and cannot
+//! express some fields that drivers rely on, so it runs behind the adapter in [`opensrv`]:
 //!
 //! ```text
-//! socket -> link -> login
-//!                \> inbound -> opensrv-mysql -> shim -> Session
-//! socket <- link <- outbox  <- opensrv-mysql <- shim <- Reply
+//! socket -> transport -> frontend -> stub -> opensrv-mysql -> shim -> Session
+//! socket <- transport <- send buffer <------ opensrv-mysql <- shim <- Answer
 //! ```
 //!
-//! [`link`] frames packets under the limits of size and time. [`inbound`] parks each command's
-//! payload and hands the crate a stub of a few bytes. [`shim`] runs what is parked on the client's
-//! [`Session`], and tells the [`outbox`] how to correct each packet that the crate is about to write.
-//! A result's columns and rows go straight to the outbox.
+//! [`transport`] frames packets under the limits of size and time, and [`login`] authenticates the
+//! client. [`frontend`] then reads each command, and [`shim`] runs it on the client's [`Session`].
+//! What a connection holds counts against the process's memory limit: see [`memory`].
 
-mod client;
 mod codec;
 mod command;
 mod connection;
+mod frontend;
 mod handler;
 mod handshake;
-mod inbound;
-mod link;
 mod listener;
 mod login;
-mod outbox;
-mod packets;
+mod memory;
+mod opensrv;
+mod packet;
 mod parameters;
 mod password;
-mod row;
 mod shim;
 mod statements;
 pub(crate) mod tls;
+mod transport;
 
 #[cfg(fuzzing)]
-pub(crate) use connection::{Host, serve};
+pub(crate) use connection::{ListenerState, serve};
 pub(crate) use handler::{Answer, Login, Prepared, SERVER_VERSION, Session, Sessions, Status};
 pub(crate) use listener::listen;

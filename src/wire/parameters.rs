@@ -2,36 +2,61 @@
 
 use std::collections::BTreeMap;
 
-use super::codec::Reader;
+use bytes::Buf;
+use mysql_common::io::ParseBuf;
+
+use super::codec::required;
 use crate::error::{Result, bail};
 use crate::row::{ColumnType, Parameter};
 
 /// A parameter's type as a client sends it: the type's number, and flags.
-pub(super) type Type = [u8; 2];
+pub(super) type ParameterType = [u8; 2];
 
-/// The pieces sent ahead of an execution, joined, by parameter.
-pub(super) type LongData = BTreeMap<u16, Vec<u8>>;
+/// The values sent as long data ahead of an execution, by parameter.
+pub(super) type LongValues = BTreeMap<u16, Vec<u8>>;
 
 const UNSIGNED: u8 = 0x80;
 
-/// Reads `count` values. A client sends their types only when they change, so `types` keeps them.
-pub(super) fn decode(
+/// The most that a decoded date or time takes on the heap.
+const TEMPORAL_BYTES: usize = 64;
+
+/// Reads the types of `count` parameters into `types`, which keeps them: a client sends types only
+/// when they change. Returns where in the payload the values begin.
+pub(super) fn read_types(
     payload: &[u8],
     count: u16,
-    types: &mut Vec<Type>,
-    mut long_data: LongData,
-) -> Result<Vec<Parameter>> {
+    types: &mut Vec<ParameterType>,
+) -> Result<usize> {
     if count == 0 {
-        return Ok(Vec::new());
+        return Ok(0);
     }
-    let mut reader = Reader(payload);
-    let nulls = reader.bytes(usize::from(count).div_ceil(8))?;
-    if reader.u8()? != 0 {
-        *types = reader.bytes(usize::from(count) * 2)?.as_chunks().0.to_vec();
+    let (mut reader, count) = (ParseBuf(payload), usize::from(count));
+    required(reader.checked_eat(count.div_ceil(8)))?; // The NULL bitmap.
+    if required(reader.checked_eat_u8())? != 0 {
+        // If the new types are cut short, the old ones must not pass for them.
+        types.clear();
+        types.extend(required(reader.checked_eat(count * 2))?.as_chunks::<2>().0);
     } else if types.is_empty() {
         bail!(MalformedPacket, "Malformed packet: the first execution names no parameter types.");
     }
-    let parameters = (0..count).zip(types.iter()).map(|(index, &ty)| {
+    Ok(payload.len() - reader.len())
+}
+
+/// The most memory that [`decode`] allocates.
+pub(super) fn decoded_bytes(payload: &[u8], count: u16) -> usize {
+    payload.len() + usize::from(count) * (size_of::<Parameter>() + TEMPORAL_BYTES)
+}
+
+/// Reads a value for each type, from where [`read_types`] stopped.
+pub(super) fn decode(
+    payload: &[u8],
+    values_start: usize,
+    types: &[ParameterType],
+    mut long_data: LongValues,
+) -> Result<Vec<Parameter>> {
+    let (nulls, values) = payload.split_at(values_start);
+    let mut reader = ParseBuf(values);
+    let parameters = (0..=u16::MAX).zip(types).map(|(index, &ty)| {
         if let Some(data) = long_data.remove(&index) {
             return string(column_type(ty)?, data);
         }
@@ -41,14 +66,14 @@ pub(super) fn decode(
     parameters.collect()
 }
 
-fn column_type([number, _]: Type) -> Result<ColumnType> {
+fn column_type([number, _]: ParameterType) -> Result<ColumnType> {
     match ColumnType::try_from(number) {
         Ok(ty) => Ok(ty),
         Err(_) => bail!(MalformedPacket, "Malformed packet: unknown parameter type {number}."),
     }
 }
 
-fn value(reader: &mut Reader, ty: Type) -> Result<Parameter> {
+fn value(reader: &mut ParseBuf, ty: ParameterType) -> Result<Parameter> {
     use ColumnType::*;
     let unsigned = ty[1] & UNSIGNED != 0;
     match column_type(ty)? {
@@ -57,24 +82,24 @@ fn value(reader: &mut Reader, ty: Type) -> Result<Parameter> {
         MYSQL_TYPE_SHORT | MYSQL_TYPE_YEAR => integer(reader, 2, unsigned),
         MYSQL_TYPE_LONG | MYSQL_TYPE_INT24 => integer(reader, 4, unsigned),
         MYSQL_TYPE_LONGLONG => integer(reader, 8, unsigned),
-        MYSQL_TYPE_FLOAT => real(f32::from_le_bytes(reader.array()?).into()),
-        MYSQL_TYPE_DOUBLE => real(f64::from_le_bytes(reader.array()?)),
-        MYSQL_TYPE_DATE => date(&mut Reader(&padded(reader)?)).map(Parameter::Date),
+        MYSQL_TYPE_FLOAT => real(required(reader.checked_eat_f32_le())?.into()),
+        MYSQL_TYPE_DOUBLE => real(required(reader.checked_eat_f64_le())?),
+        MYSQL_TYPE_DATE => Ok(Parameter::Date(date(&mut ParseBuf(&padded(reader)?)))),
         MYSQL_TYPE_DATETIME | MYSQL_TYPE_TIMESTAMP => {
-            let fields = &mut Reader(&padded(reader)?);
-            Ok(Parameter::DateTime(format!("{} {}", date(fields)?, clock(fields, 0)?)))
+            let fields = &mut ParseBuf(&padded(reader)?);
+            Ok(Parameter::DateTime(format!("{} {}", date(fields), clock(fields, 0)?)))
         }
         MYSQL_TYPE_TIME => {
-            let fields = &mut Reader(&padded(reader)?);
-            let (sign, days) = (if fields.u8()? == 0 { "" } else { "-" }, fields.u32()?);
+            let fields = &mut ParseBuf(&padded(reader)?);
+            let (sign, days) = (if fields.eat_u8() == 0 { "" } else { "-" }, fields.eat_u32_le());
             Ok(Parameter::Time(format!("{sign}{}", clock(fields, days)?)))
         }
-        ty => string(ty, reader.string()?.to_vec()),
+        ty => string(ty, required(reader.checked_eat_lenenc_str())?.to_vec()),
     }
 }
 
-fn integer(reader: &mut Reader, width: usize, unsigned: bool) -> Result<Parameter> {
-    let bits = reader.uint(width)?;
+fn integer(reader: &mut ParseBuf, width: usize, unsigned: bool) -> Result<Parameter> {
+    let bits = required(reader.checked_eat(width))?.get_uint_le(width);
     let spare = 64 - 8 * width;
     let signed = (bits << spare).cast_signed() >> spare;
     Ok(if unsigned { Parameter::UInt(bits) } else { Parameter::Int(signed) })
@@ -107,9 +132,10 @@ fn string(ty: ColumnType, bytes: Vec<u8>) -> Result<Parameter> {
     })
 }
 
-/// The fields of a date or time, with the trailing zeros that the client left out.
-fn padded(reader: &mut Reader) -> Result<[u8; 12]> {
-    let sent = reader.short_string()?;
+/// The fields of a date or time, with the trailing zeros that the client left out. They are all
+/// there, so reading them cannot fail.
+fn padded(reader: &mut ParseBuf) -> Result<[u8; 12]> {
+    let sent = required(reader.checked_eat_u8_str())?;
     let mut fields = [0; 12];
     match fields.get_mut(..sent.len()) {
         Some(start) => start.copy_from_slice(sent),
@@ -118,15 +144,15 @@ fn padded(reader: &mut Reader) -> Result<[u8; 12]> {
     Ok(fields)
 }
 
-fn date(fields: &mut Reader) -> Result<String> {
-    Ok(format!("{:04}-{:02}-{:02}", fields.u16()?, fields.u8()?, fields.u8()?))
+fn date(fields: &mut ParseBuf) -> String {
+    format!("{:04}-{:02}-{:02}", fields.eat_u16_le(), fields.eat_u8(), fields.eat_u8())
 }
 
-/// With six decimals, as a bound time has in MySQL.
-fn clock(fields: &mut Reader, days: u32) -> Result<String> {
-    let hours = u64::from(days) * 24 + u64::from(fields.u8()?);
-    let whole = format!("{hours:02}:{:02}:{:02}", fields.u8()?, fields.u8()?);
-    match fields.u32()? {
+/// `hh:mm:ss.ffffff`: a bound time has six decimals in MySQL.
+fn clock(fields: &mut ParseBuf, days: u32) -> Result<String> {
+    let hours = u64::from(days) * 24 + u64::from(fields.eat_u8());
+    let whole = format!("{hours:02}:{:02}:{:02}", fields.eat_u8(), fields.eat_u8());
+    match fields.eat_u32_le() {
         micros @ 0..1_000_000 => Ok(format!("{whole}.{micros:06}")),
         micros => bail!(BadArgument, "A parameter has {micros} microseconds within one second."),
     }
@@ -136,9 +162,11 @@ fn clock(fields: &mut Reader, days: u32) -> Result<String> {
 mod tests {
     use super::*;
 
-    fn one(ty: Type, bytes: &[u8]) -> Result<Parameter> {
+    fn one(ty: ParameterType, bytes: &[u8]) -> Result<Parameter> {
         let payload = [&[0, 1], &ty[..], bytes].concat();
-        Ok(decode(&payload, 1, &mut Vec::new(), LongData::new())?.remove(0))
+        let mut types = Vec::new();
+        let values_start = read_types(&payload, 1, &mut types)?;
+        Ok(decode(&payload, values_start, &types, LongValues::new())?.remove(0))
     }
 
     #[test]

@@ -1,15 +1,14 @@
 //! The two password plugins. The proxy holds its users' passwords, so `caching_sha2_password` always
 //! takes its fast path: no password crosses the wire, and there is no RSA key.
 
+use mysql_common::scramble::{scramble_native, scramble_sha256};
 use secrecy::{ExposeSecret, SecretString};
-use sha1::Sha1;
-use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 /// The challenge of one login.
 pub(super) type Salt = [u8; 20];
 
-/// Printable, as some clients read it as a string.
+/// A random salt. It is printable, because some clients read it as a string.
 pub(super) fn salt() -> Salt {
     std::array::from_fn(|_| rand::random_range(b'!'..=b'~'))
 }
@@ -39,34 +38,26 @@ impl Plugin {
         }
     }
 
-    /// Whether the token proves the password. An unknown user, who has none, costs the same work.
+    /// Whether the token proves the password. It takes as long for an unknown user, who has none.
     pub fn accepts(self, token: &[u8], salt: &Salt, password: Option<&SecretString>) -> bool {
         let secret = password.map_or("unknown", |password| password.expose_secret());
-        let proved = if secret.is_empty() {
-            is_blank(token)
-        } else {
-            self.token(secret.as_bytes(), salt).ct_eq(token).into()
+        let proved = match self.token(secret.as_bytes(), salt) {
+            Some(expected) => expected.ct_eq(token).into(),
+            None => is_blank(token),
         };
         proved && password.is_some()
     }
 
-    fn token(self, password: &[u8], salt: &Salt) -> Vec<u8> {
-        let xor = |a: &[u8], b: &[u8]| a.iter().zip(b).map(|(a, b)| a ^ b).collect();
+    /// What a client that knows the password sends; `None` for an empty password.
+    fn token(self, password: &[u8], salt: &Salt) -> Option<Vec<u8>> {
         match self {
-            Self::Native => {
-                let hash = Sha1::digest(password);
-                xor(&hash, &Sha1::new_with_prefix(salt).chain_update(Sha1::digest(hash)).finalize())
-            }
-            Self::CachingSha2 => {
-                let hash = Sha256::digest(password);
-                let mask = Sha256::new_with_prefix(Sha256::digest(hash)).chain_update(salt);
-                xor(&hash, &mask.finalize())
-            }
+            Self::Native => scramble_native(salt, password).map(Vec::from),
+            Self::CachingSha2 => scramble_sha256(salt, password).map(Vec::from),
         }
     }
 }
 
-/// Whether this is what a client sends that has no password.
+/// Whether this is the token of a client that has no password.
 pub(super) fn is_blank(token: &[u8]) -> bool {
     matches!(token, [] | [0])
 }
@@ -79,7 +70,7 @@ mod tests {
     fn only_the_right_token_for_this_salt_is_accepted() {
         let (salt, other_salt, password) = (salt(), salt(), SecretString::from("secret"));
         for plugin in [Plugin::Native, Plugin::CachingSha2] {
-            let token = plugin.token(b"secret", &salt);
+            let token = plugin.token(b"secret", &salt).unwrap();
             assert!(plugin.accepts(&token, &salt, Some(&password)));
             assert!(!plugin.accepts(&token, &other_salt, Some(&password)));
             assert!(!plugin.accepts(&token[1..], &salt, Some(&password)));
@@ -92,7 +83,7 @@ mod tests {
     #[test]
     fn no_token_admits_an_unknown_user() {
         let salt = salt();
-        for token in [Vec::new(), Plugin::Native.token(b"unknown", &salt)] {
+        for token in [Vec::new(), Plugin::Native.token(b"unknown", &salt).unwrap()] {
             assert!(!Plugin::Native.accepts(&token, &salt, None));
         }
     }

@@ -1,94 +1,96 @@
-//! The crate's callbacks: each runs the parked request on the session, and writes the answer with
-//! its patches queued.
+//! opensrv-mysql's callbacks. Each runs the pending command on the session, and has the crate write
+//! the response.
 
-use std::iter::repeat_n;
-use std::mem::take;
-use std::sync::LazyLock;
+use std::sync::Arc;
 
 use async_trait::async_trait;
-use opensrv_mysql::{
-    AsyncMysqlShim, Column, ErrorKind, InitWriter, OkResponse, ParamParser, QueryResultWriter,
-    StatementMetaWriter,
-};
+use opensrv_mysql::{AsyncMysqlShim, ParamParser};
+use tokio::sync::Mutex;
 
-use super::client::{Client, Shared, shutting_down};
-use super::link::{Closed, Link};
-use super::outbox::{Outbox, Patch};
-use super::packets::{self, End};
-use super::row::{self, Protocol};
-use super::{Answer, Prepared, Session};
-use crate::error::{Error, Kind, Result, bail};
-use crate::row::{ColumnFlags, ColumnType, Field, Parameter, Reply, Rows, UTF8MB4};
+use super::frontend::{Frontend, Pending};
+use super::memory::reserve_response;
+use super::opensrv::responses::{self, InitDbWriter, PrepareWriter, ResultWriter};
+use super::opensrv::{Protocol, ResultStatus, SendBuffer};
+use super::transport::Disconnect;
+use super::{Answer, Session};
+use crate::error::Error;
+use crate::row::{Parameter, Reply};
 
-/// The crate only counts these: every definition is replaced, and rows go past it.
-static COLUMNS: LazyLock<Vec<Column>> = LazyLock::new(|| {
-    let column = Column {
-        table: String::new(),
-        column: String::new(),
-        coltype: opensrv_mysql::ColumnType::MYSQL_TYPE_NULL,
-        colflags: opensrv_mysql::ColumnFlags::empty(),
-    };
-    vec![column; Rows::MOST_FIELDS]
-});
-
-type Results<'a> = QueryResultWriter<'a, Outbox>;
-
-pub(super) struct Shim<'a, S>(pub Shared<'a, S>);
+/// The crate reads a command and then answers it, so its reader and its callbacks never want the
+/// lock at once.
+pub(super) struct Shim<'a, S>(pub Arc<Mutex<Frontend<'a, S>>>);
 
 #[async_trait]
-impl<S: Session> AsyncMysqlShim<Outbox> for Shim<'_, S> {
-    type Error = Closed;
+impl<S: Session> AsyncMysqlShim<SendBuffer> for Shim<'_, S> {
+    type Error = Disconnect;
 
-    async fn on_query<'a>(&'a mut self, _: &'a str, results: Results<'a>) -> Result<(), Closed> {
-        let mut client = self.0.lock().await;
-        let sql = take(&mut client.parked).text;
-        let ranges = client.session.split(&sql);
-        if ranges.len() > 1 && !client.multi_statements {
-            let error = Kind::Syntax.error(
-                "Several statements in one query; none was run. Send them one at a time, or \
-                 connect with multi-statements switched on.",
-            );
-            return client.fail(results, &error).await;
+    async fn on_query<'a>(
+        &'a mut self,
+        _: &'a str,
+        writer: ResultWriter<'a>,
+    ) -> Result<(), Disconnect> {
+        let frontend = &mut *self.0.lock().await;
+        match frontend.pending.take() {
+            Some(Pending::Query { sql, mut statements }) => {
+                let range = statements.next().ok_or_else(out_of_step)?;
+                let more_results = statements.len() > 0;
+                let statement =
+                    Execution { sql: &sql.bytes[range], parameters: None, more_results };
+                if execute(frontend, statement, writer).await? == Sent::Result && more_results {
+                    frontend.pending = Some(Pending::Query { sql, statements });
+                }
+                Ok(())
+            }
+            Some(Pending::FieldList(fields)) => {
+                let (buffer, status) = (&frontend.transport.send_buffer, frontend.session.status());
+                Ok(responses::write_field_list(writer, buffer, fields, status).await?)
+            }
+            Some(Pending::Error(error)) => write_error(frontend, &error, writer).await,
+            _ => Err(out_of_step()),
         }
-        let statements = ranges.into_iter().map(|range| &sql[range]);
-        client.run(statements, None, results).await
     }
 
     async fn on_execute<'a>(
         &'a mut self,
         _: u32,
         _: ParamParser<'a>,
-        results: Results<'a>,
-    ) -> Result<(), Closed> {
-        let mut client = self.0.lock().await;
-        let request = take(&mut client.parked);
-        client.run([&*request.text].into_iter(), Some(&request.parameters), results).await
+        writer: ResultWriter<'a>,
+    ) -> Result<(), Disconnect> {
+        let frontend = &mut *self.0.lock().await;
+        let Some(Pending::Execute(bound)) = frontend.pending.take() else {
+            return Err(out_of_step());
+        };
+        let parameters = Some(&bound.parameters[..]);
+        let statement = Execution { sql: &bound.sql, parameters, more_results: false };
+        execute(frontend, statement, writer).await.map(drop)
     }
 
     async fn on_prepare<'a>(
         &'a mut self,
         _: &'a str,
-        writer: StatementMetaWriter<'a, Outbox>,
-    ) -> Result<(), Closed> {
-        let client = &mut *self.0.lock().await;
-        let sql = take(&mut client.parked).text;
-        let room = client.statements.check_room(&sql, &client.link.limits());
+        writer: PrepareWriter<'a>,
+    ) -> Result<(), Disconnect> {
+        let Frontend { transport, session, statements, pending, .. } = &mut *self.0.lock().await;
+        let Some(Pending::Prepare(sql)) = pending.take() else { return Err(out_of_step()) };
+        let (limits, memory) = (transport.limits(), session.reservation(&sql.bytes));
         let prepare = async {
-            room?;
-            let prepared = client.session.prepare(&sql).await?;
-            Ok((columns(&prepared.fields)?, prepared))
+            statements.check_room(&sql.bytes, &limits)?;
+            let prepared = session.prepare(&sql.bytes).await?;
+            reserve_response(&memory, responses::check_prepared(&prepared)?).await?;
+            Ok::<_, Error>((statements.insert(sql, prepared.parameters).await?, prepared))
         };
-        match attended(client.link, prepare).await? {
-            Ok((columns, Prepared { parameters, fields })) => {
-                let id = client.statements.insert(&sql, parameters);
-                let (outbox, end) = (&client.link.outbox, client.session.status().into());
-                outbox.expect(Patch::Keep);
-                expect_definitions(outbox, repeat_n(&placeholder(), parameters.into()), end);
-                expect_definitions(outbox, fields.iter(), end);
-                Ok(writer.reply(id, repeat_n(&COLUMNS[0], parameters.into()), columns).await?)
+        let outcome = transport.unless_hung_up(prepare).await?;
+        let buffer = &transport.send_buffer;
+        match outcome {
+            Ok((id, prepared)) => {
+                responses::write_prepared(writer, buffer, id, prepared, session.status()).await?;
             }
-            Err(error) => Ok(writer.error(client.expect_error(&error), b"").await?),
+            Err(error) => {
+                let message = session.encode(error.message());
+                writer.error(responses::expect_error(buffer, &error), &message).await?;
+            }
         }
+        transport.flush().await
     }
 
     async fn on_close<'a>(&'a mut self, id: u32) {
@@ -98,143 +100,82 @@ impl<S: Session> AsyncMysqlShim<Outbox> for Shim<'_, S> {
     async fn on_init<'a>(
         &'a mut self,
         _: &'a str,
-        writer: InitWriter<'a, Outbox>,
-    ) -> Result<(), Closed> {
-        let client = &mut *self.0.lock().await;
-        let name = take(&mut client.parked).text;
-        match attended(client.link, client.session.use_database(&name)).await? {
+        writer: InitDbWriter<'a>,
+    ) -> Result<(), Disconnect> {
+        let Frontend { transport, session, pending, .. } = &mut *self.0.lock().await;
+        let Some(Pending::InitDb(name)) = pending.take() else { return Err(out_of_step()) };
+        let outcome = transport.unless_hung_up(session.use_database(&name.bytes)).await?;
+        let buffer = &transport.send_buffer;
+        match outcome {
             Ok(()) => {
-                client.link.outbox.expect(Patch::Replace(packets::ok(client.session.status())));
+                responses::expect_plain_ok(buffer, session.status());
                 Ok(writer.ok().await?)
             }
-            Err(error) => Ok(writer.error(client.expect_error(&error), b"").await?),
-        }
-    }
-}
-
-impl<S: Session> Client<'_, S> {
-    /// Runs statements in turn, up to the first that fails. Each is answered before the next begins.
-    async fn run(
-        &mut self,
-        mut statements: impl ExactSizeIterator<Item = &[u8]>,
-        parameters: Option<&[Parameter]>,
-        mut results: Results<'_>,
-    ) -> Result<(), Closed> {
-        let protocol = if parameters.is_some() { Protocol::Binary } else { Protocol::Text };
-        while let Some(sql) = statements.next() {
-            let reply = attended(self.link, self.session.execute(sql, parameters)).await?;
-            let end = End { status: self.session.status(), more: statements.len() > 0 };
-            results = match reply {
-                Ok(Answer { reply: Reply::Done(done), .. }) => {
-                    let info = self.session.encode(&done.info);
-                    self.link.outbox.preempt(&packets::done(end, done.rows_affected, &info));
-                    results.complete_one(OkResponse::default()).await?
-                }
-                Ok(Answer { reply: Reply::Rows(rows), memory: _memory }) => {
-                    match self.send_rows(rows, protocol, end, results).await? {
-                        Some(results) => results,
-                        None => return Ok(()),
-                    }
-                }
-                Err(error) => return self.fail(results, &error).await,
-            };
-            if end.more {
-                self.link.flush().await?;
-                if self.shutdown.is_cancelled() {
-                    return self.fail(results, &shutting_down()).await;
-                }
+            Err(error) => {
+                let message = session.encode(error.message());
+                Ok(writer.error(responses::expect_error(buffer, &error), &message).await?)
             }
         }
-        Ok(results.no_more_results().await?)
     }
+}
 
-    /// Gives the writer back, unless the result has ended in an error.
-    async fn send_rows<'w>(
-        &mut self,
-        Rows { fields, rows }: Rows,
-        protocol: Protocol,
-        end: End,
-        results: Results<'w>,
-    ) -> Result<Option<Results<'w>>, Closed> {
-        let columns = match columns(&fields) {
-            Ok([]) => Err(Kind::Internal.error("A result has no columns.")),
-            columns => columns,
-        };
-        let writer = match columns {
-            Ok(columns) => {
-                let outbox = &self.link.outbox;
-                outbox.preempt(&packets::column_count(fields.len()));
-                fields.iter().for_each(|field| outbox.send(&packets::definition(field)));
-                outbox.expect(Patch::Discard);
-                outbox.preempt(&packets::eof(end));
-                results.start(&columns[..1]).await?
-            }
-            Err(error) => return self.fail(results, &error).await.map(|()| None),
-        };
-        let mut packet = Vec::new();
-        for row in rows.rows() {
-            if let Err(error) = row::encode(&mut packet, row, &fields, protocol) {
-                writer.finish_error(self.expect_error(&error), b"").await?;
-                return Ok(None);
-            }
-            self.link.outbox.send(&packet);
-            self.link.relieve().await?;
+/// One statement to run.
+struct Execution<'a> {
+    sql: &'a [u8],
+    /// `None` in a `COM_QUERY`.
+    parameters: Option<&'a [Parameter]>,
+    /// Another statement of the same query follows.
+    more_results: bool,
+}
+
+/// What a client got for a statement.
+#[derive(PartialEq, Eq)]
+enum Sent {
+    Result,
+    Error,
+}
+
+/// Runs one statement and sends its response. The answer's memory stays reserved until it has left.
+async fn execute<S: Session>(
+    frontend: &mut Frontend<'_, S>,
+    Execution { sql, parameters, more_results }: Execution<'_>,
+    writer: ResultWriter<'_>,
+) -> Result<Sent, Disconnect> {
+    let Frontend { transport, session, .. } = frontend;
+    let protocol = if parameters.is_some() { Protocol::Binary } else { Protocol::Text };
+    let run = async {
+        let answer = session.execute(sql, parameters).await?;
+        if let Reply::Rows(rows) = &answer.reply {
+            reserve_response(&answer.memory, responses::check_rows(rows, protocol)?).await?;
         }
-        self.link.outbox.preempt(&packets::eof(end));
-        Ok(Some(writer.finish_one().await?))
+        Ok::<_, Error>(answer)
+    };
+    let Answer { reply, memory } = match transport.unless_hung_up(run).await? {
+        Ok(answer) => answer,
+        Err(error) => return write_error(frontend, &error, writer).await.map(|()| Sent::Error),
+    };
+    let status = ResultStatus { session: session.status(), more_results };
+    match reply {
+        Reply::Rows(rows) => responses::write_rows(writer, transport, rows, status).await?,
+        Reply::Done(done) => {
+            let (buffer, info) = (&transport.send_buffer, session.encode(&done.info));
+            responses::write_ok(writer, buffer, done.rows_affected, info, status).await?;
+        }
     }
-
-    async fn fail(&mut self, results: Results<'_>, error: &Error) -> Result<(), Closed> {
-        Ok(results.error(self.expect_error(error), b"").await?)
-    }
-
-    /// Queues the true error, and returns one for the crate, which panics on the numbers it lacks.
-    fn expect_error(&self, error: &Error) -> ErrorKind {
-        self.link.outbox.expect(Patch::Replace(self.error_packet(error)));
-        ErrorKind::ER_UNKNOWN_ERROR
-    }
+    transport.flush().await?;
+    drop(memory);
+    Ok(Sent::Result)
 }
 
-/// Does the session's work for as long as its client is there.
-async fn attended<T>(link: &mut Link, work: impl Future<Output = T>) -> Result<T, Closed> {
-    tokio::select! {
-        biased;
-        outcome = work => Ok(outcome),
-        closed = link.hung_up() => Err(closed),
-    }
+async fn write_error<S: Session>(
+    frontend: &mut Frontend<'_, S>,
+    error: &Error,
+    writer: ResultWriter<'_>,
+) -> Result<(), Disconnect> {
+    let kind = responses::expect_error(&frontend.transport.send_buffer, error);
+    Ok(writer.error(kind, &frontend.session.encode(error.message())).await?)
 }
 
-fn columns(fields: &[Field]) -> Result<&'static [Column]> {
-    match COLUMNS.get(..fields.len()) {
-        Some(columns) => Ok(columns),
-        None => bail!(TooBig, "A result may have at most {} columns.", Rows::MOST_FIELDS),
-    }
-}
-
-/// Queues the patches for a list of definitions and its EOF. The crate writes no empty list.
-fn expect_definitions<'a>(
-    outbox: &Outbox,
-    fields: impl ExactSizeIterator<Item = &'a Field>,
-    end: End,
-) {
-    let eof = (fields.len() > 0).then(|| packets::eof(end));
-    for packet in fields.map(packets::definition).chain(eof) {
-        outbox.expect(Patch::Replace(packet));
-    }
-}
-
-/// How a `?` is described: it takes a value of any type.
-fn placeholder() -> Field {
-    Field {
-        schema: Vec::new(),
-        table: Vec::new(),
-        original_table: Vec::new(),
-        name: b"?".to_vec(),
-        original_name: Vec::new(),
-        collation: UTF8MB4,
-        length: u16::MAX.into(),
-        ty: ColumnType::MYSQL_TYPE_VAR_STRING,
-        flags: ColumnFlags::empty(),
-        decimals: 0,
-    }
+fn out_of_step() -> Disconnect {
+    Disconnect::because("opensrv-mysql called back for another command than the pending one")
 }

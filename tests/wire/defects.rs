@@ -1,4 +1,4 @@
-//! What `opensrv-mysql` gets wrong on a bare socket, one test for each fault that the adapter hides.
+//! What `opensrv-mysql` gets wrong on a bare socket, one test for each defect that the adapter corrects.
 
 use crate::raw::status::{AUTOCOMMIT, IN_TRANSACTION, MORE_RESULTS};
 use crate::raw::*;
@@ -113,6 +113,19 @@ fn columns_are_described_in_full() {
 
     let named = raw.query("select v.workflow as w from _vt.vreplication v").ok().columns;
     assert_eq!(named[0].names, ["_vt", "v", "vreplication", "w", "workflow"]);
+}
+
+#[test]
+fn a_column_name_need_not_be_utf8() {
+    let (cluster, proxy) = start();
+    let definition = |mut raw: Raw| {
+        raw.query("set names latin1").ok();
+        assert_eq!(raw.command(com::QUERY, b"select unhex('ff') as `caf\xe9`").packet(), [1]);
+        raw.packet()
+    };
+    let plain = definition(Raw::admin(&cluster.shard(100).server));
+    assert!(plain.contains(&0xe9));
+    assert_eq!(definition(Raw::operator(&proxy)), plain);
 }
 
 #[test]

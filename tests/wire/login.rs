@@ -1,4 +1,4 @@
-//! Who gets in.
+//! Logging in: passwords, plugins, the database and the character set.
 
 use std::time::{Duration, Instant};
 

@@ -10,6 +10,7 @@ mod defects;
 mod limits;
 mod login;
 mod malformed;
+mod memory;
 mod raw;
 mod tls;
 mod values;

@@ -1,0 +1,208 @@
+//! Each kind of response: a call of the crate's writer, with the corrections queued for its packets.
+
+use std::io;
+use std::iter::repeat_n;
+use std::sync::Arc;
+
+use opensrv_mysql::{
+    Column, ErrorKind, InitWriter, OkResponse, QueryResultWriter, StatementMetaWriter,
+};
+
+use super::corrections::{Correction, ResultStatus, column};
+use super::send_buffer::SendBuffer;
+use super::values::{ColumnValue, Protocol};
+use crate::error::{Error, Result, bail};
+use crate::row::{ColumnFlags, ColumnType, Field, Rows, UTF8MB4};
+use crate::wire::transport::{CHUNK_BYTES, Disconnect, Transport};
+use crate::wire::{Prepared, Status, codec};
+
+pub(in crate::wire) type ResultWriter<'a> = QueryResultWriter<'a, SendBuffer>;
+pub(in crate::wire) type PrepareWriter<'a> = StatementMetaWriter<'a, SendBuffer>;
+pub(in crate::wire) type InitDbWriter<'a> = InitWriter<'a, SendBuffer>;
+
+/// What a column definition takes besides its names: its frame, its correction and its [`Column`].
+const DEFINITION_BYTES: usize = 128;
+/// What a value usually takes besides the bytes of a string: a length, or a number's digits.
+const VALUE_BYTES: usize = 16;
+
+/// Prepares for the OK of a login, a ping or a change of database.
+pub(in crate::wire) fn expect_plain_ok(buffer: &SendBuffer, status: Status) {
+    buffer.correct(Correction::PlainOk(ResultStatus::from(status).flags()));
+}
+
+/// Prepares for an ERR with this error's number and SQLSTATE. Returns the kind to give the crate.
+pub(in crate::wire) fn expect_error(buffer: &SendBuffer, error: &Error) -> ErrorKind {
+    buffer.correct(Correction::Err { code: error.code(), sqlstate: codec::sqlstate(error) });
+    ErrorKind::ER_UNKNOWN_ERROR
+}
+
+/// Adds an EOF that follows no list, as `COM_SET_OPTION` gets.
+pub(in crate::wire) fn push_eof(buffer: &SendBuffer, status: Status) {
+    buffer.push(&[&[0xfe][..], &ResultStatus::from(status).warnings_and_flags()].concat());
+}
+
+/// Writes the OK of a statement. `info` is in the client's character set.
+pub(in crate::wire) async fn write_ok(
+    writer: ResultWriter<'_>,
+    buffer: &SendBuffer,
+    affected_rows: u64,
+    info: Vec<u8>,
+    status: ResultStatus,
+) -> io::Result<()> {
+    buffer.correct(Correction::StatementOk { warnings: status.session.warnings, info });
+    let status_flags = status.flags();
+    writer.completed(OkResponse { affected_rows, status_flags, ..OkResponse::default() }).await
+}
+
+/// Checks that [`write_rows`] can write these rows. Returns the most memory that it holds at once,
+/// besides the chunk that is being sent.
+pub(in crate::wire) fn check_rows(
+    Rows { fields, rows }: &Rows,
+    protocol: Protocol,
+) -> Result<usize> {
+    if fields.is_empty() {
+        bail!(Internal, "A result has no columns.");
+    }
+    let mut largest_row = 0;
+    for row in rows.rows() {
+        let (values, columns) = (row.cells().len(), fields.len());
+        if values != columns {
+            bail!(Internal, "A row has {values} values for {columns} columns.");
+        }
+        let mut bytes = 0;
+        for (cell, field) in row.cells().zip(fields) {
+            if protocol == Protocol::Binary && !(ColumnValue { cell, field }).fits_column() {
+                let name = String::from_utf8_lossy(&field.name);
+                bail!(Internal, "A value of '{name}' is no {:?}.", field.ty);
+            }
+            bytes += VALUE_BYTES + cell.bytes().map_or(0, <[u8]>::len);
+        }
+        largest_row = largest_row.max(bytes);
+    }
+    // A row is copied into the crate's packet and from there into the send buffer, and a binary row
+    // into a third buffer first. One more copy exists while any of them grows.
+    let copies = if protocol == Protocol::Binary { 4 } else { 3 };
+    Ok(check_definitions(fields)? + copies * largest_row)
+}
+
+/// Writes a result set that [`check_rows`] has passed, and sends each chunk of it as it fills.
+pub(in crate::wire) async fn write_rows(
+    writer: ResultWriter<'_>,
+    transport: &mut Transport,
+    Rows { fields, rows }: Rows,
+    status: ResultStatus,
+) -> Result<(), Disconnect> {
+    let (fields, buffer) = (Arc::from(fields), transport.send_buffer.clone());
+    buffer.correct(Correction::Keep); // The column count.
+    let columns = expect_definitions(&buffer, &fields, DefaultValue::Omitted);
+    buffer.correct(Correction::Eof(status));
+    let mut writer = writer.start(&columns).await?;
+    for row in rows.rows() {
+        for (cell, field) in row.cells().zip(fields.iter()) {
+            writer.write_col(ColumnValue { cell, field })?;
+        }
+        writer.end_row().await?;
+        if buffer.end_row() >= CHUNK_BYTES {
+            transport.flush().await?;
+            buffer.reserve(CHUNK_BYTES + CHUNK_BYTES / 8);
+        }
+    }
+    buffer.correct(Correction::Eof(status));
+    Ok(writer.finish().await?)
+}
+
+/// Writes the response to `COM_FIELD_LIST`: a result set without its column count and last EOF.
+pub(in crate::wire) async fn write_field_list(
+    writer: ResultWriter<'_>,
+    buffer: &SendBuffer,
+    fields: Vec<Field>,
+    status: Status,
+) -> io::Result<()> {
+    if fields.is_empty() {
+        push_eof(buffer, status);
+        return Ok(());
+    }
+    buffer.correct(Correction::Discard);
+    let columns = expect_definitions(buffer, &fields.into(), DefaultValue::Null);
+    buffer.correct(Correction::Eof(status.into()));
+    buffer.correct(Correction::Discard);
+    writer.start(&columns).await?.finish().await
+}
+
+/// Checks that [`write_prepared`] can describe this statement. Returns the memory that it takes.
+pub(in crate::wire) fn check_prepared(prepared: &Prepared) -> Result<usize> {
+    Ok(check_definitions(&prepared.fields)? + usize::from(prepared.parameters) * DEFINITION_BYTES)
+}
+
+/// Writes the response to `COM_STMT_PREPARE`.
+pub(in crate::wire) async fn write_prepared(
+    writer: PrepareWriter<'_>,
+    buffer: &SendBuffer,
+    id: u32,
+    Prepared { parameters, fields }: Prepared,
+    status: Status,
+) -> io::Result<()> {
+    buffer.correct(Correction::Keep); // The id and the two counts.
+    let placeholder: Arc<[Field]> = Arc::new([placeholder()]);
+    for _ in 0..parameters {
+        let fields = Arc::clone(&placeholder);
+        buffer.correct(Correction::Definition { fields, index: 0, with_default: false });
+    }
+    // An empty list has no EOF.
+    if parameters > 0 {
+        buffer.correct(Correction::Eof(status.into()));
+    }
+    let columns = expect_definitions(buffer, &fields.into(), DefaultValue::Omitted);
+    if !columns.is_empty() {
+        buffer.correct(Correction::Eof(status.into()));
+    }
+    writer.reply(id, repeat_n(&column(&placeholder[0]), parameters.into()), &columns).await
+}
+
+/// Whether column definitions end in a default value, as those of a field list do.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum DefaultValue {
+    Omitted,
+    Null,
+}
+
+/// Queues the correction of each field's definition, and returns the columns to give the crate.
+fn expect_definitions(
+    buffer: &SendBuffer,
+    fields: &Arc<[Field]>,
+    default: DefaultValue,
+) -> Vec<Column> {
+    let with_default = default == DefaultValue::Null;
+    for index in 0..fields.len() {
+        buffer.correct(Correction::Definition { fields: Arc::clone(fields), index, with_default });
+    }
+    fields.iter().map(column).collect()
+}
+
+/// Checks the number of columns, and returns the memory that their definitions take.
+fn check_definitions(fields: &[Field]) -> Result<usize> {
+    if fields.len() > Rows::MOST_FIELDS {
+        bail!(TooBig, "A result may have at most {} columns.", Rows::MOST_FIELDS);
+    }
+    let bytes = |Field { schema, table, original_table, name, original_name, .. }: &Field| {
+        let names = [schema, table, original_table, name, original_name];
+        DEFINITION_BYTES + 2 * names.map(Vec::len).iter().sum::<usize>()
+    };
+    Ok(fields.iter().map(bytes).sum())
+}
+
+/// How a `?` is described: it takes a value of any type.
+fn placeholder() -> Field {
+    Field {
+        schema: Vec::new(),
+        table: Vec::new(),
+        original_table: Vec::new(),
+        name: b"?".to_vec(),
+        original_name: Vec::new(),
+        collation: UTF8MB4,
+        length: u16::MAX.into(),
+        ty: ColumnType::MYSQL_TYPE_VAR_STRING,
+        flags: ColumnFlags::empty(),
+        decimals: 0,
+    }
+}
