@@ -1,4 +1,4 @@
-//! The least of a MySQL client: blocking sockets, the text protocol, and rows left undecoded.
+//! A minimal MySQL client: blocking sockets, the text protocol, and rows left undecoded.
 //!
 //! It is the floor, and it is also the proxy's client, so that neither side pays for a driver.
 

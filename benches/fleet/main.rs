@@ -1,7 +1,7 @@
-//! vrproxy beside the least that the work could cost, and beside what people use today.
+//! Measures vrproxy beside direct queries to the shards, and beside Vitess's own tools.
 //!
-//! Run it with `scripts/bench`. `docs/performance.md` gives the method, and holds the tables that
-//! this prints. A side that fails to do its work ends the run; a missed target does not.
+//! Run it with `scripts/bench`. `docs/performance.md` gives the method and the headline ratios. A
+//! side that fails to do its work ends the run.
 
 #[allow(dead_code, unused_imports)]
 #[path = "../../tests/vitess/harness/mod.rs"]
@@ -69,13 +69,13 @@ struct Options {
     #[arg(long, value_delimiter = ',', default_value = "1,128",
           value_parser = clap::value_parser!(u32).range(1..=1000))]
     streams: Vec<u32>,
-    /// How long each comparison goes on, if it has its least number of rounds by then
+    /// How long each comparison runs; longer if it has not had its minimum of rounds
     #[arg(long, default_value = "2s", value_parser = humantime::parse_duration)]
     time: Duration,
     /// Let the shards commit without waiting for the disk. The proxy's journal still waits
     #[arg(long)]
     no_sync: bool,
-    /// Put the tables of a whole run into docs/performance.md
+    /// Put the headline ratios of a whole run into docs/performance.md
     #[arg(long, conflicts_with_all = ["parts", "shards", "streams", "no_sync"])]
     write: bool,
     /// `cargo bench` passes this, and `cargo test --all-targets` does not.
@@ -118,10 +118,10 @@ fn on_mysql(options: &Options, report: &mut Report) {
             Part::Select => vec![reads::select(fleets(), time)],
             Part::Group => vec![reads::group(fleets(), time)],
             Part::Point => reads::point(fleets(), time),
-            Part::Delay => vec![writes::delayed(fleets(), time)],
+            Part::Delay => writes::delayed(fleets(), time),
             Part::Trips => traffic::count(fleets()),
             Part::Scale => memory::scale(&servers, time),
-            Part::Memory => vec![memory::limits(&servers)],
+            Part::Memory => vec![memory::resident(&servers)],
             Part::VitessTag | Part::VitessList | Part::VitessStop => continue,
         });
     }

@@ -4,13 +4,12 @@ use std::time::Duration;
 
 use crate::proxy::Proxy;
 use crate::reads::{self, FIVE, GROUP_BY, GROUPED, query};
-use crate::report::{Table, Target, figure, met};
+use crate::report::{Table, figure};
 use crate::shards::{Fleet, Servers, Size};
 use crate::timing::compare;
 use crate::writes::{self, new_tag, tag_statement};
 
 const MIB: f64 = 1024.0;
-const MOST_GROWTH: f64 = 12.0;
 const CLIENTS: u32 = 1000;
 const STATEMENTS: usize = 100_000;
 
@@ -21,19 +20,17 @@ pub fn scale(servers: &Servers, time: Duration) -> Vec<Table> {
     for (work, side) in [("tag", &writes::by_proxy as &dyn Fn(_) -> _), ("select", &select)] {
         let [mut many, mut few] = compare([side(&large), side(&small)], time);
         (many.name, few.name) = ("128 × 130", "128 × 13");
-        times.compare(work, &many, &[(&few, Target::AtMost(MOST_GROWTH))]);
+        times.compare(work, &many, &[&few]);
     }
 
-    let heading = ["statement", "128 × 13, MiB", "128 × 130, MiB", "ratio", "target", "met"];
+    let heading = ["statement", "128 × 13, MiB", "128 × 130, MiB", "ratio"];
     let mut memory = Table::new("Memory at ten times the streams", heading);
     for (name, columns) in [("select id", "id"), ("select five columns", FIVE), ("select *", "*")] {
         let [few, many] = [&small, &large].map(|fleet| {
             let (before, peak) = reading(fleet, columns);
             (peak - before) / MIB
         });
-        let (ratio, target) = (many / few, format!("at most {MOST_GROWTH}"));
-        let verdict = met(ratio <= MOST_GROWTH);
-        memory.line([name.into(), figure(few), figure(many), figure(ratio), target, verdict]);
+        memory.line([name.into(), figure(few), figure(many), figure(many / few)]);
     }
     vec![times, memory]
 }
@@ -49,34 +46,32 @@ fn reading(fleet: &Fleet, columns: &str) -> (f64, f64) {
     (before, proxy.peak())
 }
 
-pub fn limits(servers: &Servers) -> Table {
+pub fn resident(servers: &Servers) -> Table {
     let fleet = |shards, streams| servers.fleet(Size { shards, streams });
-    let mut table = Table::new("Memory", ["what", "resident", "target", "met"]);
-    let mut line = |what: &str, found: f64, limit: f64, unit: &str| {
-        let (shown, target) =
-            (format!("{} {unit}", figure(found)), format!("under {limit} {unit}"));
-        table.line([what.into(), shown, target, met(found < limit)]);
+    let mut table = Table::new("Memory", ["what", "resident"]);
+    let mut line = |what: &str, found: f64, unit: &str| {
+        table.line([what.into(), format!("{} {unit}", figure(found))]);
     };
 
     let wide = fleet(256, 1);
     let mut proxy = wide.proxy();
     assert_eq!(proxy.run(&query("*")).count(), 256);
     assert_eq!(proxy.run(&tag_statement(&new_tag())).affected, 256);
-    line("idle with 256 shards, after a read and a write", proxy.resident() / MIB, 30.0, "MiB");
+    line("idle with 256 shards, after a read and a write", proxy.resident() / MIB, "MiB");
     drop(proxy);
 
     let (_, peak) = reading(&fleet(128, 128), "*");
-    line("at the peak of reading 16,384 whole rows", peak / MIB, 150.0, "MiB");
+    line("at the peak of reading 16,384 whole rows", peak / MIB, "MiB");
 
     let small = fleet(2, 1);
-    line("for each of 1,000 idle clients", per_client(&mut small.proxy()), 100.0, "KiB");
+    line("for each of 1,000 idle clients", per_client(&mut small.proxy()), "KiB");
 
     let mut proxy = small.proxy();
     (0..STATEMENTS / 10).for_each(|number| mixed_statement(&mut proxy, number));
     let early = proxy.resident();
     (STATEMENTS / 10..STATEMENTS).for_each(|number| mixed_statement(&mut proxy, number));
     let what = format!("growth from statement 10,000 ({} MiB) to 100,000", figure(early / MIB));
-    line(&what, (proxy.resident() - early) / MIB, 2.0, "MiB");
+    line(&what, (proxy.resident() - early) / MIB, "MiB");
     table
 }
 

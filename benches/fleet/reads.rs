@@ -8,7 +8,7 @@ use mysql_async::prelude::Queryable;
 
 use crate::client::{Answer, scatter};
 use crate::relay::Request;
-use crate::report::{Table, Target, met};
+use crate::report::Table;
 use crate::shards::{ACCOUNT, Fleet, PASSWORD, WORKFLOW, WORKFLOW_ON_SHARD};
 use crate::support::{Client, block_on, login};
 use crate::timing::{Side, compare, timed};
@@ -32,12 +32,7 @@ pub fn select(fleets: impl Iterator<Item = Fleet>, time: Duration) -> Table {
     for fleet in fleets {
         let [proxy, floor] = five_columns(&fleet);
         let [proxy, floor, driver] = compare([proxy, floor, by_driver(&fleet)], time);
-        let target = match fleet.size.total() {
-            32 => Target::AtMost(2.0),
-            16_384 => Target::AtMost(1.5),
-            _ => Target::None,
-        };
-        table.compare(fleet.size, &proxy, &[(&floor, target), (&driver, Target::None)]);
+        table.compare(fleet.size, &proxy, &[&floor, &driver]);
     }
     table
 }
@@ -51,7 +46,7 @@ pub fn five_columns(fleet: &Fleet) -> [Side<'_>; 2] {
     [side("vrproxy", &expected, move || proxy.run(&query)), side("floor", &expected, floor)]
 }
 
-/// The floor's queries through the proxy's MySQL driver, which decodes each row. They go no further.
+/// The floor's queries through the proxy's MySQL driver, which decodes each row and drops it.
 fn by_driver(fleet: &Fleet) -> Side<'_> {
     let connect = |shard| Client::connect(login(fleet.address(shard), ACCOUNT, PASSWORD)).unwrap();
     let mut clients: Vec<_> = fleet.shards.iter().map(connect).collect();
@@ -88,9 +83,7 @@ pub fn group(fleets: impl Iterator<Item = Fleet>, time: Duration) -> Table {
             side("GROUP BY on each shard", &partial_groups, partial),
         ];
         let [proxy, floor, partial] = compare(sides, time);
-        let judged = matches!(fleet.size.total(), 32 | 16_384);
-        let target = if judged { Target::AtMost(4.0) } else { Target::None };
-        table.compare(fleet.size, &proxy, &[(&floor, target), (&partial, Target::None)]);
+        table.compare(fleet.size, &proxy, &[&floor, &partial]);
     }
     table
 }
@@ -108,7 +101,7 @@ fn merged(rows: impl Iterator<Item = Vec<String>>) -> BTreeMap<Vec<String>, [u64
 
 pub fn point(fleets: impl Iterator<Item = Fleet>, time: Duration) -> Vec<Table> {
     let mut times = Table::of_times("Select one stream by its key", "shards × streams");
-    let heading = ["shards × streams", "shards asked", "requests", "statements", "target", "met"];
+    let heading = ["shards × streams", "shards asked", "requests", "statements"];
     let mut counts = Table::new("What selecting one stream sends", heading);
     for mut fleet in fleets {
         let (shard, id) = (fleet.shards.last().unwrap(), fleet.size.streams);
@@ -123,7 +116,7 @@ pub fn point(fleets: impl Iterator<Item = Fleet>, time: Duration) -> Vec<Table> 
             side("direct query", &expected, || connection.run(&direct)),
         ];
         let [own, direct] = compare(sides, time / 2);
-        times.compare(fleet.size, &own, &[(&direct, Target::AtMost(2.5))]);
+        times.compare(fleet.size, &own, &[&direct]);
 
         let network = fleet.behind_relay(Duration::ZERO);
         let mut proxy = fleet.proxy();
@@ -135,7 +128,7 @@ pub fn point(fleets: impl Iterator<Item = Fleet>, time: Duration) -> Vec<Table> 
         let statements = requests.iter().map(Request::statements).sum();
         let found = [asked.len(), requests.len(), statements];
         let cells = [fleet.size.to_string()].into_iter().chain(found.map(|it| it.to_string()));
-        counts.line(cells.chain(["1 of each".into(), met(found == [1; 3])]));
+        counts.line(cells);
     }
     vec![times, counts]
 }

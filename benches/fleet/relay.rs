@@ -67,7 +67,7 @@ fn count_statements(text: &str) -> usize {
     text.split(is_end).filter(|statement| !statement.trim().is_empty()).count()
 }
 
-/// What the relays know while they count.
+/// The state that the relays share while they count round trips.
 struct Gate {
     held: Vec<(Request, oneshot::Sender<()>)>,
     unanswered: HashSet<SocketAddr>,

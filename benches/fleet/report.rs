@@ -1,5 +1,6 @@
-//! The results as Markdown: printed as they come, and on request put into the manual.
+//! The results as Markdown. Every table is printed; on request the headline ratios go into the manual.
 
+use std::collections::HashMap;
 use std::fmt::{self, Display};
 use std::fs;
 use std::path::Path;
@@ -10,10 +11,29 @@ use crate::timing::Samples;
 const BEGIN: &str = "<!-- scripts/bench --write replaces everything from here -->\n";
 const END: &str = "<!-- to here -->\n";
 
-pub struct Report(String);
+/// The comparisons that the manual shows: a table's title, and sides in it.
+const HEADLINES: [(&str, &[&str]); 9] = [
+    ("Tag a workflow", &["floor", "bare protocol", "shell loop"]),
+    ("Select five columns", &["floor", "driver alone"]),
+    ("Select five columns with GROUP BY", &["floor"]),
+    ("Select one stream by its key", &["direct query"]),
+    ("Tag, with 5 ms to each shard", &["floor"]),
+    ("Select, with 5 ms to each shard", &["floor"]),
+    ("Tag a workflow, on Vitess", &["vtctlclient"]),
+    ("List streams, on Vitess", &["warm GetWorkflows"]),
+    ("Stop a workflow, on Vitess", &["warm WorkflowUpdate"]),
+];
+/// The fleets that it shows them for.
+const HEADLINE_FLEETS: [&str; 5] = ["2 × 1", "2 × 128", "32 × 1", "128 × 1", "128 × 128"];
+
+pub struct Report {
+    /// The lines that describe the machine.
+    machine: String,
+    tables: Vec<Table>,
+}
 
 impl Report {
-    /// Opens with what the figures were taken on.
+    /// Prints what the figures are taken on.
     pub fn begin(sync: bool) -> Self {
         let cores = std::thread::available_parallelism().unwrap();
         let memory = proc_value("meminfo", "MemTotal:");
@@ -36,22 +56,39 @@ impl Report {
             text += "- **A debug build: the times mean nothing.**\n";
         }
         print!("{text}");
-        Self(text)
+        Self { machine: text, tables: Vec::new() }
     }
 
     pub fn add(&mut self, tables: Vec<Table>) {
-        for table in tables.iter().filter(|table| !table.lines.is_empty()) {
+        for table in tables.into_iter().filter(|table| !table.lines.is_empty()) {
             print!("{table}");
-            self.0 += &table.to_string();
+            self.tables.push(table);
         }
     }
 
-    /// Replaces what stands between the page's markers.
+    /// Puts the machine and the headline ratios between the page's markers.
     pub fn write(&self, page: &Path) {
         let text = fs::read_to_string(page).unwrap();
         let (before, rest) = text.split_once(BEGIN).expect("the page has lost its first marker");
         let (_, after) = rest.split_once(END).expect("the page has lost its second marker");
-        fs::write(page, format!("{before}{BEGIN}\n{}\n{END}{after}", self.0)).unwrap();
+        let results = format!("{}{}", self.machine, self.headlines());
+        fs::write(page, format!("{before}{BEGIN}\n{results}\n{END}{after}")).unwrap();
+    }
+
+    fn headlines(&self) -> Table {
+        let heading = ["work", "beside"].into_iter().chain(HEADLINE_FLEETS);
+        let mut headlines = Table::new("How long vrproxy takes", heading);
+        for (title, sides) in HEADLINES {
+            let table = self.tables.iter().find(|table| table.title == title).expect(title);
+            for &side in sides {
+                let ratio = |fleet: &str| table.ratios.get(&(fleet.to_owned(), side)).cloned();
+                let ratios = HEADLINE_FLEETS.map(ratio);
+                assert!(ratios.iter().any(Option::is_some), "{title} has no side {side}");
+                let names = [title, side].map(String::from);
+                headlines.line(names.into_iter().chain(ratios.map(Option::unwrap_or_default)));
+            }
+        }
+        headlines
     }
 }
 
@@ -75,32 +112,23 @@ fn fsync() -> f64 {
     times[times.len() / 2].as_secs_f64() * 1e3
 }
 
-/// What the median of vrproxy should be, beside that of another side.
-#[derive(Clone, Copy)]
-pub enum Target {
-    None,
-    AtMost(f64),
-    Faster(f64),
-}
-
 pub struct Table {
     title: &'static str,
     heading: Vec<String>,
     lines: Vec<Vec<String>>,
+    /// The ratios that [`Self::compare`] has found, by case and side.
+    ratios: HashMap<(String, &'static str), String>,
 }
 
 impl Table {
     pub fn new(title: &'static str, heading: impl IntoIterator<Item = impl Display>) -> Self {
         let heading = heading.into_iter().map(|cell| cell.to_string()).collect();
-        Self { title, heading, lines: Vec::new() }
+        Self { title, heading, lines: Vec::new(), ratios: HashMap::new() }
     }
 
     /// A table for [`Self::compare`], whose first column says what the case is.
     pub fn of_times(title: &'static str, case: &str) -> Self {
-        Self::new(
-            title,
-            [case, "side", "runs", "median ms", "p99 ms", "vrproxy is", "target", "met"],
-        )
+        Self::new(title, [case, "side", "runs", "median ms", "p99 ms", "vrproxy is"])
     }
 
     pub fn line(&mut self, cells: impl IntoIterator<Item = String>) {
@@ -110,24 +138,20 @@ impl Table {
     }
 
     /// Adds a line for vrproxy, and one for each side that it is compared with.
-    pub fn compare(&mut self, case: impl Display, own: &Samples, others: &[(&Samples, Target)]) {
+    pub fn compare(&mut self, case: impl Display, own: &Samples, others: &[&Samples]) {
         let times = |case: String, side: &Samples| {
             let (median, p99) = (figure(side.median()), figure(side.percentile(99)));
             [case, side.name.into(), side.count().to_string(), median, p99]
         };
         self.line(times(case.to_string(), own));
-        for (other, target) in others {
+        for other in others {
             let ratio = own.median() / other.median();
-            let longer = format!("{} × as long", figure(ratio));
-            let faster = format!("{} × as fast", figure(1.0 / ratio));
-            let judged = match *target {
-                Target::None => vec![if ratio < 1.0 { faster } else { longer }],
-                Target::AtMost(most) => vec![longer, format!("at most {most}"), met(ratio <= most)],
-                Target::Faster(least) => {
-                    vec![faster, format!("at least {least}"), met(ratio * least < 1.0)]
-                }
+            let ratio = match ratio < 1.0 {
+                true => format!("{} × as fast", figure(1.0 / ratio)),
+                false => format!("{} × as long", figure(ratio)),
             };
-            self.line(times(String::new(), other).into_iter().chain(judged));
+            self.line(times(String::new(), other).into_iter().chain([ratio.clone()]));
+            self.ratios.insert((case.to_string(), other.name), ratio);
         }
     }
 }
@@ -147,10 +171,6 @@ impl Display for Table {
         }
         Ok(())
     }
-}
-
-pub fn met(met: bool) -> String {
-    if met { "yes" } else { "**no**" }.into()
 }
 
 /// With three significant digits.

@@ -1,11 +1,11 @@
-//! Times several ways of doing one job, in turns, so that whatever else happens befalls them alike.
+//! Times several ways of doing one job. Their runs are interleaved, so that noise affects all alike.
 
 use std::time::{Duration, Instant};
 
 use rand::seq::SliceRandom;
 
-pub const LEAST_ROUNDS: usize = 11;
-const MOST_ROUNDS: usize = 5000;
+pub const MIN_ROUNDS: usize = 11;
+const MAX_ROUNDS: usize = 5000;
 const SLOW_SAMPLES: usize = 3;
 
 /// One way of doing the job.
@@ -55,14 +55,14 @@ pub fn timed<T>(job: impl FnOnce() -> T) -> (T, Duration) {
 
 /// After one round to warm up, runs the sides in rounds, each in a new order, for `time`.
 pub fn compare<const N: usize>(sides: [Side; N], time: Duration) -> [Samples; N] {
-    compare_in_rounds(sides, time, LEAST_ROUNDS)
+    compare_in_rounds(sides, time, MIN_ROUNDS)
 }
 
-/// The same, with another least number of rounds.
+/// The same, with another minimum of rounds.
 pub fn compare_in_rounds<const N: usize>(
     mut sides: [Side; N],
     time: Duration,
-    least: usize,
+    min_rounds: usize,
 ) -> [Samples; N] {
     let mut samples = sides.each_ref().map(|side| Samples { name: side.name, times: Vec::new() });
     for side in sides.iter_mut().filter(|side| !side.slow) {
@@ -72,7 +72,7 @@ pub fn compare_in_rounds<const N: usize>(
     let mut spent = Duration::ZERO;
     for round in 1.. {
         let share = |rounds: usize| round as f64 / rounds as f64;
-        let progress = spent.div_duration_f64(time).max(share(MOST_ROUNDS)).min(share(least));
+        let progress = spent.div_duration_f64(time).max(share(MAX_ROUNDS)).min(share(min_rounds));
         let slow_samples_due = 1 + (progress.min(1.0) * (SLOW_SAMPLES - 1) as f64) as usize;
         order.shuffle(&mut rand::rng());
         for (side, samples) in &mut order {

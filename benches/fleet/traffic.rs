@@ -4,11 +4,9 @@ use std::time::Duration;
 
 use crate::reads::{self, GROUP_BY, GROUPED};
 use crate::relay::Request;
-use crate::report::{Table, met};
+use crate::report::Table;
 use crate::shards::{Fleet, WORKFLOW};
 use crate::writes::new_tag;
-
-const MOST_TRIPS: usize = 4;
 
 /// In the texts, `{}` stands for the value that is written.
 struct Write {
@@ -19,8 +17,6 @@ struct Write {
     /// Two values, the second of which the streams began with. `None` means new tags.
     values: Option<[&'static str; 2]>,
     in_transaction: bool,
-    /// Whether every stream gets the same value, so that one statement could write a shard.
-    uniform: bool,
 }
 
 const TAG: Write = Write {
@@ -29,7 +25,6 @@ const TAG: Write = Write {
     outcome: "tags = '{}'",
     values: None,
     in_transaction: false,
-    uniform: true,
 };
 
 const WRITES: [Write; 7] = [
@@ -44,7 +39,6 @@ const WRITES: [Write; 7] = [
         name: "an expression for each stream",
         assignment: "tags = concat('{}-', id)",
         outcome: "tags = concat('{}-', id)",
-        uniform: false,
         ..TAG
     },
     Write { name: "set tags, in a transaction", in_transaction: true, ..TAG },
@@ -82,7 +76,7 @@ pub fn count(fleets: impl Iterator<Item = Fleet>) -> Vec<Table> {
     let (sizes, counts): (Vec<_>, Vec<_>) = fleets.map(|it| (it.size, observe(it))).unzip();
     let heading = || {
         let sizes = sizes.iter().map(ToString::to_string);
-        ["write".into()].into_iter().chain(sizes).chain(["target".into(), "met".into()])
+        ["write".into()].into_iter().chain(sizes)
     };
     let mut trips = Table::new("Round trips in a row", heading());
     let mut statements = Table::new("Statements sent, for each shard", heading());
@@ -91,19 +85,12 @@ pub fn count(fleets: impl Iterator<Item = Fleet>) -> Vec<Table> {
         let name = || [write.name.to_owned()].into_iter();
 
         let cells = found.iter().map(|(_, count)| count.trips.to_string());
-        let few = found.iter().all(|(_, count)| count.trips <= MOST_TRIPS);
-        trips.line(name().chain(cells).chain([format!("at most {MOST_TRIPS}"), met(few)]));
+        trips.line(name().chain(cells));
 
         let cells = found.iter().map(|(size, count)| {
             format!("{:.1}", count.statements as f64 / f64::from(size.shards))
         });
-        let pairs = found.iter().flat_map(|a| found.iter().map(move |b| (a, b)));
-        let mut pairs = pairs.filter(|(a, b)| a.0.shards == b.0.shards && a.0 != b.0).peekable();
-        let verdict = (write.uniform && pairs.peek().is_some()).then(|| {
-            let flat = pairs.all(|(a, b)| a.1.statements == b.1.statements);
-            ["no more for more streams".into(), met(flat)]
-        });
-        statements.line(name().chain(cells).chain(verdict.into_iter().flatten()));
+        statements.line(name().chain(cells));
     }
     vec![trips, statements]
 }

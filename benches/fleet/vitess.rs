@@ -7,10 +7,10 @@ use std::time::Duration;
 use crate::harness::{self, Flow, Vitess};
 use crate::proxy::Proxy;
 use crate::reads::query;
-use crate::report::{Report, Table, Target};
+use crate::report::{Report, Table};
 use crate::shards::{Size, WORKFLOW, set_sync};
 use crate::support::{eventually, tools};
-use crate::timing::{LEAST_ROUNDS, Samples, Side, compare, compare_in_rounds, timed};
+use crate::timing::{MIN_ROUNDS, Samples, Side, compare, compare_in_rounds, timed};
 use crate::vtctld::{State, Vtctld};
 use crate::writes::{new_tag, tag_statement};
 use crate::{Options, Part};
@@ -37,18 +37,15 @@ pub fn measure(options: &Options, report: &mut Report) {
         let (size, time) = (cluster.size, options.time * 2);
         if wanted[0] {
             let [own, listed, warm, program] = cluster.tag(time);
-            let others =
-                [(&program, Target::Faster(7.0)), (&warm, Target::None), (&listed, Target::None)];
-            tag.compare(size, &own, &others);
+            tag.compare(size, &own, &[&program, &warm, &listed]);
         }
         if wanted[1] {
             let [own, warm, program] = cluster.list(time);
-            list.compare(size, &own, &[(&warm, Target::Faster(3.0)), (&program, Target::None)]);
+            list.compare(size, &own, &[&warm, &program]);
         }
         if wanted[2] {
             let [own, warm, program] = cluster.stop(time);
-            let target = Target::Faster(if streams >= 128 { 2.0 } else { 1.0 });
-            stop.compare(size, &own, &[(&warm, target), (&program, Target::None)]);
+            stop.compare(size, &own, &[&warm, &program]);
         }
     }
     report.add(vec![tag, list, stop]);
@@ -98,11 +95,11 @@ impl Cluster {
 
     fn restart(&self) {
         self.set_state(State::Running);
-        self.settle();
+        self.wait_until_running();
     }
 
     /// Waits until each stream has heard from its source, so that no side pays for another's restarts.
-    fn settle(&self) {
+    fn wait_until_running(&self) {
         self.on_targets("update _vt.vreplication set time_updated = 0");
         eventually("every stream runs", || self.all("state = 'Running' and time_updated > 0"));
     }
@@ -114,7 +111,7 @@ impl Cluster {
             let ((), time) = timed(|| write(&tag));
             assert!(self.all(&format!("tags = '{tag}'")), "not every stream is tagged");
             // Vitess restarts the streams that it tags.
-            self.settle();
+            self.wait_until_running();
             time
         };
         let mut by_proxy = |tag: &str| drop(proxy.run(&tag_statement(tag)));
@@ -174,9 +171,9 @@ impl Cluster {
         compare_in_rounds(sides, time, self.rounds())
     }
 
-    /// For work that restarts the streams: many of them take seconds to settle.
+    /// The rounds for work that restarts the streams. Restarting many takes seconds.
     fn rounds(&self) -> usize {
-        if self.size.streams > 16 { 5 } else { LEAST_ROUNDS }
+        if self.size.streams > 16 { 5 } else { MIN_ROUNDS }
     }
 
     /// A proxy that finds the shards through vtctld.

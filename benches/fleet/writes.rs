@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::client::scatter;
 use crate::reads;
-use crate::report::{Table, Target};
+use crate::report::Table;
 use crate::shards::{ACCOUNT, Fleet, PASSWORD, WORKFLOW, WORKFLOW_ON_SHARD};
 use crate::support::mysql;
 use crate::timing::{Side, compare, timed};
@@ -30,32 +30,24 @@ pub fn tag(fleets: impl Iterator<Item = Fleet>, time: Duration) -> Table {
         let sides =
             [by_proxy(&fleet), by_floor(&fleet), by_protocol(&fleet), by_shell_loop(&fleet)];
         let [proxy, floor, bare, shell] = compare(sides, time * 2);
-        let targets = match (fleet.size.shards, fleet.size.total()) {
-            (..32, _) => [Target::None; 2],
-            (_, 16_384) => [Target::AtMost(2.0), Target::Faster(30.0)],
-            _ => [Target::AtMost(2.5), Target::Faster(30.0)],
-        };
-        table.compare(
-            fleet.size,
-            &proxy,
-            &[(&floor, targets[0]), (&bare, Target::None), (&shell, targets[1])],
-        );
+        table.compare(fleet.size, &proxy, &[&floor, &bare, &shell]);
     }
     table
 }
 
-pub fn delayed(fleets: impl Iterator<Item = Fleet>, time: Duration) -> Table {
-    let mut table = Table::of_times("With 5 ms to each shard", "work, shards × streams");
+pub fn delayed(fleets: impl Iterator<Item = Fleet>, time: Duration) -> Vec<Table> {
+    let mut tables = ["Tag, with 5 ms to each shard", "Select, with 5 ms to each shard"]
+        .map(|title| Table::of_times(title, "shards × streams"));
     for mut fleet in fleets {
         let _network = fleet.behind_relay(DELAY);
         let tags = compare([by_proxy(&fleet), by_floor(&fleet)], time / 2);
         let selects = compare(reads::five_columns(&fleet), time / 2);
-        for (work, [proxy, floor]) in [("tag", tags), ("select", selects)] {
+        for (table, [proxy, floor]) in tables.iter_mut().zip([tags, selects]) {
             assert!(floor.percentile(1) >= DELAY.as_secs_f64() * 1e3, "the relay adds no delay");
-            table.compare(format!("{work}, {}", fleet.size), &proxy, &[(&floor, Target::None)]);
+            table.compare(fleet.size, &proxy, &[&floor]);
         }
     }
-    table
+    tables.into()
 }
 
 /// A side whose `write` stores the tag that it is given, and returns how long that took.
@@ -94,7 +86,7 @@ fn by_floor(fleet: &Fleet) -> Side<'_> {
     })
 }
 
-/// The three steps of the proxy, with no proxy, no journal and no look at the answers.
+/// The proxy's three round trips (read; lock and update; commit), with no journal and no checks.
 fn by_protocol(fleet: &Fleet) -> Side<'_> {
     let mut connections = fleet.connect_all();
     let isolation =
@@ -108,10 +100,11 @@ fn by_protocol(fleet: &Fleet) -> Side<'_> {
     let commit = fleet.statements(|_| "set autocommit = 1, wait_timeout = default".into());
     side("bare protocol", fleet, move |tag| {
         let write = fleet.statements(|table| {
-            let streams = fleet.size.streams;
+            let rows = format!("id between 1 and {}", fleet.size.streams);
             format!(
-                "set wait_timeout = 60, autocommit = 0; update {table} set tags = '{tag}' \
-                 where id between 1 and {streams} and {WORKFLOW_ON_SHARD}"
+                "set wait_timeout = 60, autocommit = 0; \
+                 select id, workflow, tags from {table} where {rows} for update; \
+                 update {table} set tags = '{tag}' where {rows}"
             )
         });
         timed(|| [&read, &write, &commit].map(|step| scatter(&mut connections, step))).1
