@@ -56,7 +56,7 @@ pub async fn packets(input: &[u8]) {
     sent.put_slice(rest);
 
     let (mut answers, writer) = tokio::io::duplex(1 << 16);
-    let (socket, peer) = (tokio::io::join(Cursor::new(sent), writer), (Ipv4Addr::LOCALLISTENER, 1));
+    let (socket, peer) = (tokio::io::join(Cursor::new(sent), writer), (Ipv4Addr::LOCALHOST, 1));
     let mut received = Vec::new();
     let serve = wire::serve(&LISTENER, socket, 1, peer.into(), None);
     tokio::join!(serve, answers.read_to_end(&mut received)).1.unwrap();
