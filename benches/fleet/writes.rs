@@ -100,7 +100,7 @@ fn by_protocol(fleet: &Fleet) -> Side<'_> {
     let commit = fleet.statements(|_| "set autocommit = 1, wait_timeout = default".into());
     side("bare protocol", fleet, move |tag| {
         let write = fleet.statements(|table| {
-            let rows = format!("id between 1 and {}", fleet.size.streams);
+            let rows = format!("id between 1 and {} and {WORKFLOW_ON_SHARD}", fleet.size.streams);
             format!(
                 "set wait_timeout = 60, autocommit = 0; \
                  select id, workflow, tags from {table} where {rows} for update; \
