@@ -93,7 +93,7 @@ impl Fleet {
         let mut session = Session::new(self.proxy.clone(), login, Some(user));
         let mut outcome = Outcome::default();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        match session.run(sql.as_bytes(), parameters).await? {
+        match session.run(sql.as_bytes(), parameters).await?.reply {
             Reply::Done(done) => outcome.rows_affected = done.rows_affected,
             Reply::Rows(result) => {
                 outcome.columns = result.fields.iter().map(|field| text(&field.name)).collect();

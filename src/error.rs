@@ -43,6 +43,13 @@ impl Error {
         Self { code, sqlstate: sqlstate.into(), ..Kind::Evaluation.error(message) }
     }
 
+    /// The error as a write reports it. A write is all or nothing, so that every failure but
+    /// [`Kind::Incomplete`] has left the shards as they were.
+    pub(crate) fn of_write(self) -> Self {
+        let says_so = self.message.contains("; nothing changed.");
+        if self.kind == Kind::Incomplete || says_so { self } else { self.and("Nothing changed.") }
+    }
+
     /// Adds a sentence to the message.
     pub(crate) fn and(mut self, sentence: &str) -> Self {
         self.message = format!("{} {sentence}", self.message);
@@ -133,7 +140,7 @@ catalogue! {
     UnknownVariable = 1193, "HY000";
     /// The transaction has more streams than `limits.transaction_streams`.
     TransactionTooLarge = 1197, "HY000";
-    /// A row lock, a workflow's turn or an unfinished change is in the way. Nothing changed.
+    /// A row lock, a workflow lock or an unfinished change is in the way. Nothing changed.
     LockTimeout = 1205, "HY000";
     /// A parameter does not fit its place in the statement.
     BadArgument = 1210, "HY000";

@@ -53,6 +53,7 @@ pub(crate) struct Metrics {
     connections_refused: Counter,
     logins_failed: Counter,
     config_current: Gauge,
+    reserved_memory: Gauge,
 }
 
 impl Default for Metrics {
@@ -93,6 +94,10 @@ impl Default for Metrics {
             config_current: register!(
                 "config_last_reload_successful",
                 "0 if the last SIGHUP found a bad configuration, else 1"
+            ),
+            reserved_memory: register!(
+                "reserved_memory_bytes",
+                "Memory that counts against limits.memory_bytes"
             ),
             registry,
         };
@@ -137,6 +142,10 @@ impl Metrics {
         self.connections_accepted.inc();
         self.connections.inc();
         Connected(self.connections.clone())
+    }
+
+    pub fn reserved_memory(&self, bytes: usize) {
+        self.reserved_memory.set(bytes as i64);
     }
 
     pub fn connection_refused(&self) {

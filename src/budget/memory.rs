@@ -72,6 +72,22 @@ impl Reservation {
         Self { memory: self.memory.clone(), bytes: 0.into(), urgent }
     }
 
+    /// Moves all that is reserved here into a new reservation.
+    pub fn take(&self) -> Self {
+        let taken = self.sibling();
+        taken.bytes.store(self.bytes.swap(0, Relaxed), Relaxed);
+        taken
+    }
+
+    /// Grows or shrinks to so many bytes.
+    pub fn resize(&self, bytes: usize) -> Result<()> {
+        self.shrink_to(bytes);
+        match bytes - self.bytes() {
+            0 => Ok(()),
+            more => self.grow(more),
+        }
+    }
+
     /// Sets the priority of further growth.
     pub fn set_priority(&self, priority: Priority) {
         self.urgent.store(priority == Priority::Urgent, Relaxed);

@@ -1,44 +1,53 @@
-//! Counts the rows and bytes that one statement holds.
+//! Counts rows against `limits.gathered_rows`, `limits.gathered_bytes` and the process's memory.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use crate::config::Limits;
+use super::Budget;
 use crate::error::{Result, bail};
 use crate::row::Row;
 
 /// What a value counts for, beside its text.
 const VALUE_BYTES: usize = 32;
+/// What a row takes of memory beside its values: its place in a grid, and the stream made of it.
+const ROW_BYTES: usize = 64;
+/// Reading the clock for every row would cost as much as counting it.
+const ROWS_BETWEEN_CHECKS: usize = 256;
 
-#[derive(Default)]
-pub(crate) struct Budget {
+pub(crate) struct RowCounter<'a> {
+    budget: &'a Budget,
     rows: AtomicUsize,
     bytes: AtomicUsize,
 }
 
-impl Budget {
-    pub fn spend(&self, row: Row, limits: &Limits) -> Result<()> {
-        const WAY_OUT: &str = "Name a workflow or a shard, or select fewer columns.";
-        let bytes: usize =
-            row.cells().map(|value| VALUE_BYTES + value.bytes().map_or(0, <[u8]>::len)).sum();
-        if self.rows.fetch_add(1, Relaxed) >= limits.gathered_rows {
-            let limit = limits.gathered_rows;
-            bail!(
-                TooBig,
-                "The statement needs more than {limit} rows (limits.gathered_rows). {WAY_OUT}"
-            );
-        }
-        if self.bytes.fetch_add(bytes, Relaxed) + bytes > limits.gathered_bytes {
-            let limit = limits.gathered_bytes;
-            bail!(
-                TooBig,
-                "The statement needs more than {limit} bytes (limits.gathered_bytes). {WAY_OUT}"
-            );
-        }
-        Ok(())
+impl<'a> RowCounter<'a> {
+    pub(super) fn new(budget: &'a Budget) -> Self {
+        Self { budget, rows: 0.into(), bytes: 0.into() }
     }
 
-    pub fn reset(&self) {
-        self.rows.store(0, Relaxed);
-        self.bytes.store(0, Relaxed);
+    /// Counts one more row. Fails if that passes a limit, the statement's deadline included.
+    pub fn admit(&self, row: Row) -> Result<()> {
+        const WAY_OUT: &str = "Name a workflow or a shard, or select fewer columns.";
+        let Budget { deadline, memory, gathered_rows, gathered_bytes } = self.budget;
+        let bytes: usize =
+            row.cells().map(|value| VALUE_BYTES + value.bytes().map_or(0, <[u8]>::len)).sum();
+        let rows = self.rows.fetch_add(1, Relaxed) + 1;
+        if rows > *gathered_rows {
+            bail!(
+                TooBig,
+                "The statement needs more than {gathered_rows} rows (limits.gathered_rows). \
+                 {WAY_OUT}"
+            );
+        }
+        if self.bytes.fetch_add(bytes, Relaxed) + bytes > *gathered_bytes {
+            bail!(
+                TooBig,
+                "The statement needs more than {gathered_bytes} bytes (limits.gathered_bytes). \
+                 {WAY_OUT}"
+            );
+        }
+        if rows.is_multiple_of(ROWS_BETWEEN_CHECKS) {
+            deadline.check()?;
+        }
+        memory.grow(ROW_BYTES + bytes)
     }
 }

@@ -8,4 +8,4 @@ mod record;
 mod set;
 
 pub(crate) use self::record::{Change, ChangeStatus, Edit, Progress, StreamChange};
-pub(crate) use self::set::{ChangeSet, Intent, Retag, same_shard, turn_name, workflows};
+pub(crate) use self::set::{ChangeSet, StreamWrite};

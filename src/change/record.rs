@@ -6,8 +6,8 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 
-use crate::cluster::{StreamKey, User};
-use crate::stream::Column;
+use crate::cluster::{StreamKey, User, WorkflowKey};
+use crate::stream::{Column, shown};
 
 /// One committed statement or transaction.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -74,9 +74,19 @@ impl Change {
         self.streams.iter().filter(|stream| stream.progress == progress).count() as u64
     }
 
-    /// The workflows whose turn it needs.
-    pub fn workflows(&self) -> BTreeSet<String> {
-        super::set::workflows(self.streams.iter().map(|stream| &stream.workflow))
+    pub fn workflows(&self) -> BTreeSet<WorkflowKey> {
+        workflow_keys(self.streams.iter().map(|stream| (&stream.key, &stream.workflow)))
+    }
+
+    /// The streams on which there is still something to do.
+    pub fn unfinished(&self) -> impl Iterator<Item = &StreamChange> {
+        self.streams.iter().filter(|stream| !stream.progress.is_terminal())
+    }
+
+    /// The workflows that recovery has to lock. Those of any two attempts at one change overlap,
+    /// since a stream that is finished stays so.
+    pub fn unfinished_workflows(&self) -> BTreeSet<WorkflowKey> {
+        workflow_keys(self.unfinished().map(|stream| (&stream.key, &stream.workflow)))
     }
 
     /// Whether all its streams are in the user's keyspaces.
@@ -85,7 +95,29 @@ impl Change {
     }
 }
 
+/// The workflows of some streams, each given by its key and its stored workflow name.
+pub(super) fn workflow_keys<'a>(
+    streams: impl Iterator<Item = (&'a StreamKey, &'a Option<Bytes>)>,
+) -> BTreeSet<WorkflowKey> {
+    let mut distinct = BTreeSet::new();
+    distinct.extend(streams.map(|(key, name)| (&*key.keyspace, name)));
+    distinct.into_iter().map(|(keyspace, name)| workflow_key(keyspace, name)).collect()
+}
+
+fn workflow_key(keyspace: &str, name: &Option<Bytes>) -> WorkflowKey {
+    let name = shown(name.as_deref().unwrap_or_default()).into_owned();
+    WorkflowKey { keyspace: keyspace.to_owned(), name }
+}
+
 impl StreamChange {
+    pub fn workflow_key(&self) -> WorkflowKey {
+        workflow_key(&self.key.keyspace, &self.workflow)
+    }
+
+    pub fn shares_shard_with(&self, other: &Self) -> bool {
+        self.key.shares_shard_with(&other.key)
+    }
+
     /// Whether it starts or stops the stream, or makes sure that it runs or stands as its row says.
     pub fn sets_state(&self) -> bool {
         self.edits.iter().any(|edit| edit.column == Column::State)
@@ -111,7 +143,7 @@ impl Edit {
 
 impl Progress {
     /// Whether nothing is left to do for the stream.
-    pub fn is_settled(self) -> bool {
+    pub fn is_terminal(self) -> bool {
         matches!(self, Self::Applied | Self::Overtaken | Self::Abandoned)
     }
 
@@ -131,7 +163,7 @@ impl ChangeStatus {
     /// The status that follows from the streams' progress.
     pub fn of(streams: &[StreamChange]) -> Self {
         let any = |progress| streams.iter().any(|stream| stream.progress == progress);
-        if streams.iter().any(|stream| !stream.progress.is_settled()) {
+        if streams.iter().any(|stream| !stream.progress.is_terminal()) {
             Self::Pending
         } else if any(Progress::Abandoned) {
             Self::Abandoned

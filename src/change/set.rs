@@ -6,23 +6,24 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::record::workflow_keys;
 use super::{Edit, Progress, StreamChange};
-use crate::cluster::{ShardSpec, StreamKey, User};
+use crate::cluster::{ShardSpec, StreamKey, User, WorkflowKey};
 use crate::error::{Result, bail};
 use crate::stream::source::OnDdlSite;
-use crate::stream::{Column, Columns, Protection, Stream, shown, values};
+use crate::stream::{Column, Columns, Protection, Stream, values};
 
 /// The streams that a statement or a transaction has matched, changed or not.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ChangeSet {
-    pub streams: BTreeMap<StreamKey, Intent>,
+    pub streams: BTreeMap<StreamKey, StreamWrite>,
     /// The shards that its statements left out by name.
     pub left_out: Vec<Arc<ShardSpec>>,
 }
 
 /// What is to become of one stream, provided that it is still as it was seen.
 #[derive(Clone, Debug)]
-pub(crate) struct Intent {
+pub(crate) struct StreamWrite {
     pub workflow: Option<Bytes>,
     seen: Vec<(Column, Option<Bytes>)>,
     /// Each of these columns has been seen.
@@ -30,13 +31,6 @@ pub(crate) struct Intent {
     pub reload: bool,
     /// Where `on_ddl` was seen, if it was.
     pub site: Option<OnDdlSite>,
-}
-
-/// An [`Intent`] that reads and writes only `tags`.
-pub(crate) struct Retag<'a> {
-    pub workflow: Option<&'a [u8]>,
-    pub old: Option<&'a [u8]>,
-    pub new: Option<&'a [u8]>,
 }
 
 /// A value as COMMIT compares it. It locks one row, which shows only that stream's own protection.
@@ -47,8 +41,8 @@ fn observed(stream: &Stream, column: Column) -> Option<Bytes> {
     }
 }
 
-impl Intent {
-    /// To leave a stream as it is, in these columns.
+impl StreamWrite {
+    /// Changes nothing yet, and expects these columns to stay as they are.
     pub fn new(stream: &Stream, compared: Columns) -> Self {
         let seen = compared.iter().map(|column| (column, observed(stream, column))).collect();
         let site = compared.contains(Column::OnDdl).then(|| stream.on_ddl_site()).flatten();
@@ -56,42 +50,44 @@ impl Intent {
         Self { workflow, seen, writes: Vec::new(), reload: false, site }
     }
 
-    pub fn write(&mut self, column: Column, value: Option<Bytes>) {
+    pub fn set(&mut self, column: Column, value: Option<Bytes>) {
         self.writes.retain(|(written, _)| *written != column);
         self.writes.push((column, value));
     }
 
-    /// The columns that [`Intent::holds_for`] reads.
-    pub fn columns(&self) -> Columns {
+    /// The columns that [`StreamWrite::holds_for`] reads.
+    pub fn compared(&self) -> Columns {
         self.seen.iter().map(|(column, _)| *column).collect::<Columns>().with(Column::Workflow)
     }
 
     /// Whether the stream is still the one that was seen, as it was seen.
     pub fn holds_for(&self, stream: &Stream) -> bool {
-        let stands = |(column, seen): &(Column, Option<Bytes>)| {
+        let is_unchanged = |(column, seen): &(Column, Option<Bytes>)| {
             values::equivalent(*column, seen.as_deref(), observed(stream, *column).as_deref())
         };
         let splices = self.writes.iter().any(|(column, _)| *column == Column::OnDdl);
         stream.get(Column::Workflow) == self.workflow
-            && self.seen.iter().all(stands)
+            && self.seen.iter().all(is_unchanged)
             && (!splices || stream.on_ddl_site() == self.site)
     }
 
-    /// What it comes to, where it depends on nothing but the tags.
-    pub fn retag(&self) -> Option<Retag<'_>> {
-        // Tags are NULL only on a shard that lacks the column.
-        let [(Column::Tags, old @ Some(_))] = &self.seen[..] else { return None };
-        let new = self.writes.first().map_or(old, |(_, new)| new);
-        Some(Retag { workflow: self.workflow.as_deref(), old: old.as_deref(), new: new.as_deref() })
+    /// The memory that it takes until its change is finished: in a statement's set, in a
+    /// transaction's, as a [`StreamChange`] and as the journal's text.
+    pub fn footprint(&self) -> usize {
+        const FIXED_BYTES: usize = 512;
+        const VALUE_BYTES: usize = 96;
+        let values = self.seen.iter().chain(&self.writes).map(|(_, value)| value);
+        let bytes = |value: &Option<Bytes>| VALUE_BYTES + 4 * value.as_ref().map_or(0, Bytes::len);
+        FIXED_BYTES + values.chain([&self.workflow]).map(bytes).sum::<usize>()
     }
 
     /// The writes, with the values that they replace, in the table's order.
     pub fn edits(&self) -> Vec<Edit> {
-        self.outcome(self.writes.iter().map(|(column, _)| *column).collect())
+        self.before_and_after(self.writes.iter().map(|(column, _)| *column).collect())
     }
 
     /// The values before and after, for those of these columns that have been seen.
-    pub fn outcome(&self, columns: Columns) -> Vec<Edit> {
+    pub fn before_and_after(&self, columns: Columns) -> Vec<Edit> {
         let edit = |(column, old): &(Column, Option<Bytes>)| {
             let written = self.writes.iter().find(|(written, _)| written == column);
             Edit {
@@ -116,38 +112,33 @@ impl ChangeSet {
         self.streams.is_empty()
     }
 
-    /// Notes that a stream was read for update, so that COMMIT fails if these columns have changed.
-    pub fn watch(&mut self, stream: &Stream, compared: Columns) {
-        self.add(stream.key(), Intent::new(stream, compared));
-    }
-
     /// Adds a later statement's set, which has seen this one's writes.
     pub fn extend(&mut self, later: &Self) {
         let new: Vec<_> = later.left_out.iter().filter(|it| !self.left_out.contains(it)).collect();
         self.left_out.extend(new.into_iter().cloned());
-        for (key, intent) in &later.streams {
-            self.add(key.clone(), intent.clone());
+        for (key, write) in &later.streams {
+            self.add(key.clone(), write.clone());
         }
     }
 
-    pub fn add(&mut self, key: StreamKey, later: Intent) {
-        let intent = match self.streams.entry(key) {
+    pub fn add(&mut self, key: StreamKey, later: StreamWrite) {
+        let write = match self.streams.entry(key) {
             Entry::Vacant(entry) => {
                 entry.insert(later);
                 return;
             }
             Entry::Occupied(entry) => entry.into_mut(),
         };
-        let known = intent.columns();
-        intent.seen.extend(later.seen.into_iter().filter(|(column, _)| !known.contains(*column)));
-        later.writes.into_iter().for_each(|(column, value)| intent.write(column, value));
-        intent.reload |= later.reload;
-        intent.site = intent.site.or(later.site);
+        let known = write.compared();
+        write.seen.extend(later.seen.into_iter().filter(|(column, _)| !known.contains(*column)));
+        later.writes.into_iter().for_each(|(column, value)| write.set(column, value));
+        write.reload |= later.reload;
+        write.site = write.site.or(later.site);
     }
 
     /// Whether this user may make every write in it.
     pub fn check_allowed(&self, user: &User) -> Result<()> {
-        for (key, intent) in &self.streams {
+        for (key, write) in &self.streams {
             if !user.sees(&key.keyspace) {
                 bail!(
                     KeyspaceDenied,
@@ -157,7 +148,7 @@ impl ChangeSet {
                 );
             }
             if let Some((column, _)) =
-                intent.writes.iter().find(|(it, _)| !values::may_write(user, *it))
+                write.writes.iter().find(|(it, _)| !values::may_write(user, *it))
             {
                 return Err(values::denied(*column, user));
             }
@@ -167,53 +158,28 @@ impl ChangeSet {
 
     /// Shows a gathered stream as it will be.
     pub fn overlay(&self, stream: &mut Stream) {
-        if let Some(intent) = (!self.is_empty()).then(|| self.streams.get(&stream.key())).flatten()
-        {
-            intent.writes.iter().for_each(|(column, value)| stream.set(*column, value.as_deref()));
+        if let Some(write) = (!self.is_empty()).then(|| self.streams.get(&stream.key())).flatten() {
+            write.writes.iter().for_each(|(column, value)| stream.set(*column, value.as_deref()));
         }
     }
 
-    /// The workflows whose turn it needs.
-    pub fn workflows(&self) -> BTreeSet<String> {
-        workflows(self.streams.values().map(|intent| &intent.workflow))
+    /// The workflows that have to be locked for it.
+    pub fn workflows(&self) -> BTreeSet<WorkflowKey> {
+        workflow_keys(self.streams.iter().map(|(key, write)| (key, &write.workflow)))
     }
 
     /// What there is to do, as the journal keeps it.
     pub fn changes(&self) -> Vec<StreamChange> {
-        let mut shared: Arc<[Edit]> = Arc::default();
-        let mut changes = Vec::new();
-        for (key, intent) in &self.streams {
-            let edits = intent.edits();
-            if intent.reload || edits.iter().any(Edit::changes) {
-                if *shared != *edits {
-                    shared = edits.into();
-                }
-                changes.push(StreamChange {
-                    key: key.clone(),
-                    workflow: intent.workflow.clone(),
-                    edits: shared.clone(),
-                    reload: intent.reload,
-                    progress: Progress::Pending,
-                });
-            }
-        }
-        changes
+        let change = |(key, write): (&StreamKey, &StreamWrite)| {
+            let edits = write.edits();
+            (write.reload || edits.iter().any(Edit::changes)).then(|| StreamChange {
+                key: key.clone(),
+                workflow: write.workflow.clone(),
+                edits: edits.into(),
+                reload: write.reload,
+                progress: Progress::Pending,
+            })
+        };
+        self.streams.iter().filter_map(change).collect()
     }
-}
-
-/// The names under which workflows take turns.
-pub(crate) fn workflows<'a>(names: impl Iterator<Item = &'a Option<Bytes>>) -> BTreeSet<String> {
-    // Neighbours are mostly of one workflow.
-    let mut names: Vec<_> = names.collect();
-    names.dedup();
-    names.into_iter().map(turn_name).collect()
-}
-
-pub(crate) fn turn_name(workflow: &Option<Bytes>) -> String {
-    shown(workflow.as_deref().unwrap_or_default()).into_owned()
-}
-
-/// Whether two streams are on one shard.
-pub(crate) fn same_shard(a: &StreamKey, b: &StreamKey) -> bool {
-    a.shard == b.shard && a.keyspace == b.keyspace
 }

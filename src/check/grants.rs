@@ -1,12 +1,10 @@
 //! The proxy's MySQL account: what it needs, what `SHOW GRANTS` gives it beyond that, and the
 //! statements that make the two agree. No I/O.
 
+use crate::stream::Writable;
+
 /// The tables of the sidecar database that the proxy reads.
 pub(super) const READ_TABLES: [&str; 3] = ["vreplication", "copy_state", "vreplication_log"];
-
-/// The columns of `vreplication` that the proxy writes.
-pub(super) const WRITTEN_COLUMNS: [&str; 6] =
-    ["tags", "state", "message", "cell", "tablet_types", "source"];
 
 /// An account's privileges, its active roles' included.
 #[derive(Debug)]
@@ -27,7 +25,7 @@ struct Grant {
 /// The databases of one server in which the account has work to do.
 #[derive(Default)]
 pub(super) struct Needs<'a> {
-    /// Each sidecar, with those of [`WRITTEN_COLUMNS`] that it has.
+    /// Each sidecar, with those of [`Writable::granted_columns`] that it has.
     pub sidecars: Vec<(&'a str, Vec<&'static str>)>,
     /// The sidecars of shards that did not answer, and may be on this server too.
     pub possible_sidecars: Vec<&'a str>,
@@ -112,7 +110,7 @@ impl Grant {
             && match name {
                 "SELECT" => true,
                 "UPDATE" if table == "vreplication" => {
-                    columns.all(|column| WRITTEN_COLUMNS.contains(&column.as_str()))
+                    columns.all(|column| Writable::granted_columns().any(|it| it == column))
                 }
                 _ => false,
             }
@@ -193,7 +191,7 @@ mod tests {
 
     fn needs() -> Needs<'static> {
         Needs {
-            sidecars: vec![("_vt", WRITTEN_COLUMNS.into())],
+            sidecars: vec![("_vt", Writable::granted_columns().collect())],
             possible_sidecars: vec!["_vt_b"],
             journal: Some("journal"),
         }

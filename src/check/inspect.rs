@@ -10,6 +10,7 @@ use super::grants::{self, Grants, identifier};
 use crate::cluster::{Address, Rpc, ShardSpec};
 use crate::config::{Account, Config, MysqlServer};
 use crate::fleet;
+use crate::stream::Writable;
 use crate::vitess::Tablet;
 
 const ACCESS_DENIED: u16 = 1045;
@@ -169,7 +170,7 @@ async fn sidecar(conn: &mut Conn, name: &str) -> Result<Sidecar, Error> {
     if found.columns.is_empty() {
         return Ok(found);
     }
-    for column in grants::WRITTEN_COLUMNS {
+    for column in Writable::granted_columns() {
         // Preparing checks the privilege, however it was granted. The statement never runs.
         let prepared =
             conn.prep(format!("UPDATE {name}.vreplication SET {column} = '' WHERE FALSE"));

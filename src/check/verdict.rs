@@ -1,12 +1,12 @@
 //! From the facts about a shard to what is wrong with it, and how to mend that. No I/O.
 
-use super::grants::{self, Needs, WRITTEN_COLUMNS};
+use super::grants::{self, Needs};
 use super::inspect::{Failure, Server, Shard, Sidecar};
 use super::report::{Section, count};
 use crate::cluster::{Rpc, ShardSpec};
 use crate::config::{Config, JournalLocation, MysqlServer, TopologySource};
 use crate::error::listing;
-use crate::stream::Column;
+use crate::stream::{Column, Writable};
 
 /// Judges `shard`, which is one of `fleet`.
 pub(super) fn shard(shard: &Shard, fleet: &[Shard], config: &Config) -> Section {
@@ -92,7 +92,7 @@ fn no_login(failure: &Failure, spec: &ShardSpec, config: &Config, section: &mut 
             let account = grants::refused_account(&config.mysql.user, cause);
             let create = format!("CREATE USER {account} IDENTIFIED BY '<password>';");
             let needs = Needs {
-                sidecars: vec![(&spec.sidecar, WRITTEN_COLUMNS.into())],
+                sidecars: vec![(&spec.sidecar, Writable::granted_columns().collect())],
                 ..Needs::default()
             };
             section.fault_mended_by(
@@ -223,7 +223,7 @@ impl Reached<'_> {
         let mut needs = Needs::default();
         for (spec, sidecar) in [(self.spec, self.sidecar)].iter().chain(&self.on_server) {
             if !needs.has_sidecar(&spec.sidecar) {
-                let columns = WRITTEN_COLUMNS.into_iter().filter(|column| !sidecar.lacks(column));
+                let columns = Writable::granted_columns().filter(|column| !sidecar.lacks(column));
                 needs.sidecars.push((&spec.sidecar, columns.collect()));
             }
         }

@@ -1,4 +1,4 @@
-//! The names of tablets and streams.
+//! The names of tablets, workflows and streams.
 
 use std::fmt;
 use std::sync::Arc;
@@ -29,6 +29,14 @@ impl fmt::Display for TabletAlias {
     }
 }
 
+/// A workflow's name in the cluster. Two keyspaces may each have a workflow of one name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct WorkflowKey {
+    pub keyspace: String,
+    /// As clients see it; empty where it is NULL.
+    pub name: String,
+}
+
 /// `keyspace/shard/id`: a stream's name in the cluster, which a reparent does not change.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct StreamKey {
@@ -40,6 +48,10 @@ pub(crate) struct StreamKey {
 impl StreamKey {
     pub fn is_on(&self, shard: &ShardSpec) -> bool {
         *self.shard == *shard.shard && *self.keyspace == *shard.keyspace
+    }
+
+    pub fn shares_shard_with(&self, other: &Self) -> bool {
+        self.shard == other.shard && self.keyspace == other.keyspace
     }
 
     /// Reads a key that is spelled exactly as it prints: `customer/-80/01` is none.

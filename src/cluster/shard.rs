@@ -18,6 +18,14 @@ pub(crate) struct ShardSpec {
     pub sidecar: String,
 }
 
+/// The MySQL server of a `replica` or `rdonly` tablet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Replica {
+    pub keyspace: String,
+    pub shard: String,
+    pub mysql: Address,
+}
+
 /// How to reach the tablet that runs a shard's streams.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Rpc {

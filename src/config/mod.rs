@@ -119,15 +119,15 @@ pub(crate) struct Limits {
     pub idle_timeout: Duration,
     /// For changes in flight to finish after SIGTERM.
     pub shutdown_timeout: Duration,
-    /// For a workflow's turn.
+    /// For a workflow's lock.
     pub turn_timeout: Duration,
-    /// After which a turn that is not renewed lapses.
+    /// After which a workflow lock that is not renewed lapses.
     pub turn_lease: Duration,
     /// Between rounds of recovery. Zero switches recovery off.
     pub recovery_interval: Duration,
     /// Past which recovery does not start or stop a stream on its own.
     pub recovery_age: Duration,
-    /// Past which a settled change is pruned from the journal.
+    /// Past which a finished change is pruned from the journal.
     pub history_age: Duration,
     /// Clients at once.
     pub connections: usize,

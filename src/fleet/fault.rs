@@ -104,7 +104,15 @@ impl ShardFaults {
         })
     }
 
-    /// The error of a statement that has changed nothing, unless no shard failed.
+    /// The statement's own error, if that is what ended a shard's step.
+    pub fn of_statement(&self) -> Option<&Error> {
+        self.0.iter().find_map(|(_, fault)| match fault {
+            ShardFault::Statement(error) => Some(error),
+            _ => None,
+        })
+    }
+
+    /// Fails the statement if any shard has failed.
     pub fn check(self) -> Result<(), Error> {
         if self.0.is_empty() { Ok(()) } else { Err(self.into()) }
     }
@@ -113,16 +121,17 @@ impl ShardFaults {
 impl From<ShardFaults> for Error {
     fn from(faults: ShardFaults) -> Self {
         const DESCRIBED: usize = 2;
+        if let Some(error) = faults.of_statement() {
+            return error.clone();
+        }
         let mut message = faults.sentences().take(DESCRIBED).collect::<Vec<_>>().join(" ");
         if let Some(others @ [_, ..]) = faults.0.get(DESCRIBED..) {
             let others = crate::error::listing(others.iter().map(|(shard, _)| shard));
             message += &format!(" Also failed: {others}.");
         }
-        let own = faults.0.iter().find(|(_, fault)| matches!(fault, ShardFault::Statement(_)));
-        match own.or(faults.0.first()) {
-            Some((_, ShardFault::Statement(error))) => error.clone(),
+        match faults.0.first() {
             Some((_, ShardFault::Locked)) => {
-                Kind::LockTimeout.error(format!("{message} Nothing changed; try again."))
+                Kind::LockTimeout.error(format!("{message} Try again."))
             }
             Some((shard, fault)) if !matches!(fault, ShardFault::Server(_)) => {
                 // A shard's name alone would leave out its namesakes in other keyspaces.
@@ -133,9 +142,9 @@ impl From<ShardFaults> for Error {
                     }
                 };
                 let way_out = format!("Try again, or leave it out: AND {condition}.");
-                Kind::Unreachable.error(format!("{message} Nothing changed. {way_out}"))
+                Kind::Unreachable.error(format!("{message} {way_out}"))
             }
-            _ => Kind::Unreachable.error(format!("{message} Nothing changed. Run vrproxy check.")),
+            _ => Kind::Unreachable.error(format!("{message} Run vrproxy check.")),
         }
     }
 }

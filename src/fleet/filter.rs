@@ -56,3 +56,12 @@ impl Filter {
             || self.ids.as_ref().is_some_and(BTreeSet::is_empty)
     }
 }
+impl ShardRead {
+    /// The memory that asking takes: the filter as planned, and its SQL as the driver sends it.
+    pub fn footprint(&self) -> usize {
+        const ITEM_BYTES: usize = 64;
+        let Filter { workflows, ids } = &self.filter;
+        let names = workflows.iter().flatten().map(|name| ITEM_BYTES + 6 * name.len());
+        names.sum::<usize>() + ITEM_BYTES * ids.as_ref().map_or(0, BTreeSet::len)
+    }
+}

@@ -5,22 +5,26 @@ mod fault;
 mod filter;
 mod pool;
 pub(crate) mod shard_sql;
-mod streams;
+pub(crate) mod streams;
 mod topology;
+mod transaction;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
+
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 pub(crate) use connect::options;
 pub(crate) use fault::{ShardFault, ShardFaults};
 pub(crate) use filter::{Filter, ShardRead};
 pub(crate) use pool::{Pool, PooledConn, Purpose};
-pub(crate) use streams::Intention;
+pub(crate) use streams::Access;
 pub(crate) use topology::{Freshness, Topology};
+pub(crate) use transaction::{ShardTransaction, Updates};
 
 use self::topology::Provider;
 use crate::cluster::{Address, Rpc, ShardSpec};
-use crate::config::{Config, Limits, MysqlServer};
+use crate::config::{Config, Limits};
 use crate::error::Result;
 use crate::lock;
 use crate::metrics::Metrics;
@@ -30,7 +34,8 @@ use crate::vitess::Tablet;
 pub(crate) struct Shards {
     pub config: Arc<Config>,
     metrics: Arc<Metrics>,
-    source: Provider,
+    provider: Provider,
+    writes: Semaphore,
     links: Mutex<Links>,
 }
 
@@ -50,27 +55,28 @@ impl Shards {
         metrics: Arc<Metrics>,
         previous: Option<&Self>,
     ) -> Result<Self> {
-        let source = Provider::new(&config, previous.map(|previous| &previous.source))?;
-        Ok(Self { config, metrics, source, links: Mutex::default() })
+        let provider = Provider::new(&config, previous.map(|previous| &previous.provider))?;
+        let writes = Semaphore::new(config.limits.shard_connections.div_ceil(2));
+        Ok(Self { config, metrics, provider, writes, links: Mutex::default() })
     }
 
     pub fn limits(&self) -> &Limits {
         &self.config.limits
     }
 
-    /// A topology to begin a write with, while [`Shards::confirms`] is asked about it.
+    /// A recent topology, which a write may use for the keyspaces that [`Shards::confirms`].
     pub fn remembered(&self) -> Option<Arc<Topology>> {
-        self.source.remembered()
+        self.provider.remembered()
     }
 
     /// Whether a topology certainly holds now, for one keyspace.
     pub async fn confirms(&self, topology: &Topology, keyspace: &str) -> bool {
         // A vtctld that hangs is given its whole time next, when it is asked for everything.
-        self.source.confirms(topology, keyspace, self.limits().shard_timeout / 10).await
+        self.provider.confirms(topology, keyspace, self.limits().shard_timeout / 10).await
     }
 
     pub async fn topology(&self, freshness: Freshness) -> Result<Arc<Topology>> {
-        let topology = self.source.get(freshness, self.limits().shard_timeout).await?;
+        let topology = self.provider.get(freshness, self.limits().shard_timeout).await?;
         let mut links = lock(&self.links);
         if !links.topology.as_ref().is_some_and(|known| Arc::ptr_eq(known, &topology)) {
             links.prune(&topology, &self.config);
@@ -86,32 +92,17 @@ impl Shards {
         Ok(lock(&self.links).shards.entry(key).or_insert_with(new).clone())
     }
 
-    /// The servers that may evaluate a query, the best first: the configured one alone, or else
-    /// these shards' primaries, those that failed last time at the end.
-    pub fn evaluators<'a>(&self, shards: impl Iterator<Item = &'a ShardSpec>) -> Vec<Arc<Pool>> {
-        const MOST_TRIED: usize = 8;
-        let mut links = lock(&self.links);
-        let mut pool = |address: &Address, account| {
-            let new = || Pool::new(address, account, Purpose::Evaluator, self.limits());
-            links.evaluators.entry(address.clone()).or_insert_with(new).clone()
-        };
-        if let Some(MysqlServer { address, account }) = &self.config.evaluator {
-            return vec![pool(address, account)];
-        }
-        let (mut seen, mut sound, mut failed) = (HashSet::new(), Vec::new(), Vec::new());
-        for address in shards.filter_map(|shard| shard.mysql.as_ref()).filter(|it| seen.insert(*it))
-        {
-            let pool = pool(address, &self.config.mysql);
-            if pool.has_failed() {
-                failed.push(pool)
-            } else {
-                sound.push(pool)
-            }
-            if sound.len() == MOST_TRIED {
-                break;
-            }
-        }
-        sound.into_iter().chain(failed).take(MOST_TRIED).collect()
+    /// The read-only connections on which a server evaluates clients' queries.
+    pub fn evaluator(&self, address: &Address) -> Arc<Pool> {
+        let account = self.config.evaluator.as_ref().map_or(&self.config.mysql, |it| &it.account);
+        let new = || Pool::new(address, account, Purpose::Evaluator, self.limits());
+        lock(&self.links).evaluators.entry(address.clone()).or_insert_with(new).clone()
+    }
+
+    /// Waits for room for one more write that spans shards. Such a write holds a connection to one
+    /// shard while it waits for another's; fewer of them than a shard has connections cannot deadlock.
+    pub async fn write_permit(&self) -> Option<SemaphorePermit<'_>> {
+        self.writes.acquire().await.ok()
     }
 
     /// The tablet that runs a shard's streams; `None` where none does.
@@ -166,11 +157,12 @@ impl Shards {
 }
 
 impl Links {
-    /// Closes the connections to servers that are no longer primaries.
+    /// Closes the connections to servers that are no longer in the topology.
     fn prune(&mut self, topology: &Arc<Topology>, config: &Config) {
         let primaries = topology.shards.iter().filter_map(|shard| shard.mysql.as_ref());
-        let servers: HashSet<_> =
-            primaries.chain(config.evaluator.iter().map(|it| &it.address)).collect();
+        let replicas = topology.replicas.iter().map(|replica| &replica.mysql);
+        let configured = config.evaluator.iter().map(|server| &server.address);
+        let servers: HashSet<_> = primaries.chain(replicas).chain(configured).collect();
         self.shards.retain(|(address, keyspace, shard), _| {
             topology.find(keyspace, shard).is_some_and(|it| it.mysql.as_ref() == Some(address))
         });

@@ -3,9 +3,8 @@
 //! A connection goes back only by [`PooledConn::release`]. One that is dropped, as after a timeout, is
 //! closed: it may have an answer or a transaction outstanding.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Opts};
@@ -29,7 +28,7 @@ pub(crate) enum Purpose {
 }
 
 /// Sees each row as it arrives, and can refuse it.
-pub(super) type Admit<'a> = &'a (dyn Fn(Row) -> crate::Result<()> + Sync);
+pub(crate) type Admit<'a> = &'a (dyn Fn(Row) -> crate::Result<()> + Sync);
 
 pub(crate) struct Pool {
     pub address: Address,
@@ -40,12 +39,13 @@ pub(crate) struct Pool {
     limits: Limits,
     permits: Arc<Semaphore>,
     idle: Mutex<Vec<(Conn, String)>>,
-    failed: AtomicBool,
+    /// When it last failed to evaluate, unless it has succeeded since.
+    failed_at: Mutex<Option<Instant>>,
 }
 
 /// A connection in use.
 pub(crate) struct PooledConn {
-    pub conn: Conn,
+    pub driver: Conn,
     /// The SET that it last ran for a client.
     pub settings: String,
     /// Whether it has been idle, so that the server may have closed it meanwhile.
@@ -56,7 +56,7 @@ pub(crate) struct PooledConn {
     _permit: OwnedSemaphorePermit,
 }
 
-fn whole_seconds(duration: Duration) -> u128 {
+pub(super) fn whole_seconds(duration: Duration) -> u128 {
     duration.as_millis().div_ceil(1000).max(1)
 }
 
@@ -72,36 +72,47 @@ impl Pool {
             // As many again for UPDATEs, which do not queue behind SELECTs.
             Purpose::Evaluator => 2 * limits.evaluations,
         };
+        let mut options = options(address, account).stmt_cache_size(0).client_found_rows(true);
+        if purpose == Purpose::Evaluator {
+            // The driver holds a whole row before the proxy can count it.
+            options = options.max_allowed_packet(Some(Self::longest_evaluator_packet(limits)));
+        }
         Arc::new(Self {
             address: address.clone(),
             missing: Mutex::default(),
-            options: options(address, account).stmt_cache_size(0).client_found_rows(true).into(),
+            options: options.into(),
             purpose,
             limits: limits.clone(),
             permits: Arc::new(Semaphore::new(size)),
             idle: Mutex::default(),
-            failed: AtomicBool::new(false),
+            failed_at: Mutex::default(),
         })
     }
 
-    pub fn has_failed(&self) -> bool {
-        self.failed.load(Ordering::Relaxed)
+    /// The most that the driver sends to an evaluator, or takes from it, in one packet. A long
+    /// parameter goes in pieces of 16 MiB, which have to fit.
+    pub fn longest_evaluator_packet(limits: &Limits) -> usize {
+        limits.gathered_bytes.max(32 << 20).max(2 * limits.packet_bytes).min(1 << 30)
+    }
+
+    pub fn failed_at(&self) -> Option<Instant> {
+        *lock(&self.failed_at)
     }
 
     pub fn set_failed(&self, failed: bool) {
-        self.failed.store(failed, Ordering::Relaxed);
+        *lock(&self.failed_at) = failed.then(Instant::now);
     }
 
-    pub async fn lease(self: &Arc<Self>) -> Result<PooledConn, ShardFault> {
+    pub async fn acquire(self: &Arc<Self>) -> Result<PooledConn, ShardFault> {
         let permit = self.permits.clone().acquire_owned().await;
         let permit = permit.map_err(|closed| ShardFault::Connection(closed.to_string()))?;
         let idle = lock(&self.idle).pop();
         let reused = idle.is_some();
-        let (conn, settings) = match idle {
+        let (driver, settings) = match idle {
             Some(idle) => idle,
             None => (self.connect().await?, String::new()),
         };
-        Ok(PooledConn { conn, settings, reused, matched: 0, pool: self.clone(), _permit: permit })
+        Ok(PooledConn { driver, settings, reused, matched: 0, pool: self.clone(), _permit: permit })
     }
 
     /// Forgets the idle connections: where one has turned out dead, the others are too.
@@ -143,19 +154,12 @@ impl Pool {
         admit: Admit<'_>,
     ) -> Result<(PooledConn, Grid), ShardFault> {
         loop {
-            let mut lease = self.lease().await?;
-            match lease.query(sql, admit).await {
-                Err(ShardFault::Connection(_)) if lease.reused => self.clear(),
-                rows => return Ok((lease, rows?)),
+            let mut conn = self.acquire().await?;
+            match conn.query(sql, admit).await {
+                Err(ShardFault::Connection(_)) if conn.reused => self.clear(),
+                rows => return Ok((conn, rows?)),
             }
         }
-    }
-
-    /// The statement that begins a transaction. The server ends it, with its connection, if the
-    /// proxy falls silent.
-    pub fn begin(&self) -> String {
-        let seconds = whole_seconds(self.limits.shard_timeout);
-        format!("set wait_timeout = {seconds}, autocommit = 0")
     }
 
     /// Ends a query that nobody waits for any more. Closing its connection would not.
@@ -180,14 +184,14 @@ fn dialect(conn: &Conn) -> Dialect {
 impl PooledConn {
     /// The kind of server, unless it is too old for `JSON_TABLE`.
     pub fn dialect(&self) -> Option<Dialect> {
-        let dialect = dialect(&self.conn);
+        let dialect = dialect(&self.driver);
         let least = if dialect == Dialect::Mysql { (8, 0, 21) } else { (10, 6, 0) };
-        (self.conn.server_version() >= least).then_some(dialect)
+        (self.driver.server_version() >= least).then_some(dialect)
     }
 
     /// Runs statements, and returns the rows of them all, as text.
     pub async fn query(&mut self, sql: &str, admit: Admit<'_>) -> Result<Grid, ShardFault> {
-        let mut result = self.conn.query_iter(sql).await?;
+        let mut result = self.driver.query_iter(sql).await?;
         let mut rows = Grid::default();
         self.matched = 0;
         loop {
@@ -206,25 +210,7 @@ impl PooledConn {
         Ok(rows)
     }
 
-    /// Commits, lifts the transaction's deadline, and releases.
-    pub async fn commit(self) -> Result<(), ShardFault> {
-        self.end("/* commit */").await
-    }
-
-    pub async fn rollback(self) -> Result<(), ShardFault> {
-        self.end("rollback;").await
-    }
-
-    /// Turning autocommit on commits what is open, and fails where a COMMIT would. That saves each
-    /// shard a statement.
-    async fn end(mut self, first: &str) -> Result<(), ShardFault> {
-        let sql = format!("{first} set autocommit = 1, wait_timeout = default");
-        self.query(&sql, &|_| Ok(())).await?;
-        self.release();
-        Ok(())
-    }
-
     pub fn release(self) {
-        lock(&self.pool.idle).push((self.conn, self.settings));
+        lock(&self.pool.idle).push((self.driver, self.settings));
     }
 }

@@ -4,17 +4,18 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use crate::cluster::{Address, ShardSpec};
+use crate::cluster::{Address, Replica, ShardSpec};
 use crate::config::{Config, TopologySource};
 use crate::error::{Result, bail};
 use crate::lock;
+use crate::row::Warning;
 use crate::vitess::{Discovery, Vtctld};
 
 /// How old a topology may be for a read. Vitess takes longer to give a new shard a workflow.
 const RECENT: Duration = Duration::from_millis(500);
 
-/// How old a topology may be for a write to begin on, before it is confirmed. An address that is
-/// much older may be a stranger's, who should not see the proxy log in.
+/// How old a topology may be for a write that confirms only its own keyspaces. An address in another
+/// keyspace that is much older may be a stranger's, who should not see the proxy log in.
 const REMEMBERED: Duration = Duration::from_mins(1);
 
 /// The shards at one moment.
@@ -22,6 +23,8 @@ const REMEMBERED: Duration = Duration::from_mins(1);
 pub(crate) struct Topology {
     /// By keyspace and name.
     pub shards: Vec<Arc<ShardSpec>>,
+    /// The replicas that vtctld has told of, by keyspace and shard.
+    pub replicas: Vec<Replica>,
     /// The cells and their aliases, where vtctld has told them.
     pub cells: Option<BTreeSet<String>>,
     /// Why it could not be refreshed.
@@ -32,7 +35,12 @@ impl Topology {
     fn new(shards: Vec<ShardSpec>, cells: Option<BTreeSet<String>>) -> Self {
         let mut shards: Vec<_> = shards.into_iter().map(Arc::new).collect();
         shards.sort_by(|a, b| (&a.keyspace, &a.shard).cmp(&(&b.keyspace, &b.shard)));
-        Self { shards, cells, stale: None }
+        Self { shards, replicas: Vec::new(), cells, stale: None }
+    }
+
+    /// What a client is told where the topology could not be refreshed.
+    pub fn warning(&self) -> Option<Warning> {
+        Some(Warning::new(format!("{}; the last known topology serves.", self.stale.as_ref()?)))
     }
 
     pub fn find(&self, keyspace: &str, shard: &str) -> Option<&Arc<ShardSpec>> {
@@ -145,14 +153,16 @@ impl Discoverer {
         let mut last = lock(&self.last);
         let known = last.as_ref().map(|last| last.topology.clone());
         let topology = match (answer, &known) {
-            (Ok(Discovery { shards, cells }), _) => Topology::new(shards, Some(cells)),
+            (Ok(Discovery { shards, replicas, cells }), _) => {
+                Topology { replicas, ..Topology::new(shards, Some(cells)) }
+            }
             (Err(cause), Some(known)) => {
                 let stale = format!("vtctld at {} does not answer ({cause})", self.address);
                 Topology { stale: Some(stale), ..Topology::clone(known) }
             }
             (Err(cause), None) => bail!(
                 Unreachable,
-                "vtctld at {} does not answer ({cause}), so the shards are unknown. Nothing changed.",
+                "vtctld at {} does not answer ({cause}), so the shards are unknown.",
                 self.address
             ),
         };

@@ -27,7 +27,7 @@ pub(super) enum Cause {
     Foreign,
     /// The file can be neither opened nor created.
     BadPath,
-    /// The writer's turn is over.
+    /// The writer's lock has lapsed.
     Lapsed,
 }
 
@@ -77,7 +77,7 @@ impl StorageFault {
             Cause::BadPath => {
                 ("cannot be opened", "Set journal to a path in a directory that vrproxy may write.")
             }
-            Cause::Lapsed => ("has ended this proxy's turn at the workflow", "Try again."),
+            Cause::Lapsed => ("has ended this proxy's lock on the workflow", "Try again."),
         };
         Kind::Journal.error(format!("The journal {place} {state} ({}). {way_out}", self.detail))
     }

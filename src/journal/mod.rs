@@ -1,13 +1,14 @@
-//! The journal: every change that the proxy has promised to finish, their history, and the turns
-//! that keep two writers off one workflow.
+//! The journal: the redo log of every change that the proxy has promised to finish, their history,
+//! and the locks that keep two writers off one workflow.
 //!
 //! It lives in a SQLite file or a MySQL database, and any number of proxies may share either. The
 //! logic is written once, as SQL that both understand; [`store`] runs it. A write is accepted only
-//! from the holder of a [`Turn`], checked in the same transaction, so a proxy that wakes from a
-//! freeze cannot record or settle anything.
+//! from the holder of a [`WorkflowLock`], checked in the same transaction, so a proxy that wakes from
+//! a freeze cannot store anything.
 
 mod fault;
 mod format;
+mod lock;
 mod mysql;
 mod queue;
 mod schema;
@@ -15,7 +16,6 @@ mod sqlite;
 mod store;
 #[cfg(test)]
 mod tests;
-mod turn;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -23,16 +23,17 @@ use std::time::{Duration, SystemTime};
 
 use self::fault::{Cause, StorageFault};
 use self::format::Encoded;
+pub(crate) use self::lock::WorkflowLock;
 use self::queue::Queue;
 use self::store::{BatchKind, Store, StoredRow, millis};
-pub(crate) use self::turn::Turn;
+use crate::budget::Reservation;
 use crate::change::{Change, ChangeStatus, StreamChange};
 use crate::config::{JournalLocation, Limits};
 use crate::error::{Error, Result, bail};
 use crate::sql::{hex, list};
 
-/// How much of a statement's text the history keeps.
-const LONGEST_STATEMENT: usize = 64 << 10;
+/// What a change, or one stream of it, takes of memory beside its text.
+const DECODED_ROW_BYTES: usize = 256;
 
 /// How many changes one transaction prunes, so that it holds up no writer.
 const PRUNED_AT_ONCE: usize = 200;
@@ -91,7 +92,7 @@ impl Journal {
     /// Stores a change durably, and returns its id: the point of no return.
     pub async fn record(
         &self,
-        turn: &Turn,
+        lock: &WorkflowLock,
         user: &str,
         statement: &str,
         streams: &[StreamChange],
@@ -109,14 +110,14 @@ impl Journal {
             status = format::status_name(ChangeStatus::of(streams)),
             count = streams.len(),
             user = hex(user.as_bytes()),
-            statement = hex(shortened(statement).as_bytes()),
+            statement = hex(statement.as_bytes()),
             json = hex(&json),
-            held = turn.fence(),
+            held = lock.fence(),
         );
         let count = format!(
             "UPDATE vrproxy_journal SET last_change = ({find}) WHERE last_change < ({find})"
         );
-        let refused = |fault| RecordError::Refused(self.explain(&fault).and("Nothing changed."));
+        let refused = |fault| RecordError::Refused(self.explain(&fault));
         let unknown = |fault| RecordError::Unknown(self.explain(&fault));
 
         let written =
@@ -125,8 +126,8 @@ impl Journal {
             Ok(rows) => (rows, StorageFault::lapsed()),
             Err(fault) if !fault.in_doubt => return Err(refused(fault)),
             Err(fault) => {
-                // The write may still be on its way. Ending the turn makes "not there" final.
-                let revoke = format!("{} AND NOT EXISTS ({find})", turn.revocation());
+                // The write may still be on its way. Ending the lock makes "not there" final.
+                let revoke = format!("{} AND NOT EXISTS ({find})", lock.revocation());
                 let rows = self.store.run(BatchKind::DurableWrite, vec![revoke, find]).await;
                 (rows.map_err(unknown)?, fault)
             }
@@ -137,36 +138,16 @@ impl Journal {
         }
     }
 
-    /// Stores how far a pending change has come. One that is settled already stays as it is.
-    pub async fn settle(&self, turn: &Turn, id: u64, streams: &[StreamChange]) -> Result<()> {
-        let (kind, update, _) = Self::settlement(turn, id, streams);
-        let check = format!("SELECT 1 FROM vrproxy_journal WHERE {}", turn.fence());
-        self.run_checked(kind, vec![update, check]).await
-    }
-
-    /// The same, and ends the turn in the same transaction.
-    pub async fn conclude(&self, turn: &Turn, id: u64, streams: &[StreamChange]) -> Result<()> {
-        let (kind, update, checksum) = Self::settlement(turn, id, streams);
-        let check =
-            format!("SELECT 1 FROM vrproxy_changes WHERE id = {id} AND checksum = {checksum}");
-        self.run_checked(kind, vec![update, turn.revocation(), check]).await?;
-        turn.note_revoked();
-        Ok(())
-    }
-
-    /// Runs a batch whose last statement finds a row unless the turn had lapsed.
-    async fn run_checked(&self, kind: BatchKind, statements: Vec<String>) -> Result<()> {
-        match self.run(kind, statements).await?.is_empty() {
-            true => Err(self.explain(&StorageFault::lapsed())),
-            false => Ok(()),
-        }
-    }
-
-    /// The UPDATE that stores a change's progress, with its kind and the new checksum.
-    fn settlement(turn: &Turn, id: u64, streams: &[StreamChange]) -> (BatchKind, String, u32) {
+    /// Stores how far a pending change has come. One that is no longer pending stays as it is.
+    pub async fn save_progress(
+        &self,
+        lock: &WorkflowLock,
+        id: u64,
+        streams: &[StreamChange],
+    ) -> Result<()> {
         let status = ChangeStatus::of(streams);
         let Encoded { json, checksum } = format::encode(streams);
-        let held = turn.fence();
+        let held = lock.fence();
         let update = format!(
             "UPDATE vrproxy_changes SET status = '{}', stream_count = {}, checksum = {checksum}, \
              streams = {} WHERE id = {id} AND status = 'pending' AND {held}",
@@ -179,7 +160,11 @@ impl Journal {
             ChangeStatus::Pending | ChangeStatus::Done => BatchKind::Write,
             ChangeStatus::Overtaken | ChangeStatus::Abandoned => BatchKind::DurableWrite,
         };
-        (kind, update, checksum)
+        let check = format!("SELECT 1 FROM vrproxy_journal WHERE {held}");
+        match self.run(kind, vec![update, check]).await?.is_empty() {
+            true => Err(self.explain(&StorageFault::lapsed())),
+            false => Ok(()),
+        }
     }
 
     /// The changes that are not finished, oldest first.
@@ -200,6 +185,7 @@ impl Journal {
         &self,
         ids: Option<&BTreeSet<i64>>,
         with_streams: bool,
+        memory: &Reservation,
     ) -> Result<Vec<(Change, usize)>> {
         let wanted = match ids {
             Some(ids) if ids.is_empty() => return Ok(Vec::new()),
@@ -228,10 +214,12 @@ impl Journal {
                 );
             }
         }
+        // The stored bytes are held as the driver reads them, as rows, and decoded.
+        memory.grow(3 * bytes + DECODED_ROW_BYTES * rows)?;
         self.read(BatchKind::History, &format!("{wanted} AND id <= {last}"), with_streams).await
     }
 
-    /// Forgets the settled changes that are older than `limits.history_age`.
+    /// Forgets the finished changes that are older than `limits.history_age`.
     pub async fn prune(&self) -> Result<()> {
         let old = format!(
             "SELECT id FROM vrproxy_changes WHERE status IN ('done', 'overtaken', 'abandoned') \
@@ -301,9 +289,4 @@ fn decode(row: &StoredRow, with_streams: bool) -> Result<(Change, usize), Storag
         streams,
     };
     Ok((change, row.number(5)?))
-}
-
-fn shortened(statement: &str) -> String {
-    let kept = &statement[..statement.floor_char_boundary(LONGEST_STATEMENT)];
-    if kept.len() < statement.len() { format!("{kept}...") } else { kept.to_owned() }
 }

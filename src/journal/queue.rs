@@ -12,8 +12,8 @@ type Lines = HashMap<i64, VecDeque<Arc<Notify>>>;
 #[derive(Default)]
 pub(super) struct Queue(Mutex<Lines>);
 
-/// A place in the lines of some workflows, until it is dropped.
-pub(super) struct Place {
+/// A position in the lines of some workflows, until it is dropped.
+pub(super) struct Position {
     queue: Arc<Queue>,
     workflows: Vec<i64>,
     bell: Arc<Notify>,
@@ -21,13 +21,13 @@ pub(super) struct Place {
 
 impl Queue {
     /// `workflows` must be distinct.
-    pub fn join(self: &Arc<Self>, workflows: Vec<i64>) -> Place {
+    pub fn join(self: &Arc<Self>, workflows: Vec<i64>) -> Position {
         let bell = Arc::new(Notify::new());
         let mut lines = self.lines();
         for workflow in &workflows {
             lines.entry(*workflow).or_default().push_back(bell.clone());
         }
-        Place { queue: self.clone(), workflows, bell }
+        Position { queue: self.clone(), workflows, bell }
     }
 
     fn lines(&self) -> MutexGuard<'_, Lines> {
@@ -35,7 +35,7 @@ impl Queue {
     }
 }
 
-impl Place {
+impl Position {
     /// The workflows for which someone else is ahead.
     pub fn blocked(&self) -> Vec<i64> {
         let lines = self.queue.lines();
@@ -54,7 +54,7 @@ impl Place {
     }
 }
 
-impl Drop for Place {
+impl Drop for Position {
     fn drop(&mut self) {
         let mut lines = self.queue.lines();
         for workflow in &self.workflows {

@@ -75,7 +75,7 @@ impl Dialect {
             format!(
                 "UPDATE vrproxy_journal SET version = CASE version WHEN {VERSION} THEN version END"
             ),
-            // From here on, a turn that has rows has not lapsed.
+            // From here on, a lock that has rows has not lapsed.
             format!("DELETE FROM vrproxy_turns WHERE expires_ms <= {}", self.now),
         ]
     }

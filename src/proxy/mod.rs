@@ -17,7 +17,8 @@ use crate::fleet::{Freshness, Shards};
 use crate::journal::Journal;
 use crate::lock;
 use crate::metrics::Metrics;
-use crate::write::Writer;
+use crate::read::Evaluations;
+use crate::write::{self, Backends};
 
 /// How often the journal is looked after while recovery is switched off.
 const IDLE_ROUND: Duration = Duration::from_secs(2);
@@ -27,7 +28,7 @@ const PRUNE_INTERVAL: Duration = Duration::from_mins(10);
 pub(crate) struct Proxy {
     config: watch::Sender<Arc<Config>>,
     /// Replaced as a whole when the configuration is.
-    writer: Mutex<Arc<Writer>>,
+    backends: Mutex<Arc<Backends>>,
     clients: Arc<Clients>,
     memory: Arc<Memory>,
     metrics: Arc<Metrics>,
@@ -45,7 +46,7 @@ impl Proxy {
         let proxy = Arc::new(Self {
             memory: Memory::new(config.limits.memory_bytes),
             config: watch::Sender::new(config),
-            writer: Mutex::new(Arc::new(Writer::new(shards, journal, tasks.clone()))),
+            backends: Mutex::new(backends(shards, journal, &tasks)),
             clients: Arc::default(),
             stopping: CancellationToken::new(),
             metrics,
@@ -59,8 +60,8 @@ impl Proxy {
         self.config.subscribe()
     }
 
-    pub fn writer(&self) -> Arc<Writer> {
-        lock(&self.writer).clone()
+    pub fn backends(&self) -> Arc<Backends> {
+        lock(&self.backends).clone()
     }
 
     pub fn clients(&self) -> &Arc<Clients> {
@@ -77,10 +78,10 @@ impl Proxy {
 
     /// Takes another configuration, with the same journal. Running statements keep the old one.
     pub fn reconfigure(&self, config: Config) -> Result<()> {
-        let (config, old) = (Arc::new(config), self.writer());
+        let (config, old) = (Arc::new(config), self.backends());
         let shards = Shards::new(config.clone(), self.metrics(), Some(&old.shards))?;
         let journal = old.journal.with_limits(&config.limits);
-        *lock(&self.writer) = Arc::new(Writer::new(shards, journal, self.tasks.clone()));
+        *lock(&self.backends) = backends(shards, journal, &self.tasks);
         self.memory.set_limit(config.limits.memory_bytes);
         self.config.send_replace(config.clone());
         self.clients.keep_only(&config.users);
@@ -90,9 +91,9 @@ impl Proxy {
     /// Whether writes can be taken: the shards are known and the journal works. A shard that is
     /// down does not count, since every proxy would then be taken out of service at once.
     pub async fn readiness(&self) -> Result<()> {
-        let writer = self.writer();
-        writer.shards.topology(Freshness::Any).await?;
-        writer.journal.ping().await
+        let backends = self.backends();
+        backends.shards.topology(Freshness::Any).await?;
+        backends.journal.ping().await
     }
 
     /// Stops recovery, and waits for the changes in flight.
@@ -103,19 +104,27 @@ impl Proxy {
     }
 }
 
+fn backends(shards: Shards, journal: Journal, tasks: &TaskTracker) -> Arc<Backends> {
+    let evaluations = Evaluations::new(shards.limits());
+    Arc::new(Backends { shards, journal, evaluations, tasks: tasks.clone() })
+}
+
 /// Finishes pending changes, counts them, and prunes the history, for as long as the proxy lives.
 async fn upkeep(proxy: Weak<Proxy>, stopping: CancellationToken) {
     let (mut pruned, mut last_fault) = (None::<Instant>, None);
-    while let Some((writer, metrics)) = proxy.upgrade().map(|it| (it.writer(), it.metrics())) {
-        let limits = writer.shards.limits().clone();
+    while let Some((backends, metrics)) = proxy.upgrade().map(|it| (it.backends(), it.metrics())) {
+        let limits = backends.shards.limits().clone();
         let round = async {
-            let recovered =
-                if limits.recovery_interval.is_zero() { Ok(()) } else { writer.recover().await };
-            let pending = writer.journal.pending().await?;
+            let recovered = if limits.recovery_interval.is_zero() {
+                Ok(())
+            } else {
+                write::recover_all(&backends.shards, &backends.journal).await
+            };
+            let pending = backends.journal.pending().await?;
             let age = pending.first().and_then(|oldest| oldest.time.elapsed().ok());
             metrics.pending_changes(pending.len(), age.unwrap_or_default());
             if pruned.is_none_or(|last| last.elapsed() > PRUNE_INTERVAL.min(limits.history_age)) {
-                writer.journal.prune().await?;
+                backends.journal.prune().await?;
                 pruned = Some(Instant::now());
             }
             recovered
@@ -127,7 +136,7 @@ async fn upkeep(proxy: Weak<Proxy>, stopping: CancellationToken) {
             tracing::warn!(%error, "recovery cannot run");
         }
         last_fault = fault;
-        drop(writer);
+        drop(backends);
         let pause = Some(limits.recovery_interval).filter(|it| !it.is_zero()).unwrap_or(IDLE_ROUND);
         if stopping.run_until_cancelled(tokio::time::sleep(pause)).await.is_none() {
             return;

@@ -4,20 +4,23 @@
 //! database; and it is killed on the server as soon as nobody waits for it.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use mysql_async::prelude::Queryable;
 use mysql_async::{Params, Statement};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::{Access, Reader, json};
+use super::gather::Contacted;
+use super::{Caller, json, servers};
 use crate::budget::Budget;
-use crate::cluster::ShardSpec;
 use crate::config::Limits;
 use crate::error::{Error, Kind, Result, bail};
-use crate::fleet::{Pool, PooledConn, ShardFault};
+use crate::fleet::{Access, Pool, PooledConn, ShardFault, Shards, Topology};
 use crate::plan::ReadPlan;
-use crate::row::{BINARY, Cell, ColumnFlags, Field, Grid, Level, Rows, UTF8MB4, Value, Warning};
+use crate::row::{
+    BINARY, Cell, ColumnDef, ColumnFlags, DEFAULT_COLLATION, Field, Grid, Level, Rows, UTF8MB4,
+    Value, Warning,
+};
 use crate::sql::Dialect;
 use crate::{lock, sql};
 
@@ -66,26 +69,51 @@ impl Drop for Running {
 /// A query that a server is ready to run.
 pub(crate) struct Prepared<'a> {
     pool: Arc<Pool>,
-    lease: PooledConn,
+    conn: PooledConn,
     statement: Statement,
-    _place: Option<SemaphorePermit<'a>>,
+    _permit: Option<SemaphorePermit<'a>>,
 }
 
 impl Prepared<'_> {
     async fn close(mut self) {
-        if self.lease.conn.close(self.statement).await.is_ok() {
-            self.lease.release();
+        if self.conn.driver.close(self.statement).await.is_ok() {
+            self.conn.release();
         }
     }
 }
 
-impl Reader<'_> {
+/// Has one statement's queries evaluated.
+pub(crate) struct Evaluator<'a> {
+    shards: &'a Shards,
+    evaluations: &'a Evaluations,
+    topology: &'a Topology,
+    caller: &'a Caller,
+    budget: &'a Budget,
+    warnings: Mutex<Vec<Warning>>,
+}
+
+impl<'a> Evaluator<'a> {
+    pub fn new(
+        shards: &'a Shards,
+        evaluations: &'a Evaluations,
+        topology: &'a Topology,
+        caller: &'a Caller,
+        budget: &'a Budget,
+    ) -> Self {
+        Self { shards, evaluations, topology, caller, budget, warnings: Mutex::default() }
+    }
+
+    /// The warnings that MySQL has raised.
+    pub fn take_warnings(&self) -> Vec<Warning> {
+        std::mem::take(&mut lock(&self.warnings))
+    }
+
     /// The columns of a query's result, without running it.
     pub async fn describe(&self, plan: &ReadPlan) -> Result<Vec<Field>> {
         if let Some(shortcut) = &plan.shortcut {
             return Ok(shortcut.fields.clone());
         }
-        let prepared = self.prepare(plan, Access::Read).await?;
+        let prepared = self.prepare(plan, Access::Read, &Contacted::default()).await?;
         let fields =
             prepared.statement.columns().iter().map(|column| field(column, plan)).collect();
         prepared.close().await;
@@ -100,8 +128,8 @@ impl Reader<'_> {
     ) -> Result<Rows> {
         let parameters: Vec<_> = relations.into_iter().map(|it| json::encode(it).into()).collect();
         let pool = prepared.pool.clone();
-        let mut running = Running(Some((pool.clone(), prepared.lease.conn.id())));
-        let result = self.execute(&mut prepared.lease, &prepared.statement, plan, parameters).await;
+        let mut running = Running(Some((pool.clone(), prepared.conn.driver.id())));
+        let result = self.execute(&mut prepared.conn, &prepared.statement, plan, parameters).await;
         if matches!(result, Ok(_) | Err(ShardFault::Server(_))) {
             running.0 = None;
             prepared.close().await;
@@ -111,30 +139,30 @@ impl Reader<'_> {
 
     async fn execute(
         &self,
-        lease: &mut PooledConn,
+        conn: &mut PooledConn,
         statement: &Statement,
         plan: &ReadPlan,
         parameters: Vec<Value>,
     ) -> Result<Rows, ShardFault> {
         let parameters = if parameters.is_empty() { Params::Empty } else { parameters.into() };
-        let mut result = lease.conn.exec_iter(statement, parameters).await?;
+        let mut result = conn.driver.exec_iter(statement, parameters).await?;
         let fields: Vec<_> =
             result.columns_ref().iter().map(|column| field(column, plan)).collect();
         if fields.len() > Rows::MOST_FIELDS {
             let message = format!("A result has at most {} columns.", Rows::MOST_FIELDS);
             return Err(Kind::TooBig.error(message).into());
         }
-        let (budget, mut rows) = (Budget::default(), Grid::default());
+        let (counter, mut rows) = (self.budget.counter(), Grid::default());
         while let Some(row) = result.next().await? {
             let row = rows.push(row.unwrap().iter().map(Cell::from));
-            budget.spend(row, self.shards.limits())?;
+            counter.admit(row)?;
         }
         result.drop_result().await?;
-        if lease.conn.get_warnings() > 0 {
-            for row in lease.query("show warnings", &|_| Ok(())).await?.rows() {
+        if conn.driver.get_warnings() > 0 {
+            for row in conn.query("show warnings limit 1024", &|_| Ok(())).await?.rows() {
                 let text = |at| String::from_utf8_lossy(row.get(at).bytes().unwrap_or_default());
                 let level = if text(0) == "Note" { Level::Note } else { Level::Warning };
-                self.warn(Warning {
+                lock(&self.warnings).push(Warning {
                     level,
                     code: text(1).parse().unwrap_or(0),
                     message: text(2).into(),
@@ -144,25 +172,17 @@ impl Reader<'_> {
         Ok(Rows { fields, rows })
     }
 
-    /// Prepares the query on the first server that can: a shard that has answered, or that the query
-    /// needs anyway, before any other; and never one that failed, is left out, or is of a keyspace
-    /// that the user may not see.
-    pub async fn prepare(&self, plan: &ReadPlan, access: Access) -> Result<Prepared<'_>> {
+    /// Prepares the query on the first server that can.
+    pub async fn prepare(
+        &self,
+        plan: &ReadPlan,
+        access: Access,
+        contacted: &Contacted,
+    ) -> Result<Prepared<'a>> {
         let Evaluations { reads, writes } = self.evaluations;
-        let _place = if access == Access::Write { writes } else { reads }.acquire().await.ok();
-        let asked = lock(&self.notes.asked).clone();
-        let left_out: Vec<_> = plan.sources.iter().flat_map(|it| &it.route.left_out).collect();
-        let failed = |shard: &&Arc<ShardSpec>| {
-            asked.iter().any(|(other, answered)| !answered && other.mysql == shard.mysql)
-        };
-        let answered = asked.iter().filter(|(_, answered)| *answered).map(|(shard, _)| &**shard);
-        let needed = plan.sources.iter().flat_map(|it| &it.route.reads).map(|read| &read.shard);
-        // A server that also holds a shard that is left out may be the dead one, so it comes last.
-        let (doubtful, spare): (Vec<_>, Vec<_>) = (self.scope.visible())
-            .filter(|shard| !left_out.contains(shard))
-            .partition(|shard| left_out.iter().any(|other| other.mysql == shard.mysql));
-        let others = needed.chain(spare).chain(doubtful).filter(|it| !failed(it)).map(|it| &**it);
-        let pools = self.shards.evaluators(answered.chain(others));
+        let _permit = if access == Access::Write { writes } else { reads }.acquire().await.ok();
+        let user = &self.caller.user;
+        let pools = servers::candidates(self.shards, self.topology, user, plan, contacted).await;
 
         let limit = self.shards.limits().shard_timeout;
         let mut last = None;
@@ -171,14 +191,14 @@ impl Reader<'_> {
             let attempt = attempt.unwrap_or(Err(ShardFault::Timeout(limit)));
             pool.set_failed(!matches!(attempt, Ok(_) | Err(ShardFault::Statement(_))));
             match attempt {
-                Ok((lease, statement)) => return Ok(Prepared { pool, lease, statement, _place }),
+                Ok((conn, statement)) => return Ok(Prepared { pool, conn, statement, _permit }),
                 Err(ShardFault::Statement(error)) => return Err(error),
                 Err(fault) => last = Some(format!(" {} {fault}.", pool.address)),
             }
         }
         bail!(
             Unreachable,
-            "No evaluator can run the query.{} Nothing changed. A plain SELECT of columns, \
+            "No evaluator can run the query.{} A plain SELECT of columns, \
              with = and IN, needs none.",
             last.unwrap_or_default()
         )
@@ -191,30 +211,30 @@ impl Reader<'_> {
         access: Access,
     ) -> Result<(PooledConn, Statement), ShardFault> {
         loop {
-            let mut lease = pool.lease().await?;
-            let Some(dialect) = lease.dialect() else {
-                lease.release();
+            let mut conn = pool.acquire().await?;
+            let Some(dialect) = conn.dialect() else {
+                conn.release();
                 return Err(ShardFault::Connection(
                     "it is too old for JSON_TABLE; set evaluator".into(),
                 ));
             };
             let settings = self.settings(dialect, access);
-            let mut running = Running(Some((pool.clone(), lease.conn.id())));
+            let mut running = Running(Some((pool.clone(), conn.driver.id())));
             let prepared = async {
-                if lease.settings != settings {
-                    lease.settings.clear();
-                    lease.conn.query_drop(&settings).await?;
-                    lease.settings = settings;
+                if conn.settings != settings {
+                    conn.settings.clear();
+                    conn.driver.query_drop(&settings).await?;
+                    conn.settings = settings;
                 }
-                lease.conn.prep(plan.sql(dialect)).await
+                conn.driver.prep(plan.sql(dialect)).await
             };
             let prepared = prepared.await;
             running.0 = None;
             match prepared.map_err(ShardFault::from) {
-                Ok(statement) => return Ok((lease, statement)),
-                Err(ShardFault::Connection(_)) if lease.reused => pool.clear(),
+                Ok(statement) => return Ok((conn, statement)),
+                Err(ShardFault::Connection(_)) if conn.reused => pool.clear(),
                 Err(fault @ ShardFault::Server(_)) => {
-                    lease.release();
+                    conn.release();
                     return Err(failure(pool, fault).into());
                 }
                 Err(fault) => return Err(fault),
@@ -226,12 +246,13 @@ impl Reader<'_> {
     fn settings(&self, dialect: Dialect, access: Access) -> String {
         let mut settings = BTreeMap::from(DEFAULTS.map(|(name, value)| (name, value.to_owned())));
         let collation = match dialect {
-            Dialect::Mysql => crate::row::DEFAULT_COLLATION,
+            Dialect::Mysql => DEFAULT_COLLATION,
             Dialect::Mariadb => "utf8mb4_general_ci",
         };
         settings.insert("collation_connection", sql::text(collation));
         settings.insert("cte_max_recursion_depth", "1000".into());
-        settings.extend(self.settings.iter().map(|(name, value)| (*name, value.as_sql(false))));
+        settings
+            .extend(self.caller.settings.iter().map(|(name, value)| (*name, value.as_sql(false))));
         if access == Access::Write {
             // Otherwise an aggregate in a subquery could fold an UPDATE's streams into one row.
             settings.entry("sql_mode").and_modify(|mode| {
@@ -257,7 +278,7 @@ fn failure(pool: &Pool, fault: ShardFault) -> Error {
     match fault {
         ShardFault::Statement(error) => error,
         ShardFault::Server(error) if TIMED_OUT.contains(&error.code) => {
-            Kind::Timeout.error("The query ran past limits.statement_timeout. Nothing changed.")
+            Kind::Timeout.error("The query ran past limits.statement_timeout.")
         }
         ShardFault::Server(error)
             if PACKET_TOO_LARGE.contains(&error.code) && error.message.contains("packet") =>
@@ -270,9 +291,7 @@ fn failure(pool: &Pool, fault: ShardFault) -> Error {
         ShardFault::Server(error) if !error.state.starts_with("08") && error.code != 1317 => {
             Error::from_evaluator(error.code, &error.state, error.message)
         }
-        fault => {
-            Kind::Unreachable.error(format!("The evaluator, {address}, {fault}. Nothing changed."))
-        }
+        fault => Kind::Unreachable.error(format!("The evaluator, {address}, {fault}.")),
     }
 }
 
@@ -294,7 +313,7 @@ fn field(column: &mysql_async::Column, plan: &ReadPlan) -> Field {
         field.flags.remove(ColumnFlags::BINARY_FLAG);
     }
     let origin = plan.source_named(column.org_table_ref()).and_then(|source| {
-        let is_it = |it: &crate::row::ColumnDef| it.name.as_bytes() == column.org_name_ref();
+        let is_it = |it: &ColumnDef| it.name.as_bytes() == column.org_name_ref();
         Some(source.field(source.columns.iter().position(is_it)?, "", ""))
     });
     if let Some(Field { schema, original_table, flags, .. }) = origin {

@@ -1,25 +1,39 @@
 //! Reads streams from the shards, all at once.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use futures_util::future::join_all;
 
-use super::Reader;
+use super::Caller;
+use crate::budget::{Budget, RowCounter};
+use crate::change::ChangeSet;
 use crate::cluster::ShardSpec;
 use crate::error::{Result, listing};
-use crate::fleet::{Intention, ShardFault, ShardFaults, ShardRead};
+use crate::fleet::{Access, ShardFault, ShardFaults, ShardRead, Shards, Topology, streams};
 use crate::lock;
-use crate::plan::Route;
+use crate::plan::{Route, Scope};
 use crate::row::{Row, Warning};
 use crate::stream::{Column, Columns, Protection, Stream};
 
-/// Why rows are read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Access {
-    Read,
-    /// To be changed: every shard has to answer, and to be writable.
-    Write,
+/// Asks the shards on behalf of one statement, and keeps track of what they have sent.
+pub(crate) struct Gatherer<'a> {
+    pub shards: &'a Shards,
+    pub scope: Scope<'a>,
+    pub budget: &'a Budget,
+    /// Whether a shard that does not answer is left out, with a warning.
+    pub partial: bool,
+    uncommitted: Option<&'a ChangeSet>,
+    counter: RowCounter<'a>,
+    contacted: Mutex<Contacted>,
+    warnings: Mutex<Vec<Warning>>,
+}
+
+/// The shards that a statement has asked so far.
+#[derive(Clone, Default)]
+pub(crate) struct Contacted {
+    pub answered: Vec<Arc<ShardSpec>>,
+    pub failed: Vec<Arc<ShardSpec>>,
 }
 
 /// The streams of a [`Route`].
@@ -33,7 +47,25 @@ pub(crate) struct Gathered {
 /// A shard, and its rows or its fault.
 type Answer<T> = (Arc<ShardSpec>, Result<T, ShardFault>);
 
-impl Reader<'_> {
+impl<'a> Gatherer<'a> {
+    pub fn new(
+        shards: &'a Shards,
+        topology: &'a Topology,
+        caller: &'a Caller,
+        budget: &'a Budget,
+    ) -> Self {
+        Self {
+            shards,
+            scope: caller.scope(topology),
+            budget,
+            partial: false,
+            uncommitted: caller.uncommitted.as_deref(),
+            counter: budget.counter(),
+            contacted: Mutex::default(),
+            warnings: Mutex::default(),
+        }
+    }
+
     /// Gathers these columns, with the client's own writes laid over them.
     pub async fn streams(
         &self,
@@ -41,19 +73,19 @@ impl Reader<'_> {
         columns: Columns,
         access: Access,
     ) -> Result<Gathered> {
-        let intention = if access == Access::Write { Intention::Write } else { Intention::Read };
         let protection = Columns::of(&[Column::Protected]);
-        let own = route.reads.iter().map(|read| (read, columns, intention));
-        let others = route.siblings.iter().map(|read| (read, protection, Intention::Read));
-        let reads = own.chain(others).map(|(read, columns, intention)| async move {
+        let own = route.reads.iter().map(|read| (read, columns, access));
+        let others = route.siblings.iter().map(|read| (read, protection, Access::Read));
+        let reads = own.chain(others).map(|(read, columns, access)| async move {
             let admit = |row: Row| self.admit(row);
-            (read.shard.clone(), self.shards.streams(read, columns, intention, &admit).await)
+            (read.shard.clone(), streams::read(self.shards, read, columns, access, &admit).await)
         });
+        self.reserve(route.reads.iter().chain(&route.siblings))?;
         let mut parts = self.answers(join_all(reads.collect::<Vec<_>>()).await)?;
         let siblings = parts.split_off(route.reads.len());
 
         let mut streams: Vec<_> = parts.into_iter().flatten().collect();
-        if let Some(own) = self.overlay {
+        if let Some(own) = self.uncommitted {
             streams.iter_mut().for_each(|stream| own.overlay(stream));
         }
         let mut siblings: Vec<_> = siblings.into_iter().flatten().collect();
@@ -72,22 +104,35 @@ impl Reader<'_> {
     /// The streams of the shards that answer, and the faults of the others.
     pub async fn survey(
         &self,
-        reads: Vec<ShardRead>,
+        reads: &[ShardRead],
         columns: Columns,
     ) -> (Vec<Stream>, ShardFaults) {
-        self.shards.survey(reads, columns, &|row| self.admit(row)).await
+        streams::survey(self.shards, reads, columns, &|row| self.admit(row)).await
+    }
+
+    pub fn contacted(&self) -> Contacted {
+        lock(&self.contacted).clone()
+    }
+
+    pub fn take_warnings(&self) -> Vec<Warning> {
+        std::mem::take(&mut lock(&self.warnings))
+    }
+
+    /// Counts the requests that are about to be sent.
+    pub(super) fn reserve<'r>(&self, reads: impl Iterator<Item = &'r ShardRead>) -> Result<()> {
+        self.budget.memory.grow(reads.map(ShardRead::footprint).sum())
     }
 
     /// Counts a row that has been gathered.
     pub(super) fn admit(&self, row: Row) -> Result<()> {
-        self.notes.budget.spend(row, self.shards.limits())
+        self.counter.admit(row)
     }
 
     /// Each shard's rows. A shard that failed fails the statement, or has none in a partial read.
     pub(super) fn answers<T: Default>(&self, answers: Vec<Answer<T>>) -> Result<Vec<T>> {
         let (mut parts, mut faults) = (Vec::new(), ShardFaults::default());
         for (shard, answer) in answers {
-            self.note_asked(&shard, answer.is_ok());
+            self.note_contact(&shard, answer.is_ok());
             parts.push(answer.unwrap_or_else(|fault| {
                 if !faults.0.iter().any(|(failed, _)| *failed == shard) {
                     faults.0.push((shard, fault));
@@ -95,23 +140,26 @@ impl Reader<'_> {
                 T::default()
             }));
         }
-        if !self.partial
-            || faults.0.iter().any(|(_, fault)| matches!(fault, ShardFault::Statement(_)))
-        {
+        if !self.partial || faults.of_statement().is_some() {
             return faults.check().map(|()| parts);
         }
         for sentence in faults.sentences() {
-            let warning =
-                Warning { code: 1429, ..Warning::new(sentence + " Its rows are missing.") };
-            if !lock(&self.notes.warnings).contains(&warning) {
-                self.warn(warning);
-            }
+            self.warn(Warning { code: 1429, ..Warning::new(sentence + " Its rows are missing.") });
         }
         Ok(parts)
     }
 
-    pub(super) fn note_asked(&self, shard: &Arc<ShardSpec>, answered: bool) {
-        lock(&self.notes.asked).push((shard.clone(), answered));
+    pub(super) fn note_contact(&self, shard: &Arc<ShardSpec>, answered: bool) {
+        let contacted = &mut *lock(&self.contacted);
+        if answered { &mut contacted.answered } else { &mut contacted.failed }.push(shard.clone());
+    }
+
+    /// Adds a warning once, though several tables may have met the same shard.
+    fn warn(&self, warning: Warning) {
+        let mut warnings = lock(&self.warnings);
+        if !warnings.contains(&warning) {
+            warnings.push(warning);
+        }
     }
 
     fn warn_of_left_out(&self, route: &Route) {
@@ -131,8 +179,6 @@ fn extend_protection(streams: &mut [Stream], siblings: &[Stream]) {
     let all = streams.iter().chain(siblings);
     let protected: HashMap<_, _> = all.filter_map(Protection::of_workflow).collect();
     if !protected.is_empty() {
-        streams
-            .iter_mut()
-            .for_each(|it| it.inherited = protected.get(&it.qualified_workflow()).copied());
+        streams.iter_mut().for_each(|it| it.inherited = protected.get(&it.workflow_key()).copied());
     }
 }

@@ -1,31 +1,35 @@
 //! The rows of `vrproxy.changes` and `vrproxy.change_streams`, from the journal.
 
-use super::{Reader, typed};
+use super::typing::typed;
+use crate::budget::Budget;
 use crate::catalog::Table;
 use crate::change::Change;
+use crate::cluster::User;
 use crate::error::Result;
+use crate::journal::Journal;
 use crate::plan::Source;
 use crate::row::{Cell, Grid, Type, Value};
 
-impl Reader<'_> {
-    /// A user sees a change only if it touched none but that user's keyspaces.
-    pub(super) async fn history(&self, table: Table, source: &Source) -> Result<Grid> {
-        let user = self.scope.user;
-        let with_streams = table == Table::ChangeStreams || user.keyspaces.is_some();
-        let mut rows = Grid::default();
-        let mut add = |row: Vec<Value>| self.admit(rows.push(row.iter().map(Cell::from)));
-        for (change, streams) in self.journal.history(source.changes.as_ref(), with_streams).await?
-        {
-            if !change.is_visible_to(user) {
-                continue;
-            }
-            match table {
-                Table::Changes => add(change_row(&change, streams))?,
-                _ => stream_rows(&change).try_for_each(&mut add)?,
-            }
-        }
-        Ok(rows)
-    }
+/// A user sees a change only if it touched none but that user's keyspaces.
+pub(super) async fn rows(
+    table: Table,
+    source: &Source,
+    journal: &Journal,
+    user: &User,
+    budget: &Budget,
+) -> Result<Grid> {
+    let with_streams = table == Table::ChangeStreams || user.keyspaces.is_some();
+    let changes = journal.history(source.changes.as_ref(), with_streams, &budget.memory).await?;
+    let (mut rows, counter) = (Grid::default(), budget.counter());
+    let mut add = |row: Vec<Value>| counter.admit(rows.push(row.iter().map(Cell::from)));
+    budget.compute(|| {
+        let mut visible = changes.iter().filter(|(change, _)| change.is_visible_to(user));
+        visible.try_for_each(|(change, streams)| match table {
+            Table::Changes => add(change_row(change, *streams)),
+            _ => stream_rows(change).try_for_each(&mut add),
+        })
+    })?;
+    Ok(rows)
 }
 
 fn change_row(change: &Change, streams: usize) -> Vec<Value> {

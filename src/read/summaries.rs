@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::typed;
+use super::typing::typed;
 use crate::row::{Grid, Value};
 use crate::stream::{Column, Stream, shown, tags};
 
@@ -62,8 +62,7 @@ fn is_uniform(streams: &[&Stream]) -> bool {
         let list = shown(stream.bytes(Column::Tags));
         (
             tags::items(&list).map(str::to_owned).collect::<BTreeSet<_>>(),
-            [Column::Cell, Column::TabletTypes, Column::OnDdl]
-                .map(|it| stream.get(it).unwrap_or_default()),
+            Vec::from_iter(Column::settings().iter().map(|it| stream.get(it).unwrap_or_default())),
             stream.bytes(Column::State) == b"Stopped",
         )
     };

@@ -114,6 +114,12 @@ impl<'a> Row<'a> {
         self.slots.iter().map(move |slot| self.lend(*slot))
     }
 
+    /// The memory that it takes in a grid.
+    pub fn footprint(self) -> usize {
+        let bytes = self.cells().filter_map(Cell::bytes).map(<[u8]>::len);
+        size_of::<Range<usize>>() + size_of_val(self.slots) + bytes.sum::<usize>()
+    }
+
     fn lend(self, slot: Slot) -> Cell<'a> {
         slot.map(|(start, end)| &self.bytes[start..end])
     }
@@ -131,6 +137,11 @@ impl Grid {
 
     pub fn len(&self) -> usize {
         self.rows.len()
+    }
+
+    /// The memory that it takes, rows that have been cut or filtered out included.
+    pub fn footprint(&self) -> usize {
+        size_of_val(&*self.rows) + size_of_val(&*self.slots) + self.bytes.len()
     }
 
     pub fn is_empty(&self) -> bool {

@@ -28,6 +28,12 @@ pub(crate) struct Rows {
 impl Rows {
     /// The most columns that a result may have, as in MySQL.
     pub const MOST_FIELDS: usize = 4096;
+
+    /// The memory that it takes.
+    pub fn footprint(&self) -> usize {
+        let names = self.fields.iter().map(|field| field.name.len() + field.table.len());
+        self.rows.footprint() + size_of_val(&*self.fields) + names.sum::<usize>()
+    }
 }
 
 /// The answer to a statement that has no result set.

@@ -5,6 +5,8 @@ use mysql_async::prelude::Queryable;
 
 use super::Context;
 use crate::error::Result;
+use crate::sql;
+use crate::stream::Writable;
 
 /// The release of Vitess that wrote the samples.
 pub const NEWEST_VITESS: u32 = 24;
@@ -124,13 +126,13 @@ impl Sidecar {
     /// Gives `user`, created if need be, what vrproxy needs on this database and no more.
     pub async fn grant(&self, admin: &mut Conn, user: &str, password: &str) -> Result<()> {
         let name = &self.name;
-        let tags = if self.vitess >= 12 { "tags, " } else { "" };
+        let exists = |column: &&str| *column != "tags" || self.vitess >= 12;
+        let columns = sql::list(Writable::granted_columns().filter(exists));
         let script = format!(
             "USE `{name}`;
              CREATE USER IF NOT EXISTS `{user}` IDENTIFIED BY '{password}';
              GRANT SELECT ON `{name}`.* TO `{user}`;
-             GRANT UPDATE ({tags}state, message, cell, tablet_types, source)
-                 ON `{name}`.vreplication TO `{user}`"
+             GRANT UPDATE ({columns}) ON `{name}`.vreplication TO `{user}`"
         );
         run(admin, &script).await
     }

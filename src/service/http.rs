@@ -77,7 +77,10 @@ async fn answer(
             response.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
             return response;
         }
-        "/metrics" => return page(StatusCode::OK, OPEN_METRICS, proxy.metrics().encode()),
+        "/metrics" => {
+            proxy.metrics().reserved_memory(proxy.memory().reserved());
+            return page(StatusCode::OK, OPEN_METRICS, proxy.metrics().encode());
+        }
         "/healthz" => (StatusCode::OK, "ok"),
         "/readyz" if shutdown.is_cancelled() => (StatusCode::SERVICE_UNAVAILABLE, "Shutting down."),
         "/readyz" => match proxy.readiness().await {

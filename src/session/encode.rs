@@ -2,14 +2,22 @@
 
 use std::borrow::Cow;
 
+use crate::budget::Reservation;
+use crate::error::Result;
 use crate::row::{BINARY, Charset, Field, Grid, Reply};
 
-pub(super) fn reply(mut reply: Reply, charset: Charset) -> Reply {
-    if let Reply::Rows(result) = &mut reply
-        && charset != Charset::Utf8mb4
-    {
+/// Leaves `memory` at what the reply holds until it has been sent.
+pub(super) fn reply(mut reply: Reply, charset: Charset, memory: &Reservation) -> Result<Reply> {
+    let Reply::Rows(result) = &mut reply else {
+        memory.shrink_to(0);
+        return Ok(reply);
+    };
+    if charset != Charset::Utf8mb4 {
+        memory.resize(result.footprint())?;
         let mut encoded = Grid::default();
         for row in result.rows.rows() {
+            // Many rows may share the bytes of one constant, which each gets a copy of here.
+            memory.grow(row.footprint())?;
             encoded.push(row.cells().zip(&result.fields).map(|(value, field)| {
                 let binary = field.collation == BINARY;
                 value.map(|bytes| if binary { bytes.into() } else { text(bytes, charset) })
@@ -18,7 +26,8 @@ pub(super) fn reply(mut reply: Reply, charset: Charset) -> Reply {
         result.rows = encoded;
         fields(&mut result.fields, charset);
     }
-    reply
+    memory.resize(result.footprint())?;
+    Ok(reply)
 }
 
 pub(super) fn fields(fields: &mut [Field], charset: Charset) {

@@ -1,34 +1,37 @@
-//! One client's state, and the running of its statements.
+//! One client's state, and the gate that each of its statements passes.
 
 mod encode;
+mod execute;
+mod policy;
 mod protocol;
-mod read;
+mod query;
 mod set;
 mod show;
 mod transaction;
 mod variables;
-mod write;
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::DropGuard;
 
-use self::transaction::Transaction;
+use self::policy::Policy;
+use self::transaction::Transactions;
 pub(crate) use self::variables::Variables;
-use crate::cluster::User;
-use crate::error::{Kind, Result, bail};
-use crate::fleet::Freshness;
-use crate::plan::{Scope, plan_select, plan_update};
+use crate::budget::{Budget, Deadline, Priority, Reservation};
+use crate::cluster::{Role, User};
+use crate::error::{Error, Kind, Result, bail};
 use crate::proxy::{Proxy, Registration};
-use crate::row::{Done, Level, Reply, Value, Warning};
-use crate::statement::{self, Fact, Parameters, Parsed, Statement};
-use crate::wire::Login;
-use crate::write::{Author, Tally, Writer};
+use crate::read::Caller;
+use crate::row::{Level, Reply, Value, Warning};
+use crate::statement::{self, Fact, Parameters, Parsed};
+use crate::wire::{Answer, Login};
+use crate::write::{Audit, Backends, Tally};
 
 /// A longer statement is parsed off the threads that serve other clients.
-const QUICK_TO_PARSE: usize = 16 << 10;
+const SHORT_STATEMENT: usize = 16 << 10;
+/// How many warnings a session keeps when there is no memory for all of them.
+const LEAST_WARNINGS: usize = 8;
 
 pub(crate) struct Session {
     proxy: Arc<Proxy>,
@@ -38,61 +41,40 @@ pub(crate) struct Session {
     registration: Registration,
     database: Option<String>,
     variables: Variables,
-    transaction: Option<Transaction>,
-    /// What `SET TRANSACTION` has said of the next one.
-    next_read_only: Option<bool>,
+    transactions: Transactions,
     /// Those of the last statement, with its error.
     warnings: Vec<Warning>,
+    warnings_memory: Reservation,
     /// `ROW_COUNT()`.
     row_count: i64,
-    /// The shards' shares in the last statement.
+    /// The rows that the last statement matched and changed on each shard.
     tallies: Vec<Tally>,
 }
 
-/// What one statement runs with, whatever is reloaded meanwhile.
+/// One statement in progress. It keeps its configuration, whatever is reloaded meanwhile.
 struct Run {
-    writer: Arc<Writer>,
+    backends: Arc<Backends>,
     user: Arc<User>,
-    peer: SocketAddr,
-    interrupted: CancellationToken,
-    deadline: tokio::time::Instant,
-}
-
-impl Run {
-    fn author(&self, statement: &str) -> Author {
-        Author {
-            user: self.user.name.clone(),
-            client: self.peer.to_string(),
-            statement: statement.into(),
-        }
-    }
-
-    /// Runs work that may be given up, until the time limit or `KILL QUERY`.
-    async fn limited<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        tokio::select! {
-            biased;
-            () = self.interrupted.cancelled() => {
-                bail!(Interrupted, "Query execution was interrupted. Nothing changed.")
-            }
-            () = tokio::time::sleep_until(self.deadline) => {
-                bail!(Timeout, "The statement ran past its time limit (limits.statement_timeout). Nothing changed.")
-            }
-            result = work => result,
-        }
-    }
+    budget: Arc<Budget>,
+    /// Set if the statement is a write, and once it commits a transaction.
+    audit: Option<Arc<Audit>>,
+    /// Whether its failure has cost the client a transaction.
+    commits: bool,
+    /// Interrupts a write's task if the client leaves.
+    _abandoned: DropGuard,
 }
 
 impl Session {
     /// `own_user` stands in for the configured user of that name.
     pub fn new(proxy: Arc<Proxy>, login: Login, own_user: Option<User>) -> Self {
         Self {
-            variables: Variables::new(login.collation, proxy.writer().shards.limits()),
+            variables: Variables::new(login.collation, proxy.backends().shards.limits()),
             registration: proxy.clients().register(&login),
             own_user: own_user.map(Arc::new),
             database: None,
-            transaction: None,
-            next_read_only: None,
+            transactions: Transactions::default(),
             warnings: Vec::new(),
+            warnings_memory: proxy.memory().reservation(Priority::Ordinary),
             row_count: 0,
             tallies: Vec::new(),
             proxy,
@@ -108,29 +90,13 @@ impl Session {
         &self.tallies
     }
 
-    fn begin_run(&self, sql: &[u8]) -> Result<Run> {
-        let writer = self.proxy.writer();
-        let configured = || writer.shards.config.users.iter().find(|it| it.name == self.login.user);
-        let Some(user) = self.own_user.clone().or_else(|| configured().cloned().map(Arc::new))
-        else {
-            bail!(LoginRefused, "User '{}' has been removed.", self.login.user);
-        };
-        let deadline = tokio::time::Instant::now() + writer.shards.limits().statement_timeout;
-        Ok(Run {
-            interrupted: self.registration.begin(sql),
-            peer: self.login.peer,
-            writer,
-            user,
-            deadline,
-        })
-    }
-
     /// Runs one statement. Its text, and the text in its answer, are in the client's character set.
-    pub async fn run(&mut self, sql: &[u8], parameters: Parameters<'_>) -> Result<Reply> {
+    pub async fn run(&mut self, sql: &[u8], parameters: Parameters<'_>) -> Result<Answer> {
         let (started, mut kind) = (Instant::now(), "invalid");
-        let result = async {
-            let run = self.begin_run(sql)?;
-            let parsed = self.parse(sql, parameters, &run);
+        // Boxed, so that an idle client does not keep room for the largest statement's state.
+        let result = Box::pin(async {
+            let mut run = self.begin(sql)?;
+            let parsed = self.parse(sql, parameters, &run).await;
             if !parsed.as_ref().is_ok_and(|parsed| show::is_diagnostic(&parsed.statement)) {
                 self.warnings.clear();
             }
@@ -140,45 +106,86 @@ impl Session {
                 bail!(NotSupported, "The library runs each statement in a session of its own.");
             }
             kind = parsed.statement.kind();
-            // Boxed, so that an idle client does not keep room for the largest statement's state.
-            Box::pin(self.dispatch(parsed, run)).await
-        }
+            let reply = self.gate(parsed, &mut run).await.map_err(|error| run.report(error))?;
+            let memory = run.budget.memory.take();
+            let reply = encode::reply(reply, self.variables.results_charset(), &memory)?;
+            Ok(Answer { reply, memory })
+        })
         .await;
-        self.registration.end(self.database.as_deref());
-        self.row_count = match &result {
-            Ok(Reply::Done(done)) => done.rows_affected as i64,
-            _ => -1,
-        };
-        let outcome = match &result {
-            Ok(_) => "ok",
-            Err(error) => {
-                let message = error.message().to_owned();
-                self.warnings.push(Warning { level: Level::Error, code: error.code(), message });
-                if error.kind() == Kind::Incomplete { "incomplete" } else { "error" }
-            }
-        };
+        let outcome = self.end(&result);
         self.proxy.metrics().statement(kind, outcome, started.elapsed());
-        result.map(|reply| encode::reply(reply, self.variables.results_charset()))
+        result
     }
 
-    fn parse(&self, sql: &[u8], parameters: Parameters, run: &Run) -> Result<Parsed> {
+    /// Holds a statement to its [`Policy`]: the audit, the role, a read-only transaction and the
+    /// time limit are seen to here, for every kind of statement.
+    async fn gate(&mut self, parsed: Parsed, run: &mut Run) -> Result<Reply> {
+        let policy = Policy::of(&parsed);
+        if let Some(text) = policy.write {
+            run.audit = Some(self.audit(text));
+            if !self.transactions.allows_write(&self.variables) {
+                bail!(ReadOnlyTransaction, "Cannot execute statement in a READ ONLY transaction.");
+            }
+        }
+        if let Some((role, action)) = policy.role {
+            run.user.require(role, action)?;
+        }
+        run.budget.memory.set_priority(priority(&run.user, policy.urgent));
+        if let Some(limit) = self.variables.max_execution_time().filter(|_| policy.is_select) {
+            run.shorten(limit);
+        }
+        let deadline = run.budget.deadline.clone();
+        deadline.run(execute::statement(self, parsed.statement, run)).await
+    }
+
+    /// Lists a statement as running, and starts its clock.
+    fn begin(&self, sql: &[u8]) -> Result<Run> {
+        let backends = self.proxy.backends();
+        let configured = || self.configured_user(&backends).cloned().map(Arc::new);
+        let Some(user) = self.own_user.clone().or_else(configured) else {
+            bail!(LoginRefused, "User '{}' has been removed.", self.login.user);
+        };
+        let (limits, interrupted) = (backends.shards.limits(), self.registration.begin(sql));
+        let until = tokio::time::Instant::now() + limits.statement_timeout;
+        let urgent = sql.len() <= SHORT_STATEMENT || statement::is_update(sql);
+        let memory = self.proxy.memory().reservation(priority(&user, urgent));
+        let budget =
+            Arc::new(Budget::new(limits, Deadline::new(until, interrupted.clone()), memory));
+        let _abandoned = interrupted.drop_guard();
+        Ok(Run { backends, user, budget, audit: None, commits: false, _abandoned })
+    }
+
+    /// Keeps what the next statement may ask about this one. Returns its outcome, for the metrics.
+    fn end(&mut self, result: &Result<Answer>) -> &'static str {
+        self.registration.end(self.database.as_deref());
+        self.row_count = match result {
+            Ok(Answer { reply: Reply::Done(done), .. }) => done.rows_affected as i64,
+            _ => -1,
+        };
+        let bytes = |warning: &Warning| size_of::<Warning>() + warning.message.len();
+        let beyond_least = self.warnings.iter().skip(LEAST_WARNINGS).map(bytes).sum();
+        if self.warnings_memory.resize(beyond_least).is_err() {
+            self.warnings.truncate(LEAST_WARNINGS);
+        }
+        self.warnings.shrink_to(LEAST_WARNINGS);
+        let Err(error) = result else { return "ok" };
+        let message = error.message().to_owned();
+        self.warnings.push(Warning { level: Level::Error, code: error.code(), message });
+        if error.kind() == Kind::Incomplete { "incomplete" } else { "error" }
+    }
+
+    async fn parse(&self, sql: &[u8], parameters: Parameters<'_>, run: &Run) -> Result<Parsed> {
+        let (limits, Budget { deadline, memory, .. }) =
+            (run.backends.shards.limits(), &*run.budget);
+        deadline.run(memory.grow_or_wait(statement::footprint(sql, parameters, limits))).await?;
         let context = statement::Context {
             charset: self.variables.client_charset(),
-            limits: run.writer.shards.limits(),
-            pipes_as_concat: self.has_mode("PIPES_AS_CONCAT"),
+            limits,
+            pipes_as_concat: self.variables.has_mode("PIPES_AS_CONCAT"),
             parameters,
             facts: &|fact| self.fact(fact),
         };
-        let flavor = tokio::runtime::Handle::current().runtime_flavor();
-        if sql.len() > QUICK_TO_PARSE && flavor == tokio::runtime::RuntimeFlavor::MultiThread {
-            return tokio::task::block_in_place(|| statement::parse(sql, &context));
-        }
-        statement::parse(sql, &context)
-    }
-
-    fn has_mode(&self, mode: &str) -> bool {
-        let Ok(Value::Bytes(modes)) = self.variables.get("sql_mode", false) else { return false };
-        modes.split(|byte| *byte == b',').any(|known| known == mode.as_bytes())
+        run.budget.compute(|| statement::parse(sql, &context))
     }
 
     fn fact(&self, fact: &Fact) -> Result<Value> {
@@ -198,61 +205,49 @@ impl Session {
         })
     }
 
-    async fn dispatch(
-        &mut self,
-        Parsed { statement, text, .. }: Parsed,
-        run: Run,
-    ) -> Result<Reply> {
-        let done = |rows_affected| Reply::Done(Done { rows_affected, info: String::new() });
-        Ok(match statement {
-            Statement::Select(query) => Reply::Rows(self.select(&query, run).await?),
-            Statement::ShowWorkflow(query) => match self.select(&query, run).await? {
-                found if found.rows.is_empty() => {
-                    bail!(NotFound, "There is no such workflow. vrproxy.workflows lists them all.")
-                }
-                found => Reply::Rows(found),
-            },
-            Statement::Do(query) => self.select(&query, run).await.map(|_| done(0))?,
-            Statement::Write(write) => Reply::Done(self.write(&write, &text, &run).await?),
-            Statement::Explain(write) => Reply::Rows(self.explain(&write, &run).await?),
-            Statement::ExplainSelect(query) => {
-                let topology = self.topology(&run, Freshness::Recent).await?;
-                show::plan(&plan_select(&query, &self.scope(&run, &topology))?)
-            }
-            Statement::ExplainUpdate(update) => {
-                let topology = self.topology(&run, Freshness::Recent).await?;
-                show::plan(&plan_update(&update, &self.scope(&run, &topology))?)
-            }
-            Statement::Show(show) => Reply::Rows(self.show(&show, &run).await?),
-            Statement::Set(settings) => self.set(&settings, &run).await.map(|()| done(0))?,
-            Statement::Use(name) => self.enter(name, &run).await.map(|()| done(0))?,
-            Statement::Transaction(control) => {
-                self.control(control, &run).await.map(|()| done(0))?
-            }
-            Statement::Kill { connection, query_only } => {
-                self.proxy.clients().kill(connection, query_only, &run.user).map(|()| done(0))?
-            }
-            Statement::RetryChange(id) => {
-                let retried = run.writer.retry(id, &run.user).await;
-                let (streams, warning) = write::log_decision(&run, "RETRY", id, retried)?;
-                self.warnings.extend(warning);
-                done(streams)
-            }
-            Statement::AbandonChange(id) => {
-                let abandoned = run.writer.abandon(id, &run.user).await;
-                done(write::log_decision(&run, "ABANDON", id, abandoned)?)
-            }
-        })
+    fn configured_user<'a>(&self, backends: &'a Backends) -> Option<&'a User> {
+        backends.shards.config.users.iter().find(|user| user.name == self.login.user)
     }
 
-    /// `USE`.
-    async fn enter(&mut self, database: String, run: &Run) -> Result<()> {
-        let mut topology = Arc::default();
-        if !Scope::is_builtin(&database) {
-            topology = self.topology(run, Freshness::Recent).await?;
+    fn audit(&self, statement: String) -> Arc<Audit> {
+        Arc::new(Audit::new(&self.login.user, self.login.peer, statement))
+    }
+
+    fn caller(&self, run: &Run) -> Caller {
+        Caller {
+            user: run.user.clone(),
+            database: self.database.clone(),
+            safe_updates: self.variables.safe_updates(),
+            shortcuts: self.variables.shortcuts(),
+            strict: self.variables.strict(),
+            settings: self.variables.evaluator_settings(),
+            uncommitted: self.transactions.open.as_ref().map(|it| it.changes().clone()),
         }
-        self.scope(run, &topology).place(&database)?;
-        self.database = Some(database);
-        Ok(())
+    }
+}
+
+/// Only operators may use the last of the memory.
+fn priority(user: &User, urgent: bool) -> Priority {
+    if urgent && user.role == Role::Operator { Priority::Urgent } else { Priority::Ordinary }
+}
+
+impl Run {
+    /// Gives the statement no more than this long from now.
+    fn shorten(&mut self, limit: std::time::Duration) {
+        let Budget { deadline, memory, .. } = &*self.budget;
+        let deadline = deadline.clone().no_later_than(tokio::time::Instant::now() + limit);
+        self.budget = Arc::new(Budget::new(self.backends.shards.limits(), deadline, memory.take()));
+    }
+
+    /// Logs a write's failure, and tells its client what is left of it.
+    fn report(&self, error: Error) -> Error {
+        let Some(audit) = &self.audit else { return error };
+        audit.log(Err(&error));
+        match error.of_write() {
+            error if self.commits && error.kind() != Kind::Incomplete => {
+                error.and("The transaction was rolled back.")
+            }
+            error => error,
+        }
     }
 }

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use secrecy::SecretString;
 use tokio_util::sync::CancellationToken;
 
-use super::{Session, Variables, encode};
+use super::{Session, Variables, encode, execute, priority, query, show};
 use crate::budget::{Priority, Reservation};
 use crate::catalog::SIDECAR;
 use crate::error::{Result, bail};
-use crate::plan::{Scope, plan_select};
+use crate::plan::Scope;
 use crate::proxy::Proxy;
 use crate::row::{Field, Parameter};
 use crate::statement::{self, Parameters, Statement};
@@ -41,47 +41,50 @@ impl wire::Sessions for Arc<Proxy> {
     }
 }
 
-impl Session {
-    fn decode(&self, name: &[u8]) -> String {
-        let decoded = self.variables.client_charset().decode(name);
-        decoded.unwrap_or_else(|| String::from_utf8_lossy(name)).into_owned()
-    }
+fn decode(name: &[u8], variables: &Variables) -> String {
+    let decoded = variables.client_charset().decode(name);
+    decoded.unwrap_or_else(|| String::from_utf8_lossy(name)).into_owned()
+}
 
-    async fn describe(&mut self, sql: &[u8]) -> Result<Prepared> {
-        let run = self.begin_run(sql)?;
-        let parsed = self.parse(sql, Parameters::Unknown, &run)?;
-        let Ok(parameters) = u16::try_from(parsed.parameters) else {
-            bail!(StatementTooLarge, "A prepared statement has at most {} parameters.", u16::MAX);
-        };
-        // As in MySQL, the other statements that have rows describe them when they are run.
-        let mut fields = match &parsed.statement {
+/// The shape of a statement that is being prepared.
+async fn describe(session: &mut Session, sql: &[u8]) -> Result<Prepared> {
+    let run = session.begin(sql)?;
+    let parsed = session.parse(sql, Parameters::Unknown, &run).await?;
+    let Ok(parameters) = u16::try_from(parsed.parameters) else {
+        bail!(StatementTooLarge, "A prepared statement has at most {} parameters.", u16::MAX);
+    };
+    // As in MySQL, the other statements that have rows describe them when they are run.
+    let fields = async {
+        match &parsed.statement {
             Statement::Select(query) | Statement::ShowWorkflow(query) => {
-                let topology = self.topology_for(query, &run).await?;
-                let reader = self.reader(&run, &topology);
-                run.limited(reader.describe(&plan_select(query, &reader.scope)?)).await?
+                query::describe(query, session.caller(&run), &run, &mut session.warnings).await
             }
             Statement::Show(show) => {
                 let unfiltered = statement::Show { subject: show.subject.clone(), filter: None };
-                self.show(&unfiltered, &run).await.map(|listing| listing.fields).unwrap_or_default()
+                Ok(show::show(session, &unfiltered, &run).await.unwrap_or_default().fields)
             }
-            _ => Vec::new(),
-        };
-        encode::fields(&mut fields, self.variables.results_charset());
-        Ok(Prepared { parameters, fields })
-    }
+            _ => Ok(Vec::new()),
+        }
+    };
+    let mut fields = run.budget.deadline.run(fields).await?;
+    encode::fields(&mut fields, session.variables.results_charset());
+    Ok(Prepared { parameters, fields })
 }
 
 impl wire::Session for Session {
     fn status(&self) -> Status {
         Status {
             autocommit: self.variables.autocommit(),
-            in_transaction: self.transaction.is_some(),
+            in_transaction: self.transactions.open.is_some(),
             warnings: u16::try_from(self.warnings.len()).unwrap_or(u16::MAX),
         }
     }
 
-    fn reservation(&self, _: &[u8]) -> Reservation {
-        self.proxy.memory().reservation(Priority::Ordinary)
+    fn reservation(&self, sql: &[u8]) -> Reservation {
+        let backends = self.proxy.backends();
+        let of_user = |user| priority(user, statement::is_update(sql));
+        let priority = self.configured_user(&backends).map_or(Priority::Ordinary, of_user);
+        self.proxy.memory().reservation(priority)
     }
 
     fn split(&self, sql: &[u8]) -> Vec<Range<usize>> {
@@ -89,28 +92,28 @@ impl wire::Session for Session {
     }
 
     async fn execute(&mut self, sql: &[u8], parameters: Option<&[Parameter]>) -> Result<Answer> {
-        let reply = self.run(sql, parameters.map_or(Parameters::None, Parameters::Bound)).await?;
-        Ok(Answer { reply, memory: self.reservation(sql) })
+        self.run(sql, parameters.map_or(Parameters::None, Parameters::Bound)).await
     }
 
     async fn prepare(&mut self, sql: &[u8]) -> Result<Prepared> {
         self.warnings.clear();
-        let prepared = Box::pin(self.describe(sql)).await;
+        let prepared = Box::pin(describe(self, sql)).await;
         self.registration.end(self.database.as_deref());
         prepared
     }
 
     async fn use_database(&mut self, name: &[u8]) -> Result<()> {
         self.warnings.clear();
-        let run = self.begin_run(b"USE")?;
-        let entered = Box::pin(self.enter(self.decode(name), &run)).await;
+        let run = self.begin(b"USE")?;
+        let entering = execute::use_database(self, decode(name, &self.variables), &run);
+        let entered = Box::pin(run.budget.deadline.run(entering)).await;
         self.registration.end(self.database.as_deref());
         entered
     }
 
     fn fields(&self, table: &[u8]) -> Result<Vec<Field>> {
         let database = self.database.as_deref().unwrap_or(SIDECAR);
-        let table = Scope::find_table(database, &self.decode(table))?.definition();
+        let table = Scope::find_table(database, &decode(table, &self.variables))?.definition();
         let mut fields: Vec<_> =
             table.columns.iter().map(|it| Field::of_column(it, Some(table))).collect();
         encode::fields(&mut fields, self.variables.results_charset());
@@ -124,8 +127,9 @@ impl wire::Session for Session {
     }
 
     fn reset(&mut self) {
-        self.variables = Variables::new(self.login.collation, self.proxy.writer().shards.limits());
-        (self.transaction, self.next_read_only, self.row_count) = (None, None, 0);
+        self.variables =
+            Variables::new(self.login.collation, self.proxy.backends().shards.limits());
+        (self.transactions, self.row_count) = Default::default();
         self.warnings.clear();
     }
 

@@ -1,8 +1,6 @@
 //! `SHOW`: a listing, filtered by its LIKE in the proxy or by its WHERE like any query.
 
-use std::fmt::Display;
-
-use super::{Run, Session, Variables};
+use super::{Run, Session, Variables, query};
 use crate::catalog::{Listing, show};
 use crate::error::Result;
 use crate::plan::{Scope, plan_listing};
@@ -19,112 +17,113 @@ pub(super) fn is_diagnostic(statement: &Statement) -> bool {
 }
 
 /// A plan as a result, a row for each line.
-pub(super) fn plan(plan: &impl Display) -> Reply {
-    let lines = plan.to_string().lines().map(|line| vec![line.into()]).collect();
+pub(super) fn lines(plan: &str) -> Reply {
+    let lines = plan.lines().map(|line| vec![line.into()]).collect();
     Reply::Rows(Rows::new(&[ColumnDef::new("EXPLAIN", LongText)], lines))
 }
 
-impl Session {
-    pub(super) async fn show(&self, Show { subject, filter }: &Show, run: &Run) -> Result<Rows> {
-        let topology = match subject {
-            Subject::Warnings { .. } | Subject::ProcessList { .. } => Default::default(),
-            _ => self.any_topology(run).await,
-        };
-        let reader = self.reader(run, &topology);
-        let Listing { columns, mut rows } = self.listing(subject, &reader.scope, run)?;
-        let mut answer = match filter {
-            Some(ShowFilter::Where(query)) => {
-                let plan = plan_listing(query, &columns)?;
-                run.limited(reader.answer(&plan, vec![rows.into_iter().collect()])).await?
-            }
-            Some(ShowFilter::Like(pattern)) => {
-                rows.retain(|row| matches!(&row[0], Value::Bytes(name) if like(pattern, name)));
-                Rows::new(&columns, rows)
-            }
-            None => Rows::new(&columns, rows),
-        };
-        let heading = &mut answer.fields[0].name;
-        if let Subject::Tables { database, .. } = subject {
-            let schema = reader.scope.schema(database.as_deref())?;
-            *heading = format!("Tables_in_{}", schema.name).into();
+pub(super) async fn show(
+    session: &Session,
+    Show { subject, filter }: &Show,
+    run: &Run,
+) -> Result<Rows> {
+    let topology = match subject {
+        Subject::Warnings { .. } | Subject::ProcessList { .. } => Default::default(),
+        _ => query::any_topology(run).await,
+    };
+    let caller = session.caller(run);
+    let scope = caller.scope(&topology);
+    let Listing { columns, mut rows } = listing(session, subject, &scope, run)?;
+    let mut answer = match filter {
+        Some(ShowFilter::Where(query)) => {
+            let plan = plan_listing(query, &columns)?;
+            query::filter(&plan, rows.into_iter().collect(), &topology, &caller, run).await?
         }
-        if let (Subject::Tables { .. } | Subject::Databases, Some(ShowFilter::Like(pattern))) =
-            (subject, filter)
-        {
-            heading.extend(format!(" ({})", crate::error::excerpt(pattern)).bytes());
+        Some(ShowFilter::Like(pattern)) => {
+            rows.retain(|row| matches!(&row[0], Value::Bytes(name) if like(pattern, name)));
+            Rows::new(&columns, rows)
         }
-        Ok(answer)
+        None => Rows::new(&columns, rows),
+    };
+    let heading = &mut answer.fields[0].name;
+    if let Subject::Tables { database, .. } = subject {
+        let schema = scope.schema(database.as_deref())?;
+        *heading = format!("Tables_in_{}", schema.name).into();
     }
+    if let (Subject::Tables { .. } | Subject::Databases, Some(ShowFilter::Like(pattern))) =
+        (subject, filter)
+    {
+        heading.extend(format!(" ({})", crate::error::excerpt(pattern)).bytes());
+    }
+    Ok(answer)
+}
 
-    fn listing(&self, subject: &Subject, scope: &Scope, run: &Run) -> Result<Listing> {
-        let table = |name| scope.table(name).map(|(table, _)| table.definition());
-        let listing = |columns: &[ColumnDef], rows| Listing { columns: columns.to_vec(), rows };
-        Ok(match subject {
-            Subject::Databases => show::databases(&scope.schemas()),
-            Subject::Tables { database, full } => {
-                show::tables(&scope.schema(database.as_deref())?, *full)
-            }
-            Subject::TableStatus(database) => {
-                show::table_status(&scope.schema(database.as_deref())?)
-            }
-            Subject::Columns { table: name, full } => show::columns(table(name)?, *full),
-            Subject::Index(name) => show::index(table(name)?),
-            Subject::CreateTable(name) => show::create_table(table(name)?),
-            Subject::CreateDatabase(name) => show::create_database(&scope.schema(Some(name))?),
-            Subject::CharacterSets => show::character_sets(),
-            Subject::Collations => show::collations(),
-            Subject::Engines => show::engines(),
-            Subject::Empty(kind) => {
-                show::empty(kind).unwrap_or_else(|| listing(&NAME_AND_VALUE, vec![]))
-            }
-            Subject::Variables { global: false } => listing(&NAME_AND_VALUE, self.variables.rows()),
-            Subject::Variables { global: true } => {
-                listing(&NAME_AND_VALUE, Variables::new(UTF8MB4, run.writer.shards.limits()).rows())
-            }
-            Subject::Status => listing(&NAME_AND_VALUE, self.status_rows()),
-            Subject::ProcessList { full } => self.proxy.clients().process_list(&run.user, *full),
-            Subject::Grants => {
-                let keyspaces = run.user.keyspaces.as_ref().map_or("*".into(), |it| it.join(", "));
-                let grant = format!("GRANT {} ON {keyspaces} TO {}", run.user.role, run.user.name);
-                listing(&[ColumnDef::new("Grants", Varchar(4096))], vec![vec![grant.into()]])
-            }
-            Subject::Warnings { errors_only, offset, limit } => {
-                let count = |count: u64| usize::try_from(count).unwrap_or(usize::MAX);
-                let wanted =
-                    self.warnings.iter().filter(|it| !errors_only || it.level == Level::Error);
-                let rows =
-                    wanted.skip(count(*offset)).take(limit.map_or(usize::MAX, count)).map(|it| {
-                        vec![
-                            format!("{:?}", it.level).into(),
-                            Value::Int(it.code.into()),
-                            it.message.as_str().into(),
-                        ]
-                    });
-                let columns = [
-                    ColumnDef::new("Level", Varchar(7)),
-                    ColumnDef::new("Code", Int),
-                    ColumnDef::new("Message", Varchar(4096)),
-                ];
-                listing(&columns, rows.collect())
-            }
-        })
-    }
+fn listing(session: &Session, subject: &Subject, scope: &Scope, run: &Run) -> Result<Listing> {
+    let table = |name| scope.table(name).map(|(table, _)| table.definition());
+    let listing = |columns: &[ColumnDef], rows| Listing { columns: columns.to_vec(), rows };
+    Ok(match subject {
+        Subject::Databases => show::databases(&scope.schemas()),
+        Subject::Tables { database, full } => {
+            show::tables(&scope.schema(database.as_deref())?, *full)
+        }
+        Subject::TableStatus(database) => show::table_status(&scope.schema(database.as_deref())?),
+        Subject::Columns { table: name, full } => show::columns(table(name)?, *full),
+        Subject::Index(name) => show::index(table(name)?),
+        Subject::CreateTable(name) => show::create_table(table(name)?),
+        Subject::CreateDatabase(name) => show::create_database(&scope.schema(Some(name))?),
+        Subject::CharacterSets => show::character_sets(),
+        Subject::Collations => show::collations(),
+        Subject::Engines => show::engines(),
+        Subject::Empty(kind) => {
+            show::empty(kind).unwrap_or_else(|| listing(&NAME_AND_VALUE, vec![]))
+        }
+        Subject::Variables { global: false } => listing(&NAME_AND_VALUE, session.variables.rows()),
+        Subject::Variables { global: true } => {
+            listing(&NAME_AND_VALUE, Variables::new(UTF8MB4, run.backends.shards.limits()).rows())
+        }
+        Subject::Status => listing(&NAME_AND_VALUE, status_rows(session)),
+        Subject::ProcessList { full } => session.proxy.clients().process_list(&run.user, *full),
+        Subject::Grants => {
+            let keyspaces = run.user.keyspaces.as_ref().map_or("*".into(), |it| it.join(", "));
+            let grant = format!("GRANT {} ON {keyspaces} TO {}", run.user.role, run.user.name);
+            listing(&[ColumnDef::new("Grants", Varchar(4096))], vec![vec![grant.into()]])
+        }
+        Subject::Warnings { errors_only, offset, limit } => {
+            let count = |count: u64| usize::try_from(count).unwrap_or(usize::MAX);
+            let wanted =
+                session.warnings.iter().filter(|it| !errors_only || it.level == Level::Error);
+            let rows =
+                wanted.skip(count(*offset)).take(limit.map_or(usize::MAX, count)).map(|it| {
+                    vec![
+                        format!("{:?}", it.level).into(),
+                        Value::Int(it.code.into()),
+                        it.message.as_str().into(),
+                    ]
+                });
+            let columns = [
+                ColumnDef::new("Level", Varchar(7)),
+                ColumnDef::new("Code", Int),
+                ColumnDef::new("Message", Varchar(4096)),
+            ];
+            listing(&columns, rows.collect())
+        }
+    })
+}
 
-    fn status_rows(&self) -> Vec<Vec<Value>> {
-        let clients = self.proxy.clients();
-        [
-            // mycli's `status` fails without the three that are always zero.
-            ("Open_tables", "0".into()),
-            ("Opened_tables", "0".into()),
-            ("Questions", clients.questions().to_string()),
-            ("Slow_queries", "0".into()),
-            ("Ssl_cipher", self.login.cipher.clone().unwrap_or_default()),
-            ("Threads_connected", clients.count().to_string()),
-            ("Uptime", clients.uptime().as_secs().to_string()),
-        ]
-        .map(|(name, value)| vec![name.into(), value.into()])
-        .into()
-    }
+fn status_rows(session: &Session) -> Vec<Vec<Value>> {
+    let clients = session.proxy.clients();
+    [
+        // mycli's `status` fails without the three that are always zero.
+        ("Open_tables", "0".into()),
+        ("Opened_tables", "0".into()),
+        ("Questions", clients.questions().to_string()),
+        ("Slow_queries", "0".into()),
+        ("Ssl_cipher", session.login.cipher.clone().unwrap_or_default()),
+        ("Threads_connected", clients.count().to_string()),
+        ("Uptime", clients.uptime().as_secs().to_string()),
+    ]
+    .map(|(name, value)| vec![name.into(), value.into()])
+    .into()
 }
 
 /// SQL's LIKE, ignoring the case of ASCII letters. After a mismatch only the last `%` has to give

@@ -1,41 +1,113 @@
 //! A client's transaction: a list of change sets, held in the proxy until COMMIT. No shard holds a
 //! lock for it meanwhile, and rolling back is forgetting.
 
-use super::{Run, Session, write};
+use std::sync::Arc;
+
+use super::Variables;
+use crate::budget::Reservation;
 use crate::change::ChangeSet;
 use crate::config::Limits;
-use crate::error::{Kind, Result, bail, excerpt};
-use crate::fleet::Freshness;
-use crate::statement::{LONGEST_RECORD, TransactionControl};
-use crate::write::Committed;
+use crate::error::{Result, bail, excerpt};
+use crate::statement;
 
 const MOST_SAVEPOINTS: usize = 4096;
+
+/// A session's open transaction, and what is known of its next one.
+#[derive(Default)]
+pub(super) struct Transactions {
+    pub open: Option<Transaction>,
+    /// What `SET TRANSACTION` has said.
+    pub next_read_only: Option<bool>,
+}
 
 #[derive(Default)]
 pub(super) struct Transaction {
     pub read_only: bool,
-    /// Each with the length of `statements` before it.
-    steps: Vec<(ChangeSet, usize)>,
+    /// Each with its audit text, which is empty for a `SELECT ... FOR UPDATE`.
+    steps: Vec<(Step, String)>,
     /// All the steps as one.
-    merged: ChangeSet,
+    merged: Arc<ChangeSet>,
     /// The streams of all the steps, counted anew in each.
     size: usize,
-    /// The writes, for the journal.
-    statements: String,
-    /// Each with the number of steps before it.
-    savepoints: Vec<(String, usize)>,
+    savepoints: Vec<Savepoint>,
+}
+
+/// What one statement adds to a transaction.
+pub(super) struct Step {
+    pub set: Arc<ChangeSet>,
+    pub memory: Reservation,
+}
+
+struct Savepoint {
+    name: String,
+    steps_before: usize,
+    _memory: Reservation,
+}
+
+impl Transactions {
+    /// With autocommit off, a transaction begins at the first statement that needs one.
+    pub fn begin_implicitly(&mut self, variables: &Variables) {
+        if self.open.is_none() && !variables.autocommit() {
+            self.begin(None, variables);
+        }
+    }
+
+    pub fn begin(&mut self, read_only: Option<bool>, variables: &Variables) {
+        let read_only = read_only.or(self.next_read_only.take()).unwrap_or(variables.read_only());
+        self.open = Some(Transaction { read_only, ..Transaction::default() });
+    }
+
+    /// Puts a write into its transaction, which under autocommit is one of its own, and tells
+    /// whether that transaction may write.
+    pub fn allows_write(&mut self, variables: &Variables) -> bool {
+        self.begin_implicitly(variables);
+        match &self.open {
+            Some(transaction) => !transaction.read_only,
+            None => !self.next_read_only.take().unwrap_or(variables.read_only()),
+        }
+    }
+
+    /// `ROLLBACK TO SAVEPOINT`.
+    pub fn roll_back_to(&mut self, name: &str) -> Result<()> {
+        let (transaction, at) = self.find_savepoint(name)?;
+        transaction.savepoints.truncate(at + 1);
+        transaction.keep_steps(transaction.savepoints[at].steps_before);
+        Ok(())
+    }
+
+    /// `RELEASE SAVEPOINT`.
+    pub fn release(&mut self, name: &str) -> Result<()> {
+        let (transaction, at) = self.find_savepoint(name)?;
+        transaction.savepoints.truncate(at);
+        Ok(())
+    }
+
+    fn find_savepoint(&mut self, name: &str) -> Result<(&mut Transaction, usize)> {
+        if let Some(transaction) = &mut self.open
+            && let Some(at) = transaction.savepoints.iter().position(|it| it.name == name)
+        {
+            return Ok((transaction, at));
+        }
+        bail!(DoesNotExist, "SAVEPOINT {} does not exist", excerpt(name))
+    }
 }
 
 impl Transaction {
-    pub fn changes(&self) -> &ChangeSet {
+    pub fn changes(&self) -> &Arc<ChangeSet> {
         &self.merged
     }
 
-    pub fn add(&mut self, set: ChangeSet, statement: Option<&str>, limits: &Limits) -> Result<()> {
-        if set.is_empty() {
+    /// The audit text of the whole transaction.
+    pub fn statements(&self) -> String {
+        let texts = self.steps.iter().map(|(_, text)| text.as_str()).filter(|it| !it.is_empty());
+        statement::abridged(&texts.collect::<Vec<_>>().join("; "))
+    }
+
+    pub fn add(&mut self, step: Step, statement: &str, limits: &Limits) -> Result<()> {
+        if step.set.is_empty() {
             return Ok(());
         }
-        if self.size + set.len() > limits.transaction_streams {
+        if self.size + step.set.len() > limits.transaction_streams {
             bail!(
                 TransactionTooLarge,
                 "The transaction's statements match more than {} streams in all \
@@ -43,118 +115,31 @@ impl Transaction {
                 limits.transaction_streams
             );
         }
-        let length = self.statements.len();
-        if let Some(statement) = statement.filter(|_| length < LONGEST_RECORD) {
-            self.statements.extend([if length > 0 { "; " } else { "" }, statement]);
-        }
-        self.size += set.len();
-        self.merged.extend(&set);
-        self.steps.push((set, length));
+        // The text is held here, and once more when all are joined.
+        step.memory.grow(2 * statement.len())?;
+        self.size += step.set.len();
+        Arc::make_mut(&mut self.merged).extend(&step.set);
+        self.steps.push((step, statement.to_owned()));
         Ok(())
     }
 
-    fn savepoint(&self, name: &str) -> Option<usize> {
-        self.savepoints.iter().position(|(known, _)| known == name)
-    }
-
-    fn roll_back_to(&mut self, savepoint: usize) {
-        self.savepoints.truncate(savepoint + 1);
-        let kept = self.savepoints[savepoint].1;
-        if let Some((_, length)) = self.steps.get(kept) {
-            self.statements.truncate(*length);
-            self.steps.truncate(kept);
-            self.merged = ChangeSet::default();
-            self.steps.iter().for_each(|(set, _)| self.merged.extend(set));
-            self.size = self.steps.iter().map(|(set, _)| set.len()).sum();
+    pub fn set_savepoint(&mut self, name: String, memory: Reservation) -> Result<()> {
+        memory.grow(size_of::<Savepoint>() + name.len())?;
+        self.savepoints.retain(|savepoint| savepoint.name != name);
+        if self.savepoints.len() == MOST_SAVEPOINTS {
+            bail!(TransactionTooLarge, "A transaction has at most {MOST_SAVEPOINTS} savepoints.");
         }
-    }
-}
-
-impl Session {
-    /// With autocommit off, a transaction begins at the first statement that needs one.
-    pub(super) fn begin_implicitly(&mut self) {
-        if self.transaction.is_none() && !self.variables.autocommit() {
-            self.begin(None);
-        }
-    }
-
-    fn begin(&mut self, read_only: Option<bool>) {
-        let read_only =
-            read_only.or(self.next_read_only.take()).unwrap_or(self.variables.read_only());
-        self.transaction = Some(Transaction { read_only, ..Transaction::default() });
-    }
-
-    pub(super) async fn control(&mut self, control: TransactionControl, run: &Run) -> Result<()> {
-        let was_read_only = self.transaction.as_ref().map(|transaction| transaction.read_only);
-        match control {
-            TransactionControl::Begin { read_only } => {
-                self.commit(run).await?;
-                self.begin(read_only);
-            }
-            TransactionControl::Commit { chain } | TransactionControl::Rollback { chain } => {
-                if matches!(control, TransactionControl::Commit { .. }) {
-                    self.commit(run).await?;
-                }
-                self.transaction = None;
-                if chain {
-                    self.begin(was_read_only);
-                }
-            }
-            TransactionControl::Savepoint(name) => {
-                self.begin_implicitly();
-                if let Some(transaction) = &mut self.transaction {
-                    transaction.savepoints.retain(|(known, _)| *known != name);
-                    if transaction.savepoints.len() == MOST_SAVEPOINTS {
-                        bail!(
-                            TransactionTooLarge,
-                            "A transaction has at most {MOST_SAVEPOINTS} savepoints."
-                        );
-                    }
-                    transaction.savepoints.push((name, transaction.steps.len()));
-                }
-            }
-            TransactionControl::RollbackTo(name) => {
-                let (transaction, savepoint) = self.savepoint(&name)?;
-                transaction.roll_back_to(savepoint);
-            }
-            TransactionControl::Release(name) => {
-                let (transaction, savepoint) = self.savepoint(&name)?;
-                transaction.savepoints.truncate(savepoint);
-            }
-        }
+        self.savepoints.push(Savepoint { name, steps_before: self.steps.len(), _memory: memory });
         Ok(())
     }
 
-    fn savepoint(&mut self, name: &str) -> Result<(&mut Transaction, usize)> {
-        match self.transaction.as_mut().and_then(|it| Some((it.savepoint(name)?, it))) {
-            Some((savepoint, transaction)) => Ok((transaction, savepoint)),
-            None => bail!(DoesNotExist, "SAVEPOINT {} does not exist", excerpt(name)),
+    fn keep_steps(&mut self, count: usize) {
+        if count < self.steps.len() {
+            self.steps.truncate(count);
+            let mut merged = ChangeSet::default();
+            self.steps.iter().for_each(|(step, _)| merged.extend(&step.set));
+            self.merged = merged.into();
+            self.size = self.steps.iter().map(|(step, _)| step.set.len()).sum();
         }
-    }
-
-    /// Commits the transaction, if there is one. Whatever the outcome, it is over.
-    pub(super) async fn commit(&mut self, run: &Run) -> Result<()> {
-        let Some(transaction) = self.transaction.take().filter(|it| !it.merged.is_empty()) else {
-            return Ok(());
-        };
-        let committed = self.apply(&transaction, run).await.map_err(|error| match error.kind() {
-            Kind::Incomplete => error,
-            _ => error.and("The transaction was rolled back."),
-        });
-        if !transaction.statements.is_empty() {
-            write::log(run, &transaction.statements, committed.as_ref());
-        }
-        self.warnings.extend(committed?.warnings);
-        Ok(())
-    }
-
-    async fn apply(&mut self, transaction: &Transaction, run: &Run) -> Result<Committed> {
-        // The configuration may have been reloaded since the statements were checked.
-        transaction.merged.check_allowed(&run.user)?;
-        let topology = self.topology(run, Freshness::Current).await?;
-        let reader = self.reader(run, &topology);
-        let staged =
-            run.limited(run.writer.stage_transaction(&transaction.merged, &reader)).await?;
-        run.writer.commit(staged, run.author(&transaction.statements)).await
     }
 }

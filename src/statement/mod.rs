@@ -12,6 +12,7 @@ mod bind;
 mod command;
 mod condition;
 mod cursor;
+mod footprint;
 mod functions;
 mod grammar;
 mod lexer;
@@ -26,8 +27,9 @@ mod show;
 mod token;
 mod update;
 
-pub(crate) use audit::{LONGEST_RECORD, abridged};
+pub(crate) use audit::abridged;
 pub(crate) use condition::{ColumnName, Condition, Literal, Test};
+pub(crate) use footprint::{footprint, is_update};
 pub(crate) use lexer::split;
 pub(crate) use plain::{Aggregate, Item, Plain};
 pub(crate) use query::{Query, Select, TableName, TableUse, With};

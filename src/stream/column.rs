@@ -1,5 +1,6 @@
 //! The columns of `_vt.vreplication`: Vitess's own in Vitess's order, then those the proxy adds.
 
+use super::{WRITABLE, Writable};
 use crate::cluster::Role;
 use crate::row::{ColumnDef, Type};
 
@@ -72,18 +73,18 @@ impl Column {
 
     /// The least role that may change the column, if anyone may.
     pub fn writer(self) -> Option<Role> {
-        match self {
-            Self::Tags => Some(Role::Tagger),
-            Self::State | Self::Cell | Self::TabletTypes | Self::OnDdl | Self::Message => {
-                Some(Role::Operator)
-            }
-            _ => None,
-        }
+        Writable::of(self).map(|writable| writable.role)
     }
 
     /// Whether a tablet has to reload a stream for a new value to take effect.
     pub fn needs_reload(self) -> bool {
-        matches!(self, Self::State | Self::Cell | Self::TabletTypes | Self::OnDdl)
+        Writable::of(self).is_some_and(|writable| writable.reloads)
+    }
+
+    /// The columns that say how a stream runs, on which all streams of a workflow should agree.
+    pub fn settings() -> Columns {
+        let settings = WRITABLE.iter().filter(|it| it.reloads && it.column != Self::State);
+        settings.map(|writable| writable.column).collect()
     }
 
     /// Whether a running stream keeps changing the value.

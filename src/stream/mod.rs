@@ -8,7 +8,9 @@ mod row;
 pub(crate) mod source;
 pub(crate) mod tags;
 pub(crate) mod values;
+mod writable;
 
 pub(crate) use column::{Column, Columns};
 pub(crate) use protection::{Protection, UNPROTECTED};
 pub(crate) use row::{Stream, shown};
+pub(crate) use writable::{Cells, WRITABLE, Writable};

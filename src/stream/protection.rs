@@ -1,6 +1,7 @@
 //! The streams that Vitess has in hand. Their tags may change, and nothing else.
 
 use super::{Column, Stream};
+use crate::cluster::WorkflowKey;
 
 /// Why a stream is protected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,11 +47,11 @@ impl Protection {
         })
     }
 
-    /// The protection that a stream extends to its whole workflow, with the keyspace and the name.
-    pub fn of_workflow(stream: &Stream) -> Option<((String, String), Self)> {
+    /// The protection that a stream extends to its whole workflow.
+    pub fn of_workflow(stream: &Stream) -> Option<(WorkflowKey, Self)> {
         let protection =
             Self::of(stream).filter(|it| matches!(it, Self::Frozen | Self::Cutover))?;
-        Some((stream.qualified_workflow(), protection))
+        Some((stream.workflow_key(), protection))
     }
 
     /// The value of the `protected` column.

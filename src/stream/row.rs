@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use super::source::{self, Field, OnDdlSite};
 use super::{Column, Columns, Protection, progress};
-use crate::cluster::{ShardSpec, StreamKey};
+use crate::cluster::{ShardSpec, StreamKey, WorkflowKey};
 use crate::row::text::parse;
 use crate::row::{Cell, Grid};
 
@@ -62,9 +62,8 @@ impl Stream {
         shown(self.bytes(Column::Workflow))
     }
 
-    /// The workflow's keyspace and name.
-    pub fn qualified_workflow(&self) -> (String, String) {
-        (self.shard.keyspace.clone(), self.workflow().into_owned())
+    pub fn workflow_key(&self) -> WorkflowKey {
+        WorkflowKey { keyspace: self.shard.keyspace.clone(), name: self.workflow().into_owned() }
     }
 
     /// A stored column, with NULL as empty.

@@ -1,9 +1,6 @@
 //! What the writable columns accept, and the form in which Vitess stores it.
 
-use std::collections::BTreeSet;
-
-use super::source::ON_DDL_ACTIONS;
-use super::{Column, tags};
+use super::{Cells, Column, Writable, tags};
 use crate::cluster::User;
 use crate::error::{Error, Kind, Result, bail, excerpt, listing};
 use crate::row::Type;
@@ -23,16 +20,14 @@ const TABLET_TYPES: [(&str, &str); 10] = [
 ];
 
 /// Checks a new value for a writable column, and returns it as it is to be stored.
-/// `cells` are the cells and cell aliases of the topology, where they are known.
-pub(crate) fn validate(
-    column: Column,
-    value: Option<&[u8]>,
-    cells: Option<&BTreeSet<String>>,
-) -> Result<String> {
+pub(crate) fn validate(column: Column, value: Option<&[u8]>, cells: Cells) -> Result<String> {
+    let Some(Writable { normalize, .. }) = Writable::of(column) else {
+        bail!(ColumnDenied, "Column '{column}' cannot be changed.");
+    };
     let Some(value) = value else {
-        match column {
-            Column::State | Column::OnDdl => bail!(Null, "Column '{column}' cannot be null."),
-            _ => bail!(Null, "Column '{column}' cannot be null; use '' to reset it."),
+        match normalize("", cells) {
+            Ok(_) => bail!(Null, "Column '{column}' cannot be null; use '' to reset it."),
+            Err(_) => bail!(Null, "Column '{column}' cannot be null."),
         }
     };
     // The replacement character stands for stored bytes that were not UTF-8.
@@ -45,15 +40,7 @@ pub(crate) fn validate(
     if text.contains(char::is_control) {
         bail!(InvalidValue, "The value for '{column}' has a control character.");
     }
-    let stored = match column {
-        Column::Tags => tags::normalize(text),
-        Column::State => one_of(column, text, &["Running", "Stopped"])?,
-        Column::OnDdl => one_of(column, text, &ON_DDL_ACTIONS)?,
-        Column::Cell => cell_list(text, cells)?,
-        Column::TabletTypes => tablet_types(text)?,
-        _ if text.is_empty() => String::new(),
-        _ => bail!(InvalidValue, "Vitess acts on '{column}', which can only be cleared: use ''."),
-    };
+    let stored = normalize(text, cells)?;
     match column.ty() {
         Type::Varchar(limit) if stored.len() > limit as usize => bail!(
             TooLong,
@@ -82,10 +69,12 @@ pub(crate) fn denied(column: Column, user: &User) -> Error {
     })
 }
 
-/// Whether two stored values mean the same to an operator. A stream moves by itself between
-/// Init, Copying and Running.
+/// Whether two stored values mean the same to an operator.
 pub(crate) fn equivalent(column: Column, a: Option<&[u8]>, b: Option<&[u8]>) -> bool {
-    a == b || (column == Column::State && a.is_some_and(is_live) && b.is_some_and(is_live))
+    match (Writable::of(column), a, b) {
+        (Some(writable), Some(a), Some(b)) => (writable.equivalent)(a, b),
+        _ => a == b,
+    }
 }
 
 /// Whether a tablet runs a stream in this state: it runs any but these two.
@@ -93,7 +82,7 @@ pub(crate) fn is_live(state: &[u8]) -> bool {
     !matches!(state, b"Stopped" | b"Error")
 }
 
-fn one_of(column: Column, text: &str, names: &[&str]) -> Result<String> {
+pub(super) fn one_of(column: Column, text: &str, names: &[&str]) -> Result<String> {
     match names.iter().find(|name| name.eq_ignore_ascii_case(text)) {
         Some(name) => Ok((*name).to_owned()),
         None => {
@@ -107,7 +96,7 @@ fn one_of(column: Column, text: &str, names: &[&str]) -> Result<String> {
     }
 }
 
-fn cell_list(text: &str, known: Option<&BTreeSet<String>>) -> Result<String> {
+pub(super) fn cell_list(text: &str, known: Cells) -> Result<String> {
     for cell in tags::items(text) {
         let name = excerpt(cell);
         match known {
@@ -125,7 +114,7 @@ fn cell_list(text: &str, known: Option<&BTreeSet<String>>) -> Result<String> {
     Ok(tags::normalize(text))
 }
 
-fn tablet_types(text: &str) -> Result<String> {
+pub(super) fn tablet_types(text: &str) -> Result<String> {
     let text = text.to_ascii_lowercase();
     let (prefix, list) = match text.split_once(':') {
         Some((hint, list)) if hint.trim() == "in_order" => ("in_order:", list),

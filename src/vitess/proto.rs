@@ -129,12 +129,19 @@ pub(super) struct Tablet {
     pub keyspace: String,
     #[prost(string, tag = "6")]
     pub shard: String,
+    #[prost(int32, tag = "8")]
+    pub tablet_type: i32,
     #[prost(string, tag = "9")]
     pub db_name_override: String,
     #[prost(string, tag = "12")]
     pub mysql_hostname: String,
     #[prost(int32, tag = "13")]
     pub mysql_port: i32,
+}
+
+impl Tablet {
+    pub const REPLICA: i32 = 2;
+    pub const RDONLY: i32 = 3;
 }
 
 #[derive(Message)]

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::net::IpAddr;
 
 use super::proto;
-use crate::cluster::{Address, Rpc, ShardSpec, TabletAlias};
+use crate::cluster::{Address, Replica, Rpc, ShardSpec, TabletAlias};
 
 /// A shard, as the global topology has it.
 pub(super) struct ShardRecord {
@@ -105,6 +105,20 @@ impl Tablets {
         })
     }
 
+    /// The shard's replicas in the cells that have been read. A tablet that is being backed up,
+    /// restored or drained has another type, and is not among them.
+    pub fn replicas(&self, record: &ShardRecord) -> Vec<Replica> {
+        let is_replica = |tablet: &&proto::Tablet| {
+            matches!(tablet.tablet_type, proto::Tablet::REPLICA | proto::Tablet::RDONLY)
+                && Some(&tablet.alias) != record.primary.as_ref()
+        };
+        let mut tablets: Vec<_> = self.of(record).iter().filter(is_replica).collect();
+        tablets.sort_by_key(|tablet| (&tablet.alias.cell, tablet.alias.uid));
+        let (keyspace, shard) = (&record.keyspace, &record.shard);
+        let replica = |mysql| Replica { keyspace: keyspace.clone(), shard: shard.clone(), mysql };
+        tablets.into_iter().filter_map(mysql_address).map(replica).collect()
+    }
+
     fn of(&self, record: &ShardRecord) -> &[proto::Tablet] {
         let shards = self.by_keyspace_and_shard.get(&record.keyspace);
         shards.and_then(|shards| shards.get(&record.shard)).map_or(&[], Vec::as_slice)
@@ -160,6 +174,7 @@ mod tests {
             port_map: [("grpc".into(), 16000)].into(),
             keyspace: "customer".into(),
             shard: "-80".into(),
+            tablet_type: proto::Tablet::REPLICA,
             db_name_override: String::new(),
             mysql_hostname: format!("mysql{uid}"),
             mysql_port: 3306,
@@ -206,6 +221,16 @@ mod tests {
         let tablets = cells([Some(vec![tablet(2)])]);
         assert_eq!(addresses(&tablets, &shard(None)).unwrap(), "- -");
         assert_eq!(addresses(&tablets, &shard(Some(1))).unwrap(), "- -");
+    }
+
+    #[test]
+    fn the_replicas_are_those_that_serve_and_are_not_the_primary() {
+        const BACKUP: i32 = 6;
+        let typed = |uid, tablet_type| proto::Tablet { tablet_type, ..tablet(uid) };
+        let all = vec![typed(4, proto::Tablet::RDONLY), tablet(1), tablet(2), typed(3, BACKUP)];
+        let replicas = cells([Some(all)]).replicas(&shard(Some(1)));
+        let hosts: Vec<_> = replicas.iter().map(|replica| &replica.mysql.host).collect();
+        assert_eq!(hosts, ["mysql2", "mysql4"]);
     }
 
     #[test]

@@ -13,7 +13,7 @@ use futures_util::stream::FuturesUnordered;
 use super::client::{Client, Deadline};
 use super::proto;
 use super::topology::{ShardRecord, Tablets};
-use crate::cluster::{Address, ShardSpec, TabletAlias};
+use crate::cluster::{Address, Replica, ShardSpec, TabletAlias};
 use crate::config::Grpc;
 use crate::error::Result;
 
@@ -22,6 +22,7 @@ use crate::error::Result;
 pub(crate) struct Discovery {
     /// Every shard that may hold streams, serving or not, by keyspace and name.
     pub shards: Vec<ShardSpec>,
+    pub replicas: Vec<Replica>,
     /// The names of the cells and of their aliases.
     pub cells: BTreeSet<String>,
 }
@@ -68,7 +69,8 @@ impl Vtctld {
         last_seen.extend(shards.iter().filter_map(|s| s.tablet.clone().zip(s.mysql.clone())));
 
         let cells = cells.names.into_iter().chain(aliases.aliases.into_keys()).collect();
-        Ok(Discovery { shards, cells })
+        let replicas = records.iter().flat_map(|record| tablets.replicas(record)).collect();
+        Ok(Discovery { shards, replicas, cells })
     }
 
     /// Whether a keyspace certainly has just these shards now, in this order and at these addresses.

@@ -1,56 +1,38 @@
 //! Whether a stream may take a new value: by the role, the value, its shard and its protection.
 
-use std::collections::HashMap;
-
 use bytes::Bytes;
 
-use crate::cluster::Rpc;
+use crate::cluster::{Rpc, User};
 use crate::error::{Error, Kind, Result, bail, excerpt};
-use crate::read::Reader;
 use crate::row::Type;
-use crate::stream::{Column, Stream, shown, values};
+use crate::stream::{Cells, Column, Stream, shown, values};
 
-/// Validates new values. Most streams get the same one, so the last of each column is kept.
-#[derive(Default)]
-pub(super) struct Checked(HashMap<Column, (Option<Vec<u8>>, Bytes)>);
-
-impl Checked {
-    /// The value to store, unless the stream has it already.
-    pub fn write(
-        &mut self,
-        stream: &Stream,
-        column: Column,
-        value: Option<&[u8]>,
-        reader: &Reader,
-    ) -> Result<Option<Bytes>> {
-        let old = stream.value(column);
-        let stands = is_same(column.ty(), old.as_deref(), value);
-        if column.writer().is_some() && stream.missing.contains(column) {
-            return Err(too_old(stream, column));
-        }
-        // A list of tags is tidied even so, where it can be.
-        if stands && column != Column::Tags {
-            return Ok(None);
-        }
-        if !values::may_write(reader.scope.user, column) {
-            let way_out = "From an ORM, save only the fields that you change.";
-            return Err(values::denied(column, reader.scope.user).and(way_out));
-        }
-        let new = match self.0.get(&column) {
-            Some((given, stored)) if given.as_deref() == value => stored.clone(),
-            _ => match values::validate(column, value, reader.topology.cells.as_ref()) {
-                Ok(stored) => {
-                    let stored = Bytes::from(stored);
-                    self.0.insert(column, (value.map(Vec::from), stored.clone()));
-                    stored
-                }
-                Err(_) if stands => return Ok(None),
-                Err(error) => {
-                    return Err(error.and(&format!("Nothing changed ({}).", stream.key())));
-                }
-            },
-        };
-        Ok((old.as_deref() != Some(&new)).then_some(new))
+/// Validates the value that a statement assigns. Returns it as it is to be stored, unless the stream
+/// has it already.
+pub(super) fn new_value(
+    stream: &Stream,
+    column: Column,
+    value: Option<&[u8]>,
+    user: &User,
+    cells: Cells,
+) -> Result<Option<Bytes>> {
+    let old = stream.value(column);
+    let unchanged = is_same(column.ty(), old.as_deref(), value);
+    if column.writer().is_some() && stream.missing.contains(column) {
+        return Err(too_old(stream, column));
+    }
+    // A list of tags is tidied even so, where it can be.
+    if unchanged && column != Column::Tags {
+        return Ok(None);
+    }
+    if !values::may_write(user, column) {
+        let way_out = "From an ORM, save only the fields that you change.";
+        return Err(values::denied(column, user).and(way_out));
+    }
+    match values::validate(column, value, cells) {
+        Ok(new) => Ok((old.as_deref() != Some(new.as_bytes())).then(|| new.into())),
+        Err(_) if unchanged => Ok(None),
+        Err(error) => Err(error.and(&format!("The stream is {}.", stream.key()))),
     }
 }
 
@@ -65,15 +47,13 @@ fn is_same(ty: Type, stored: Option<&[u8]>, given: Option<&[u8]>) -> bool {
 }
 
 fn too_old(stream: &Stream, column: Column) -> Error {
-    Kind::ColumnDenied.error(format!(
-        "Shard {} has no column '{column}': its Vitess is too old. Nothing changed.",
-        stream.shard
-    ))
+    Kind::ColumnDenied
+        .error(format!("Shard {} has no column '{column}': its Vitess is too old.", stream.shard))
 }
 
 /// Whether this stream's column can be changed here and now, whatever the value.
-pub(super) fn check_writable(stream: &Stream, column: Column, reader: &Reader) -> Result<()> {
-    let (shard, user) = (&stream.shard, reader.scope.user);
+pub(super) fn check_writable(stream: &Stream, column: Column, user: &User) -> Result<()> {
+    let shard = &stream.shard;
     if !values::may_write(user, column) {
         return Err(values::denied(column, user));
     }
@@ -85,8 +65,8 @@ pub(super) fn check_writable(stream: &Stream, column: Column, reader: &Reader) -
     }
     if let Some(protection) = stream.protection() {
         return Err(Kind::Protected.error(format!(
-            "Stream {} of workflow '{}' is protected ({}), so only its tags may change; nothing \
-             changed. It is released by {}. To leave such streams out, add AND protected IS NULL.",
+            "Stream {} of workflow '{}' is protected ({}), so only its tags may change. It is \
+             released by {}. To leave such streams out, add AND protected IS NULL.",
             stream.key(),
             excerpt(&stream.workflow()),
             protection.name(),
@@ -97,15 +77,11 @@ pub(super) fn check_writable(stream: &Stream, column: Column, reader: &Reader) -
         bail!(
             ColumnDenied,
             "Only tags are writable on shard {shard}: without its tablet's rpc address in the \
-             configuration, a new '{column}' could not take effect. Nothing changed."
+             configuration, a new '{column}' could not take effect."
         );
     }
     if column == Column::OnDdl && stream.get(column).is_none() {
-        bail!(
-            InvalidValue,
-            "The source of stream {} does not parse. Nothing changed.",
-            stream.key()
-        );
+        bail!(InvalidValue, "The source of stream {} does not parse.", stream.key());
     }
     Ok(())
 }

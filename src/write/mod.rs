@@ -1,50 +1,95 @@
-//! Every write is a change set: for each stream, the values before and after.
+//! Writes: optimistic concurrency under a lease lock for each workflow, with a redo log and
+//! roll-forward recovery.
 //!
-//! [`resolve`] and [`undo`] make one, in the turn of its workflows ([`turns`]). [`commit`] locks,
-//! checks and writes its rows on all shards, records it in the journal, which is the point of no
-//! return, commits, and has the tablets [`reload`]. What a fault leaves pending, [`recovery`]
-//! has [`finish`] complete. A client's text never reaches a connection that writes.
+//! [`pipeline`] is the one way to write, and the place to start reading; each of its steps has a
+//! file here. What a fault leaves pending, [`recovery`] rolls forward. A client's text never reaches
+//! a connection that writes.
 
+mod audit;
 mod checks;
 mod commit;
 mod explain;
-mod finish;
-mod locked;
+mod lock;
 mod named;
+mod pipeline;
+mod plan;
+mod prepare;
+mod protection;
 mod recovery;
 mod reload;
+mod report;
 mod resolve;
-mod turns;
+mod resolved;
+mod roll_forward;
 mod undo;
 
 use std::sync::Arc;
 
-use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
 
-pub(crate) use self::commit::{Author, Committed, Staged};
-pub(crate) use self::resolve::{Request, Resolved, Tally};
-pub(crate) use self::turns::Resolution;
+pub(crate) use self::audit::Audit;
+pub(crate) use self::explain::explain;
+pub(crate) use self::recovery::{Decision, decide, recover_all};
+pub(crate) use self::resolved::{Resolved, Tally};
+use crate::budget::Budget;
+use crate::change::ChangeSet;
+use crate::error::{Result, bail};
 use crate::fleet::Shards;
 use crate::journal::Journal;
-use crate::read::Evaluations;
+use crate::read::{Caller, Evaluations};
+use crate::row::Warning;
+use crate::statement::Write;
 
-/// What changes are made with.
-pub(crate) struct Writer {
+/// What statements run against, under one configuration.
+pub(crate) struct Backends {
     pub shards: Shards,
     pub journal: Journal,
     pub evaluations: Evaluations,
-    /// The work that no client can stop, and that shutdown waits for.
-    tasks: TaskTracker,
-    /// A commit holds a connection to one shard while it waits for another's. Fewer commits at
-    /// once than a shard has connections cannot deadlock on them.
-    commits: Arc<Semaphore>,
+    /// The work that no client can cut short, and that shutdown waits for.
+    pub tasks: TaskTracker,
 }
 
-impl Writer {
-    pub fn new(shards: Shards, journal: Journal, tasks: TaskTracker) -> Self {
-        let limits = shards.limits();
-        let commits = Arc::new(Semaphore::new(limits.shard_connections.div_ceil(2)));
-        Self { evaluations: Evaluations::new(limits), shards, journal, tasks, commits }
-    }
+/// Where a write's change set comes from.
+pub(crate) enum Origin {
+    /// A statement that commits by itself. After a conflict it is resolved again.
+    Autocommit(Write),
+    /// A statement in a transaction. It is only resolved; the session keeps the change set.
+    InTransaction(Write),
+    /// What a transaction's statements resolved to. A conflict fails it.
+    Commit(Arc<ChangeSet>),
+}
+
+/// A write, with all that it needs of its session.
+pub(crate) struct Request {
+    pub origin: Origin,
+    pub caller: Caller,
+    pub budget: Arc<Budget>,
+    pub audit: Arc<Audit>,
+}
+
+/// Runs a write in a task of its own. Until the point of no return its deadline can end it; after
+/// that it runs to its end, even if nobody waits for it.
+pub(crate) async fn submit(
+    backends: &Arc<Backends>,
+    request: Request,
+    warnings: &mut Vec<Warning>,
+) -> Result<Resolved> {
+    let shared = backends.clone();
+    let (result, raised) = detached(&backends.tasks, async move {
+        let mut warnings = Vec::new();
+        (pipeline::run(&shared, &request, &mut warnings).await, warnings)
+    })
+    .await?;
+    warnings.extend(raised);
+    result
+}
+
+/// Runs work that goes on if the caller is dropped.
+async fn detached<T: Send + 'static>(
+    tasks: &TaskTracker,
+    work: impl Future<Output = T> + Send + 'static,
+) -> Result<T> {
+    tasks.spawn(work).await.or_else(|error| {
+        bail!(Incomplete, "The change was cut short ({error}). See vrproxy.changes for its fate.")
+    })
 }

@@ -8,7 +8,7 @@ use crate::cluster::ShardSpec;
 use crate::error::{Error, Kind, Result, bail, excerpt, listing};
 use crate::fleet::{Filter, ShardRead};
 use crate::plan::{Source, UpdatePlan};
-use crate::read::Reader;
+use crate::read::Gatherer;
 use crate::stream::{Column, Columns, Stream};
 
 /// How alike two names are, from 0 to 1, for one to be offered in the other's place.
@@ -17,13 +17,10 @@ const NEAR: f64 = 0.8;
 pub(super) async fn check(
     plan: &UpdatePlan,
     streams: &[Stream],
-    reader: &Reader<'_>,
+    gatherer: &Gatherer<'_>,
 ) -> Result<()> {
     let mut keyspaces = BTreeMap::<_, BTreeSet<_>>::new();
-    let alike = |a: &Stream, b: &Stream| {
-        Arc::ptr_eq(&a.shard, &b.shard) && a.bytes(Column::Workflow) == b.bytes(Column::Workflow)
-    };
-    for stream in streams.chunk_by(alike).map(|run| &run[0]) {
+    for stream in one_of_each(streams) {
         keyspaces.entry(stream.workflow()).or_default().insert(&stream.shard.keyspace);
     }
     let mut absent = Vec::new();
@@ -32,7 +29,7 @@ pub(super) async fn check(
             None => absent.push(named.name.as_str()),
             Some(found) if found.len() > 1 && !named.placed => bail!(
                 Ambiguous,
-                "Workflow '{}' is in the keyspaces {}; nothing changed. Add AND keyspace = '{}'.",
+                "Workflow '{}' is in the keyspaces {}. Add AND keyspace = '{}'.",
                 excerpt(&named.name),
                 listing(found),
                 found.first().map_or("", |first| first.as_str())
@@ -43,17 +40,30 @@ pub(super) async fn check(
     if absent.is_empty() {
         Ok(())
     } else {
-        check_absent(&absent, &plan.read.sources[0], reader).await
+        check_absent(&absent, &plan.read.sources[0], gatherer).await
     }
+}
+
+/// A stream of every workflow on every shard, without the neighbours that repeat it.
+pub(super) fn one_of_each(streams: &[Stream]) -> impl Iterator<Item = &Stream> {
+    let alike = |a: &Stream, b: &Stream| {
+        Arc::ptr_eq(&a.shard, &b.shard) && a.bytes(Column::Workflow) == b.bytes(Column::Workflow)
+    };
+    streams.chunk_by(alike).map(|run| &run[0])
 }
 
 /// A name that was not gathered may be on a shard, or have ids, that the rest of the WHERE rules
 /// out. That is an empty match; anything else is an error.
-async fn check_absent(names: &[&str], target: &Source, reader: &Reader<'_>) -> Result<()> {
+async fn check_absent(names: &[&str], target: &Source, gatherer: &Gatherer<'_>) -> Result<()> {
     let route = &target.route;
-    let shards = reader.scope.visible().filter(|shard| !route.left_out.contains(shard));
+    let shards = gatherer.scope.visible().filter(|shard| !route.left_out.contains(shard));
     let reads = shards.map(|shard| ShardRead { shard: shard.clone(), filter: Filter::default() });
-    let (streams, silent) = reader.survey(reads.collect(), Columns::of(&[Column::Workflow])).await;
+    let (streams, silent) =
+        gatherer.survey(&reads.collect::<Vec<_>>(), Columns::of(&[Column::Workflow])).await;
+    // A statement that is past a limit has not searched, and must not say that nothing was found.
+    if let Some(error) = silent.of_statement() {
+        return Err(error.clone());
+    }
     let unseen: Vec<_> = silent.0.iter().map(|(shard, _)| shard).chain(&route.left_out).collect();
 
     let mut homes = BTreeMap::<_, Vec<&Arc<ShardSpec>>>::new();
@@ -100,5 +110,5 @@ fn not_found<K: AsRef<str>>(
         }
         _ => format!("It is on {}.", listing(found)),
     };
-    Kind::NotFound.error(format!("There is no workflow '{name}' here; nothing changed. {hint}"))
+    Kind::NotFound.error(format!("There is no workflow '{name}' here. {hint}"))
 }

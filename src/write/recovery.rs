@@ -1,104 +1,175 @@
-//! Who has pending changes finished: the proxy, in rounds, or an operator, who may also give one up.
+//! Finishes the changes that a fault left pending: in the proxy's periodic rounds, before a write to
+//! the same workflows, or on an operator's `RETRY CHANGE`. `ABANDON CHANGE` gives one up instead.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
 
-use super::commit::incomplete;
-use super::finish::Urge;
-use super::{Writer, undo};
+use super::report::incomplete;
+use super::roll_forward::{Reach, Trigger, roll_forward};
+use super::{Audit, Backends, detached, undo};
+use crate::budget::Deadline;
 use crate::change::{Change, ChangeStatus, Progress};
-use crate::cluster::{Role, User};
+use crate::cluster::User;
 use crate::error::{Kind, Result, bail, listing};
-use crate::journal::Turn;
+use crate::fleet::{Freshness, Shards, Topology};
+use crate::journal::{Journal, WorkflowLock};
 use crate::row::Warning;
 
-impl Writer {
-    /// One round of recovery. Changes that share a workflow go one after the other, oldest first.
-    pub async fn recover(&self) -> Result<()> {
-        let mut waiting = self.journal.pending().await?;
-        while !waiting.is_empty() {
-            let mut taken = BTreeSet::new();
-            let is_free = |change: &mut Change| {
-                let workflows = change.workflows();
-                let free = taken.is_disjoint(&workflows);
-                taken.extend(workflows);
-                free
-            };
-            let wave: Vec<_> = waiting.extract_if(.., is_free).collect();
-            let attempts = join_all(wave.iter().map(|change| self.recover_one(change))).await;
-            attempts.into_iter().collect::<Result<()>>()?;
-        }
-        Ok(())
-    }
+/// What an operator wants done with a pending change.
+#[derive(Clone, Copy)]
+pub(crate) enum Decision {
+    Retry,
+    /// Leave every stream as it is.
+    Abandon,
+}
 
-    async fn recover_one(&self, change: &Change) -> Result<()> {
-        let turn = match self.journal.take_turn(&change.workflows(), Duration::ZERO).await {
-            // Someone is at work on it.
-            Err(error) if error.kind() == Kind::LockTimeout => return Ok(()),
-            turn => turn?,
+/// What came of a [`Decision`].
+pub(crate) struct Decided {
+    /// How many streams it applied, or gave up.
+    pub streams: u64,
+    pub warning: Option<Warning>,
+}
+
+/// One round of recovery. Changes that share a workflow go one after the other, oldest first.
+pub(crate) async fn recover_all(shards: &Shards, journal: &Journal) -> Result<()> {
+    let (mut waiting, reach) = (journal.pending().await?, Reach::default());
+    while !waiting.is_empty() {
+        let mut taken = BTreeSet::new();
+        let is_free = |change: &mut Change| {
+            let workflows = change.unfinished_workflows();
+            let free = taken.is_disjoint(&workflows);
+            taken.extend(workflows);
+            free
         };
-        let finished = self.finish_by_id(change.id, &turn, Urge::Routine).await;
-        turn.release().await;
-        finished.map(drop)
-    }
-
-    /// `RETRY CHANGE`. Returns how many streams it applied, and a warning if others are overtaken.
-    pub async fn retry(&self, id: u64, user: &User) -> Result<(u64, Option<Warning>)> {
-        let (turn, before) = self.decide(id, user, "RETRY CHANGE").await?;
-        let finished = self.finish_by_id(id, &turn, Urge::Ordered).await;
-        turn.release().await;
-        let (after, reasons) = finished?.unwrap_or_else(|| (before.clone(), Vec::new()));
-        if after.status == ChangeStatus::Pending {
-            return Err(incomplete(id, &after.streams, reasons.into_iter()));
+        let wave: Vec<_> = waiting.extract_if(.., is_free).collect();
+        let topology = shards.topology(Freshness::Current).await?;
+        let attempt = |change| recover(shards, journal, &topology, change, &reach, Duration::ZERO);
+        for outcome in join_all(wave.iter().map(attempt)).await {
+            outcome?;
         }
-        let overtaken =
-            after.streams.iter().filter(|stream| stream.progress == Progress::Overtaken);
-        let warning = (after.status == ChangeStatus::Overtaken).then(|| {
-            let keys = listing(overtaken.map(|stream| &stream.key));
-            Warning::new(format!("Left alone, being gone or changed by someone else: {keys}."))
-        });
-        Ok((after.count(Progress::Applied) - before.count(Progress::Applied), warning))
     }
+    Ok(())
+}
 
-    /// `ABANDON CHANGE`: leaves every stream as it is. Returns how many it gave up.
-    pub async fn abandon(&self, id: u64, user: &User) -> Result<u64> {
-        let (turn, mut change) = self.decide(id, user, "ABANDON CHANGE").await?;
-        if change.status != ChangeStatus::Pending {
-            bail!(NotFound, "Change {id} is not pending: it is {}.", change.status.name());
+/// Rolls one change forward, unless someone else is at work on its workflows for longer than
+/// `wait`. Returns why it got no further.
+pub(super) async fn recover(
+    shards: &Shards,
+    journal: &Journal,
+    topology: &Topology,
+    change: &Change,
+    reach: &Reach,
+    wait: Duration,
+) -> Result<Vec<String>> {
+    let mut lock = WorkflowLock::new(journal);
+    let steps = async {
+        match lock_change(&mut lock, journal, change, wait).await {
+            Ok(mut change) => {
+                roll_forward(
+                    shards,
+                    journal,
+                    topology,
+                    &lock,
+                    &mut change,
+                    reach,
+                    Trigger::Automatic,
+                )
+                .await
+            }
+            Err(error) if error.kind() == Kind::LockTimeout => {
+                Ok(vec!["Someone else is at work on it.".to_owned()])
+            }
+            // It has been finished and pruned meanwhile.
+            Err(error) if error.kind() == Kind::NotFound => Ok(Vec::new()),
+            Err(error) => Err(error),
         }
-        let unsettled = change.streams.iter_mut().filter(|stream| !stream.progress.is_settled());
-        unsettled.for_each(|stream| stream.progress = Progress::Abandoned);
-        self.journal.settle(&turn, id, &change.streams).await?;
-        turn.release().await;
-        Ok(change.count(Progress::Abandoned))
-    }
+    };
+    let reasons = steps.await;
+    lock.release().await;
+    reasons
+}
 
-    /// A change that an operator has named, as it is in its turn.
-    async fn decide(&self, id: u64, user: &User, what: &str) -> Result<(Turn, Change)> {
-        user.require(Role::Operator, what)?;
-        let workflows = undo::find(&self.journal, id, user).await?.workflows();
-        let turn = self.journal.take_turn(&workflows, self.shards.limits().turn_timeout).await?;
-        let change = undo::find(&self.journal, id, user).await?;
-        if change.status == ChangeStatus::Abandoned {
-            bail!(NotFound, "Change {id} is not pending: it is abandoned.");
-        }
-        Ok((turn, change))
-    }
-
-    /// Reads the change anew, since it may have been settled before the turn was taken.
-    async fn finish_by_id(
-        &self,
-        id: u64,
-        turn: &Turn,
-        urge: Urge,
-    ) -> Result<Option<(Change, Vec<String>)>> {
-        let change = self.journal.change(id).await?;
-        let Some(mut change) = change.filter(|it| it.status == ChangeStatus::Pending) else {
-            return Ok(None);
+/// Carries out an operator's decision, in a task of its own. The deadline holds until the change's
+/// workflows are locked.
+pub(crate) async fn decide(
+    backends: &Arc<Backends>,
+    decision: Decision,
+    id: u64,
+    user: Arc<User>,
+    deadline: Deadline,
+    audit: Arc<Audit>,
+) -> Result<Decided> {
+    let shared = backends.clone();
+    let task = async move {
+        let Backends { shards, journal, .. } = &*shared;
+        let mut lock = WorkflowLock::new(journal);
+        let steps = async {
+            let change = undo::find(journal, id, &user).await?;
+            let change =
+                lock_change(&mut lock, journal, &change, shards.limits().turn_timeout).await?;
+            match (decision, change.status) {
+                (Decision::Abandon, ChangeStatus::Pending) => {
+                    deadline.lift()?;
+                    abandon(journal, &lock, change).await
+                }
+                (Decision::Abandon, status)
+                | (Decision::Retry, status @ ChangeStatus::Abandoned) => {
+                    bail!(NotFound, "Change {id} is not pending: it is {}.", status.name())
+                }
+                (Decision::Retry, _) => {
+                    let topology = shards.topology(Freshness::Current).await?;
+                    deadline.lift()?;
+                    retry(shards, journal, &topology, &lock, change).await
+                }
+            }
         };
-        let reasons = self.finish(&mut change, turn, &[], urge).await?;
-        Ok(Some((change, reasons)))
+        let result = deadline.run(steps).await;
+        lock.release().await;
+        audit.log(result.as_ref().map(|_| "done"));
+        result
+    };
+    detached(&backends.tasks, task).await?
+}
+
+/// Locks the workflows in which a change is unfinished, and reads it anew: it may have come further
+/// during the wait.
+async fn lock_change(
+    lock: &mut WorkflowLock,
+    journal: &Journal,
+    change: &Change,
+    wait: Duration,
+) -> Result<Change> {
+    lock.acquire(&change.unfinished_workflows(), wait).await?;
+    journal.change(change.id).await?.ok_or_else(|| undo::no_such_change(change.id))
+}
+
+async fn retry(
+    shards: &Shards,
+    journal: &Journal,
+    topology: &Topology,
+    lock: &WorkflowLock,
+    mut change: Change,
+) -> Result<Decided> {
+    let (applied_before, reach) = (change.count(Progress::Applied), Reach::default());
+    let reasons =
+        roll_forward(shards, journal, topology, lock, &mut change, &reach, Trigger::Retry).await?;
+    if change.status == ChangeStatus::Pending {
+        return Err(incomplete(change.id, &change.streams, reasons.into_iter()));
     }
+    let overtaken = change.streams.iter().filter(|stream| stream.progress == Progress::Overtaken);
+    let warning = (change.status == ChangeStatus::Overtaken).then(|| {
+        let keys = listing(overtaken.map(|stream| &stream.key));
+        Warning::new(format!("Left alone, being gone or changed by someone else: {keys}."))
+    });
+    Ok(Decided { streams: change.count(Progress::Applied) - applied_before, warning })
+}
+
+async fn abandon(journal: &Journal, lock: &WorkflowLock, mut change: Change) -> Result<Decided> {
+    let unfinished = change.streams.iter_mut().filter(|stream| !stream.progress.is_terminal());
+    unfinished.for_each(|stream| stream.progress = Progress::Abandoned);
+    journal.save_progress(lock, change.id, &change.streams).await?;
+    Ok(Decided { streams: change.count(Progress::Abandoned), warning: None })
 }

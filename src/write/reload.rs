@@ -4,11 +4,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::Writer;
+use futures_util::future::join_all;
+
+use super::commit::Committed;
 use crate::change::{Progress, StreamChange};
 use crate::cluster::ShardSpec;
-use crate::fleet::{Filter, Intention, ShardFault, ShardRead};
-use crate::journal::Turn;
+use crate::fleet::{Access, Filter, ShardFault, ShardRead, Shards, Topology, streams};
+use crate::journal::WorkflowLock;
 use crate::row::Warning;
 use crate::sql;
 use crate::stream::{Column, Columns, Protection, Stream, UNPROTECTED, shown, values};
@@ -22,65 +24,87 @@ enum Stop {
     Regardless,
 }
 
-impl Writer {
-    /// Reloads stored streams of one shard, with no row lock held, and reads them back. Each one
-    /// that is then as the change wants it counts as applied.
-    pub(super) async fn reload(
-        &self,
-        shard: &Arc<ShardSpec>,
-        mut due: Vec<&mut StreamChange>,
-        turn: &Turn,
-    ) -> Result<Vec<Warning>, ShardFault> {
-        let (mut warnings, mut cause) = (Vec::new(), None);
-        for stop in [Stop::IfStored, Stop::Regardless] {
-            if due.is_empty() {
-                break;
-            }
-            let called = self.call_tablet(shard, statements(shard, &due, stop), turn).await;
-            called.inspect_err(|fault| self.shards.report(shard, fault))?;
-            let filter = Filter::ids(due.iter().map(|change| change.key.id));
-            let read = ShardRead { shard: shard.clone(), filter };
-            let columns = Columns::of(&[Column::State, Column::Protected]);
-            let streams = self.shards.streams(&read, columns, Intention::Read, &|_| Ok(())).await?;
-            due.retain_mut(|change| {
-                let found = streams.binary_search_by_key(&change.key.id, |stream| stream.id).ok();
-                let stream = found.map(|at| &streams[at]);
-                match read_back(change, stream, &mut warnings) {
-                    Ok(runs_on) => runs_on,
-                    Err(protection) => {
-                        let (key, why) = (&change.key, protection.name());
-                        cause = Some(format!("Vitess has taken stream {key} in hand ({why})"));
-                        false
-                    }
-                }
-            });
-        }
-        let cause = cause.or(due.first().map(|it| format!("stream {} was started again", it.key)));
-        cause.map_or(Ok(warnings), |cause| Err(ShardFault::NotReloaded(cause)))
+/// Reloads, on all shards at once, the streams that are stored and wait for that.
+pub(super) async fn reload(
+    shards: &Shards,
+    topology: &Topology,
+    lock: &WorkflowLock,
+    Committed { streams, faults, .. }: &mut Committed,
+    warnings: &mut Vec<Warning>,
+) {
+    let mut reloads = Vec::new();
+    for part in streams.chunk_by_mut(StreamChange::shares_shard_with) {
+        let Some(shard) = topology.find(&part[0].key.keyspace, &part[0].key.shard) else {
+            continue;
+        };
+        let due = part.iter_mut().filter(|it| it.progress == Progress::NotReloaded).collect();
+        reloads.push(async move { (shard, reload_shard(shards, shard, due, lock).await) });
     }
-
-    async fn call_tablet(
-        &self,
-        shard: &ShardSpec,
-        statements: Vec<String>,
-        turn: &Turn,
-    ) -> Result<(), ShardFault> {
-        let Some(tablet) = self.shards.tablet(shard)? else { return Ok(()) };
-        for statement in statements {
-            // Out of turn, a restated stop could undo someone's later start.
-            if !turn.is_held() {
-                return Err(ShardFault::NotReloaded("the workflow's turn has lapsed".into()));
-            }
-            tablet
-                .exec(&statement, self.shards.limits().reload_timeout)
-                .await
-                .map_err(ShardFault::Tablet)?;
+    for (shard, reloaded) in join_all(reloads).await {
+        match reloaded {
+            Ok(raised) => warnings.extend(raised),
+            Err(fault) => faults.0.push((shard.clone(), fault)),
         }
-        Ok(())
     }
 }
 
-/// Settles a stream by its row after the call. Returns whether it runs on despite a stop, or the
+/// Reloads stored streams of one shard, with no row lock held, and reads them back. Each one
+/// that is then as the change wants it counts as applied.
+pub(super) async fn reload_shard(
+    shards: &Shards,
+    shard: &Arc<ShardSpec>,
+    mut due: Vec<&mut StreamChange>,
+    lock: &WorkflowLock,
+) -> Result<Vec<Warning>, ShardFault> {
+    let (mut warnings, mut cause) = (Vec::new(), None);
+    for stop in [Stop::IfStored, Stop::Regardless] {
+        if due.is_empty() {
+            break;
+        }
+        let called = call_tablet(shards, shard, statements(shard, &due, stop), lock).await;
+        called.inspect_err(|fault| shards.report(shard, fault))?;
+        let filter = Filter::ids(due.iter().map(|change| change.key.id));
+        let read = ShardRead { shard: shard.clone(), filter };
+        let columns = Columns::of(&[Column::State, Column::Protected]);
+        let streams = streams::read(shards, &read, columns, Access::Read, &|_| Ok(())).await?;
+        due.retain_mut(|change| {
+            let found = streams.binary_search_by_key(&change.key.id, |stream| stream.id).ok();
+            let stream = found.map(|at| &streams[at]);
+            match read_back(change, stream, &mut warnings) {
+                Ok(runs_on) => runs_on,
+                Err(protection) => {
+                    let (key, why) = (&change.key, protection.name());
+                    cause = Some(format!("Vitess has taken stream {key} in hand ({why})"));
+                    false
+                }
+            }
+        });
+    }
+    let cause = cause.or(due.first().map(|it| format!("stream {} was started again", it.key)));
+    cause.map_or(Ok(warnings), |cause| Err(ShardFault::NotReloaded(cause)))
+}
+
+async fn call_tablet(
+    shards: &Shards,
+    shard: &ShardSpec,
+    statements: Vec<String>,
+    lock: &WorkflowLock,
+) -> Result<(), ShardFault> {
+    let Some(tablet) = shards.tablet(shard)? else { return Ok(()) };
+    for statement in statements {
+        // Without the lock, a restated stop could undo someone's later start.
+        if !lock.is_held() {
+            return Err(ShardFault::NotReloaded("the workflow's lock has lapsed".into()));
+        }
+        tablet
+            .exec(&statement, shards.limits().reload_timeout)
+            .await
+            .map_err(ShardFault::Tablet)?;
+    }
+    Ok(())
+}
+
+/// Sets a stream's progress by its row after the call. Returns whether it runs on despite a stop, or the
 /// protection that kept the call from it.
 fn read_back(
     change: &mut StreamChange,

@@ -1,147 +1,150 @@
-//! From an UPDATE to a change set: which streams match, and whether each may have its new values.
+//! From a plan to a change set: which streams match, and whether each may have its new values.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use bytes::Bytes;
 use futures_util::future::try_join_all;
 
-use super::checks::{Checked, check_writable};
-use super::named;
-use crate::change::{ChangeSet, Intent};
-use crate::cluster::{Rpc, ShardSpec, StreamKey};
+use super::checks::new_value;
+use super::plan::{Action, Plan};
+use super::{Backends, Resolved, named, protection, undo};
+use crate::budget::Budget;
+use crate::change::ChangeSet;
+use crate::cluster::User;
 use crate::error::{Error, Result, bail};
+use crate::fleet::Access;
+use crate::journal::Journal;
 use crate::plan::{Route, UpdatePlan};
-use crate::read::{Access, Gathered, Reader};
-use crate::row::{Level, Warning};
-use crate::stream::{Column, Columns, Stream};
+use crate::read::{self, Caller, Evaluator, Gathered, Gatherer};
+use crate::row::{Grid, Level, Warning};
+use crate::stream::{Cells, Column, Columns, Stream};
 
-/// A write, ready to be resolved.
-#[derive(Clone, Copy)]
-pub(crate) enum Request<'a> {
-    /// With `strict`, a warning from its expressions is an error, as in MySQL.
-    Update {
-        plan: &'a UpdatePlan,
-        strict: bool,
-    },
-    Undo(u64),
-}
-
-/// What a write would do to the streams as they are now.
-#[derive(Default)]
-pub(crate) struct Resolved {
-    pub set: ChangeSet,
-    /// For each shard that has a matching stream.
-    pub tallies: Vec<Tally>,
-    pub warnings: Vec<Warning>,
-    /// The columns that it assigns.
-    pub(super) assigned: Columns,
-}
-
-/// The rows of one shard that a write matched, and changed.
-#[derive(Clone, Debug)]
-pub(crate) struct Tally {
-    pub shard: Arc<ShardSpec>,
-    pub matched: u64,
-    pub changed: u64,
-}
-
-impl Request<'_> {
-    pub async fn resolve(self, reader: &Reader<'_>) -> Result<Resolved> {
-        let resolved = match self {
-            Self::Update { plan, strict } => resolve_update(plan, strict, reader).await?,
-            Self::Undo(id) => super::undo::resolve(id, reader).await?,
-        };
-        Ok(Resolved { warnings: reader.restart(), ..resolved })
-    }
-
-    /// The workflows that it is known to concern before any stream is read.
-    pub(super) async fn workflows(&self, reader: &Reader<'_>) -> Result<BTreeSet<String>> {
-        Ok(match self {
-            Self::Update { plan, .. } => plan.named.iter().map(|it| it.name.clone()).collect(),
-            Self::Undo(id) => {
-                super::undo::find(reader.journal, *id, reader.scope.user).await?.workflows()
+pub(super) async fn resolve(
+    Plan { action, topology }: &Plan<'_>,
+    Backends { shards, journal, evaluations, .. }: &Backends,
+    caller: &Caller,
+    budget: &Budget,
+) -> Result<Resolved> {
+    let held_before = budget.memory.bytes();
+    let gatherer = Gatherer::new(shards, topology, caller, budget);
+    let mut resolved = match action {
+        Action::Update(plan) => {
+            let evaluator = Evaluator::new(shards, evaluations, topology, caller, budget);
+            let matches = find_matches(plan, &gatherer, &evaluator, journal).await?;
+            let warnings = evaluator.take_warnings();
+            if let Some(warning) = warnings.iter().find(|it| caller.strict && fails_strict(it)) {
+                return Err(Error::from_evaluator(warning.code, "22007", &warning.message));
             }
-        })
-    }
-
-    /// Whether a stream is on a shard that it reads.
-    pub(super) fn may_touch(&self, key: &StreamKey) -> bool {
-        let Self::Update { plan, .. } = self else { return true };
-        plan.read.sources[0].route.reads.iter().any(|read| key.is_on(&read.shard))
-    }
-
-    /// The shards that it must not contact.
-    pub(super) fn left_out(&self) -> &[Arc<ShardSpec>] {
-        match self {
-            Self::Update { plan, .. } => &plan.read.sources[0].route.left_out,
-            Self::Undo(_) => &[],
+            let cells = topology.cells.as_ref();
+            let mut resolved =
+                budget.compute(|| validate(plan, &matches, &caller.user, cells, budget))?;
+            resolved.warnings.splice(0..0, warnings);
+            resolved
         }
-    }
+        Action::Undo(change) => undo::resolve(change.id, &gatherer, journal).await?,
+        Action::Commit(set) => {
+            protection::check_unprotected(shards, topology, set).await?;
+            Resolved { set: Arc::clone(set), ..Resolved::new(Columns::default(), budget) }
+        }
+    };
+    resolved.warnings.splice(0..0, gatherer.take_warnings());
+    resolved.workflows.append(&mut resolved.set.workflows());
+    // The gathered rows are gone, and another attempt may need the room.
+    budget.memory.shrink_to(held_before);
+    Ok(resolved)
 }
 
-async fn resolve_update(plan: &UpdatePlan, strict: bool, reader: &Reader<'_>) -> Result<Resolved> {
+/// What an UPDATE's WHERE and SET gave for the gathered streams.
+struct Matches {
+    gathered: Gathered,
+    /// For each gathered stream, whether the WHERE can hold for it as the guard reads it.
+    within_guard: Vec<bool>,
+    /// For each matching stream, its key and then its new values.
+    rows: Grid,
+}
+
+async fn find_matches(
+    plan: &UpdatePlan,
+    gatherer: &Gatherer<'_>,
+    evaluator: &Evaluator<'_>,
+    journal: &Journal,
+) -> Result<Matches> {
     let (target, subqueries) = (&plan.read.sources[0], &plan.read.sources[1..]);
     // Preparing meanwhile saves a round trip. Its error waits, since a shard's says more.
     let prepare = async {
         Ok(match plan.read.shortcut {
-            None => Some(reader.prepare(&plan.read, Access::Write).await),
+            None => Some(evaluator.prepare(&plan.read, Access::Write, &gatherer.contacted()).await),
             Some(_) => None,
         })
     };
     let (gathered, others, prepared) = tokio::try_join!(
-        reader.streams(&target.route, plan.gathered, Access::Write),
-        try_join_all(subqueries.iter().map(|it| reader.relation(it))),
+        gatherer.streams(&target.route, plan.gathered, Access::Write),
+        try_join_all(subqueries.iter().map(|it| read::rows_of_source(it, gatherer, journal))),
         prepare,
     )?;
-    named::check(plan, &gathered.streams, reader).await?;
+    named::check(plan, &gathered.streams, gatherer).await?;
 
-    let relation = reader.relation_of(&gathered.streams, target)?;
-    let within_guard: Vec<_> = relation.rows().map(|row| target.may_select(row)).collect();
+    let budget = gatherer.budget;
+    let relation = read::rows_of_streams(&gathered.streams, target, budget)?;
+    let may_match = |row| budget.deadline.check().map(|()| target.may_select(row));
+    let within_guard = budget.compute(|| relation.rows().map(may_match).collect())?;
     let relations = [relation].into_iter().chain(others).collect();
     let answer = match prepared {
-        Some(prepared) => reader.evaluate(prepared?, &plan.read, relations).await?,
-        None => reader.answer(&plan.read, relations).await?,
+        Some(prepared) => evaluator.evaluate(prepared?, &plan.read, relations).await?,
+        None => read::answer(&plan.read, relations, gatherer, evaluator).await?,
     };
-    if let Some(warning) = reader.warnings().into_iter().find(|it| strict && fails_strict(it)) {
-        return Err(Error::from_evaluator(warning.code, "22007", warning.message));
-    }
-    let mut matched = HashMap::with_capacity(answer.rows.len());
-    for row in answer.rows.rows() {
+    Ok(Matches { gathered, within_guard, rows: answer.rows })
+}
+
+/// Checks each matching stream and each of its new values, however they were computed.
+fn validate(
+    plan: &UpdatePlan,
+    Matches { gathered, within_guard, rows }: &Matches,
+    user: &User,
+    cells: Cells,
+    budget: &Budget,
+) -> Result<Resolved> {
+    let mut by_key = HashMap::with_capacity(rows.len());
+    for row in rows.rows() {
         let Some(key) = row.get(0).bytes() else {
             bail!(InvalidAggregate, "Invalid use of group function.");
         };
-        matched.insert(key, row);
+        by_key.insert(key, row);
     }
-
-    let mut resolved = Resolved { assigned: Columns::of(&plan.assigned), ..Resolved::default() };
-    resolved.set.left_out.clone_from(&target.route.left_out);
-    let mut checked = Checked::default();
+    let route = &plan.read.sources[0].route;
+    let mut resolved = Resolved::new(Columns::of(&plan.assigned), budget);
+    Arc::make_mut(&mut resolved.set).left_out.clone_from(&route.left_out);
     for (stream, within_guard) in gathered.streams.iter().zip(within_guard) {
         let key = stream.value(Column::StreamKey).unwrap_or_default();
-        let Some(row) = matched.remove(&key[..]) else { continue };
+        let Some(row) = by_key.remove(&key[..]) else { continue };
         // The guard judged the WHERE as the proxy reads it. MySQL must not have read more into it.
         if !within_guard {
-            bail!(
-                Unbounded,
-                "The evaluator matched stream {}, which the WHERE does not name. Nothing changed.",
-                stream.key()
-            );
+            let key = stream.key();
+            bail!(Unbounded, "The evaluator matched stream {key}, which the WHERE does not name.");
         }
         let mut writes = Vec::new();
-        for (column, value) in plan.assigned.iter().zip(row.cells().skip(1)) {
-            writes.extend(
-                checked
-                    .write(stream, *column, value.bytes(), reader)?
-                    .map(|new| (*column, Some(new))),
-            );
+        for (&column, value) in plan.assigned.iter().zip(row.cells().skip(1)) {
+            let new = new_value(stream, column, value.bytes(), user, cells)?;
+            writes.extend(new.map(|new| (column, Some(new))));
         }
-        resolved.add(stream, plan.compared, writes, plan.restates(), reader)?;
+        // Setting the state that a row has already makes sure that its stream is in that state.
+        if plan.restates() && writes.is_empty() && stream.protection().is_none() {
+            writes.push((Column::State, stream.get(Column::State)));
+        }
+        resolved.add(stream, plan.compared, writes, user)?;
     }
+    // A workflow that is named needs its lock even if none of its streams matches: that may be so
+    // only because another change to it is half done.
+    let is_named = |stream: &&Stream| {
+        plan.named.binary_search_by(|named| named.name.as_str().cmp(&stream.workflow())).is_ok()
+    };
+    let named = named::one_of_each(&gathered.streams).filter(is_named);
+    resolved.workflows.extend(named.map(Stream::workflow_key));
+
     if resolved.set.is_empty() {
-        reader.warn(Warning::new("No stream matches."));
+        resolved.warnings.push(Warning::new("No stream matches."));
     } else if resolved.assigned.contains(Column::State) {
-        resolved.warn_of_parts(&gathered, &target.route, reader);
+        resolved.warnings = partly_covered(&resolved.set, gathered, route);
     }
     Ok(resolved)
 }
@@ -153,63 +156,21 @@ fn fails_strict(warning: &Warning) -> bool {
     warning.level == Level::Warning && CODES.contains(&warning.code)
 }
 
-impl Resolved {
-    /// Adds a matched stream, if it may take these writes. With `restates`, it is reloaded even
-    /// without any.
-    pub(super) fn add(
-        &mut self,
-        stream: &Stream,
-        compared: Columns,
-        writes: Vec<(Column, Option<Bytes>)>,
-        restates: bool,
-        reader: &Reader,
-    ) -> Result<()> {
-        let mut intent = Intent::new(stream, compared);
-        let changed = !writes.is_empty();
-        for (column, value) in writes {
-            check_writable(stream, column, reader)?;
-            intent.reload |= column.needs_reload();
-            intent.write(column, value);
-        }
-        if restates && !changed && stream.protection().is_none() {
-            check_writable(stream, Column::State, reader)?;
-            intent.reload = true;
-            intent.write(Column::State, stream.get(Column::State));
-        }
-        intent.reload &= stream.shard.rpc != Rpc::NoTablet;
-        // The keys of one shard share its names.
-        let last = self.set.streams.keys().next_back().filter(|last| last.is_on(&stream.shard));
-        let key =
-            last.map_or_else(|| stream.key(), |last| StreamKey { id: stream.id, ..last.clone() });
-        self.set.add(key, intent);
-
-        if !self.tallies.last().is_some_and(|tally| Arc::ptr_eq(&tally.shard, &stream.shard)) {
-            self.tallies.push(Tally { shard: stream.shard.clone(), matched: 0, changed: 0 });
-        }
-        if let Some(tally) = self.tallies.last_mut() {
-            tally.matched += 1;
-            tally.changed += u64::from(changed);
-        }
-        Ok(())
+/// A warning for each workflow of which a change of state covers only some streams.
+fn partly_covered(set: &ChangeSet, gathered: &Gathered, route: &Route) -> Vec<Warning> {
+    let mut counts = BTreeMap::<_, (usize, usize)>::new();
+    for stream in gathered.streams.iter().chain(&gathered.siblings) {
+        let (matched, all) = counts.entry((&stream.shard.keyspace, stream.workflow())).or_default();
+        *matched += usize::from(set.streams.contains_key(&stream.key()));
+        *all += 1;
     }
-
-    /// Warns where a change of state covers only some streams of a workflow.
-    fn warn_of_parts(&self, gathered: &Gathered, route: &Route, reader: &Reader) {
-        let mut counts = BTreeMap::<_, (usize, usize)>::new();
-        for stream in gathered.streams.iter().chain(&gathered.siblings) {
-            let (matched, all) =
-                counts.entry((&stream.shard.keyspace, stream.workflow())).or_default();
-            *matched += usize::from(self.set.streams.contains_key(&stream.key()));
-            *all += 1;
-        }
-        for ((keyspace, workflow), (matched, all)) in counts {
-            let unseen = route.left_out.iter().any(|shard| shard.keyspace == *keyspace);
-            let least = if unseen { "at least " } else { "" };
-            if matched > 0 && matched < all {
-                reader.warn(Warning::new(format!(
-                    "The state was set on {matched} of {least}{all} streams of {keyspace}.{workflow}."
-                )));
-            }
-        }
-    }
+    let partial = counts.into_iter().filter(|(_, (matched, all))| (1..*all).contains(matched));
+    let warnings = partial.map(|((keyspace, workflow), (matched, all))| {
+        let unseen = route.left_out.iter().any(|shard| shard.keyspace == *keyspace);
+        let least = if unseen { "at least " } else { "" };
+        Warning::new(format!(
+            "The state was set on {matched} of {least}{all} streams of {keyspace}.{workflow}."
+        ))
+    });
+    warnings.collect()
 }

@@ -7,44 +7,54 @@ use bytes::Bytes;
 use super::Resolved;
 use crate::change::{Change, ChangeStatus, Edit, Progress};
 use crate::cluster::User;
-use crate::error::{Result, bail, listing};
+use crate::error::{Error, Kind, Result, bail, listing};
+use crate::fleet::Access;
 use crate::journal::Journal;
-use crate::plan::Route;
-use crate::read::{Access, Reader};
+use crate::plan::{Route, Scope};
+use crate::read::Gatherer;
 use crate::row::Warning;
-use crate::stream::{Column, Columns, values};
+use crate::stream::{Column, Columns, Writable, values};
 
 /// A change that this user may know of.
 pub(super) async fn find(journal: &Journal, id: u64, user: &User) -> Result<Change> {
     match journal.change(id).await? {
         Some(change) if change.is_visible_to(user) => Ok(change),
-        _ => bail!(NotFound, "There is no change {id}. vrproxy.changes lists those that are kept."),
+        _ => Err(no_such_change(id)),
     }
+}
+
+pub(super) fn no_such_change(id: u64) -> Error {
+    Kind::NotFound
+        .error(format!("There is no change {id}. vrproxy.changes lists those that are kept."))
 }
 
 /// All of it or none: a stream that holds a third value refuses the whole undo, since undoing the
 /// others would split its workflow.
-pub(super) async fn resolve(id: u64, reader: &Reader<'_>) -> Result<Resolved> {
-    let change = find(reader.journal, id, reader.scope.user).await?;
+pub(super) async fn resolve(
+    id: u64,
+    gatherer: &Gatherer<'_>,
+    journal: &Journal,
+) -> Result<Resolved> {
+    let Scope { user, shards, .. } = gatherer.scope;
+    let change = find(journal, id, user).await?;
     if change.status == ChangeStatus::Pending {
-        bail!(LockTimeout, "Change {id} is pending; nothing changed. RETRY or ABANDON it first.");
+        bail!(LockTimeout, "Change {id} is pending. RETRY or ABANDON it first.");
     }
     let written: Vec<_> =
         change.streams.iter().filter(|it| it.progress != Progress::Overtaken).collect();
     let assigned: Columns =
         written.iter().flat_map(|it| it.edits.iter()).map(|it| it.column).collect();
-    let mut route =
-        Route::to_streams(written.iter().map(|it| it.key.clone()), &reader.topology.shards);
+    let mut route = Route::to_streams(written.iter().map(|it| it.key.clone()), shards);
     let mut compared = assigned;
     if assigned != Columns::of(&[Column::Tags]) {
         compared = compared.with(Column::Protected);
-        route = route.with_siblings(&reader.topology.shards);
+        route = route.with_siblings(shards);
     }
-    let gathered = reader.streams(&route, compared.with(Column::Workflow), Access::Write).await?;
+    let gathered = gatherer.streams(&route, compared.with(Column::Workflow), Access::Write).await?;
     let streams: HashMap<_, _> =
         gathered.streams.iter().map(|stream| (stream.key(), stream)).collect();
 
-    let mut resolved = Resolved { assigned, ..Resolved::default() };
+    let mut resolved = Resolved::new(assigned, gatherer.budget);
     let (mut gone, mut moved_on) = (Vec::new(), Vec::new());
     for change in written {
         let Some(stream) =
@@ -67,28 +77,25 @@ pub(super) async fn resolve(id: u64, reader: &Reader<'_>) -> Result<Resolved> {
                 moved_on.push(format!("{} ({})", change.key, edit.column));
             }
         }
-        resolved.add(stream, compared, writes, false, reader)?;
+        resolved.add(stream, compared, writes, user)?;
     }
     if !moved_on.is_empty() {
         bail!(
             Conflict,
-            "Change {id} cannot be undone: {} changed again since. Nothing changed. Undo the later \
-             change first, or set the old values from vrproxy.change_streams.",
+            "Change {id} cannot be undone: {} changed again since. Undo the later change first, \
+             or set the old values from vrproxy.change_streams.",
             listing(moved_on)
         );
     }
     if !gone.is_empty() {
-        reader.warn(Warning::new(format!("These streams no longer exist: {}.", listing(gone))));
+        resolved
+            .warnings
+            .push(Warning::new(format!("These streams no longer exist: {}.", listing(gone))));
     }
     Ok(resolved)
 }
 
-/// The old value. Of the states, operators set only Running and Stopped; a stream finds its own way
-/// back to Copying or Error.
+/// The value that undoing an edit stores.
 fn restored(edit: &Edit) -> Option<Bytes> {
-    match (edit.column, &edit.old) {
-        (Column::State, Some(state)) if values::is_live(state) => Some("Running".into()),
-        (Column::State, _) => Some("Stopped".into()),
-        _ => edit.old.clone(),
-    }
+    (Writable::of(edit.column)?.restore)(edit.old.clone())
 }

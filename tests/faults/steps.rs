@@ -17,12 +17,10 @@ fn at_every_step(fault: Fault, storage: Storage) {
     let replication = Replication::start(&rig);
     let mut names = (0..).map(|n| [format!("w{n}")]);
     let mut workflow = ["w".to_owned()];
-    let seen = |step: &Step| {
-        !matches!(step, Step::Update | Step::Retag)
-            && (storage == Storage::Mysql || !step.is_journal())
-    };
+    let seen =
+        |step: &Step| *step != Step::Update && (storage == Storage::Mysql || !step.is_journal());
     let stopping = Step::ALL.into_iter().filter(seen).map(|step| (step, Some("Stopped")));
-    for (step, state) in stopping.chain([(Step::Retag, None), (Step::Commit, None)]) {
+    for (step, state) in stopping.chain([(Step::Lock, None), (Step::Commit, None)]) {
         for phase in [Phase::Before, Phase::After] {
             // On a busy machine, a write may time out before it comes to the step.
             let struck = names.by_ref().take(10).any(|new| {

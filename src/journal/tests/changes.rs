@@ -8,7 +8,7 @@ use crate::change::{Change, ChangeStatus};
 
 on_both![
     a_change_comes_back_whole,
-    a_settled_change_is_never_reopened,
+    a_finished_change_is_never_reopened,
     history_is_chosen_by_id_and_bounded,
     pruning_spares_pending_changes_and_reuses_no_id,
     a_large_change_is_stored_compactly,
@@ -47,7 +47,7 @@ async fn a_change_comes_back_whole(site: Site) {
     let journal = site.open().await;
     let (user, statement) = ("o'neil\\", "update t set a = '\\''; -- é\0");
     let id =
-        journal.record(&turn(&journal, &["w"]).await, user, statement, &varied()).await.unwrap();
+        journal.record(&lock(&journal, &["w"]).await, user, statement, &varied()).await.unwrap();
 
     let other = site.open().await;
     let change = other.change(id).await.unwrap().unwrap();
@@ -57,25 +57,21 @@ async fn a_change_comes_back_whole(site: Site) {
     assert_eq!(other.pending().await.unwrap(), [change]);
     assert_eq!(other.change(2).await.unwrap(), None);
     assert_eq!(other.change(u64::MAX).await.unwrap(), None);
-
-    let long = "€".repeat(100_000);
-    let id = other.record(&turn(&other, &[]).await, user, &long, &varied()).await.unwrap();
-    assert_eq!(other.change(id).await.unwrap().unwrap().statement, "€".repeat(21_845) + "...");
 }
 
-async fn a_settled_change_is_never_reopened(site: Site) {
+async fn a_finished_change_is_never_reopened(site: Site) {
     let journal = site.open().await;
-    let turn = turn(&journal, &["w"]).await;
+    let lock = lock(&journal, &["w"]).await;
     for (end, status) in [
         (Applied, ChangeStatus::Done),
         (Overtaken, ChangeStatus::Overtaken),
         (Abandoned, ChangeStatus::Abandoned),
     ] {
-        let id = record(&journal, &turn).await.unwrap();
-        journal.settle(&turn, id, &tagging([Applied, Unknown])).await.unwrap();
+        let id = record(&journal, &lock).await.unwrap();
+        journal.save_progress(&lock, id, &tagging([Applied, Unknown])).await.unwrap();
         assert_eq!(journal.pending().await.unwrap()[0].streams, tagging([Applied, Unknown]));
-        journal.settle(&turn, id, &tagging([Applied, end])).await.unwrap();
-        journal.settle(&turn, id, &tagging([Pending, Pending])).await.unwrap();
+        journal.save_progress(&lock, id, &tagging([Applied, end])).await.unwrap();
+        journal.save_progress(&lock, id, &tagging([Pending, Pending])).await.unwrap();
         assert_eq!(journal.pending().await.unwrap(), []);
         let change = journal.change(id).await.unwrap().unwrap();
         assert_eq!((change.status, change.streams), (status, tagging([Applied, end])));
@@ -85,23 +81,23 @@ async fn a_settled_change_is_never_reopened(site: Site) {
 async fn history_is_chosen_by_id_and_bounded(mut site: Site) {
     site.limits.gathered_rows = 4;
     let journal = site.open().await;
-    assert_eq!(journal.history(None, true).await.unwrap(), []);
-    let turn = turn(&journal, &["w"]).await;
+    assert_eq!(journal.history(None, true, &ample()).await.unwrap(), []);
+    let lock = lock(&journal, &["w"]).await;
     for _ in 0..3 {
-        record(&journal, &turn).await.unwrap();
+        record(&journal, &lock).await.unwrap();
     }
-    let all = journal.history(None, false).await.unwrap();
+    let all = journal.history(None, false, &ample()).await.unwrap();
     assert_eq!(ids(&all), [1, 2, 3]);
     assert_eq!((all[0].0.streams.len(), all[0].1), (0, 2));
-    let some = journal.history(Some(&[i64::MIN, 1, 3, 9].into()), true).await.unwrap();
+    let some = journal.history(Some(&[i64::MIN, 1, 3, 9].into()), true, &ample()).await.unwrap();
     assert_eq!(ids(&some), [1, 3]);
     assert_eq!(some[1].0.streams, tagging([Pending; 2]));
-    assert_eq!(journal.history(Some(&[].into()), true).await.unwrap(), []);
-    assert_fails(journal.history(None, true).await, Kind::TooBig, "6 rows");
+    assert_eq!(journal.history(Some(&[].into()), true, &ample()).await.unwrap(), []);
+    assert_fails(journal.history(None, true, &ample()).await, Kind::TooBig, "6 rows");
 
     site.limits.gathered_bytes = 17;
     assert_fails(
-        journal.with_limits(&site.limits).history(None, false).await,
+        journal.with_limits(&site.limits).history(None, false, &ample()).await,
         Kind::TooBig,
         "18 bytes",
     );
@@ -109,10 +105,10 @@ async fn history_is_chosen_by_id_and_bounded(mut site: Site) {
 
 async fn pruning_spares_pending_changes_and_reuses_no_id(site: Site) {
     let journal = site.open().await;
-    let turn = turn(&journal, &["w"]).await;
-    record(&journal, &turn).await.unwrap();
+    let lock = lock(&journal, &["w"]).await;
+    record(&journal, &lock).await.unwrap();
     for _ in 0..=super::super::PRUNED_AT_ONCE + 1 {
-        journal.record(&turn, "dba", "update", &tagging([Applied; 2])).await.unwrap();
+        journal.record(&lock, "dba", "update", &tagging([Applied; 2])).await.unwrap();
     }
     let days = |days: u64| days * 86_400_000;
     site.tamper(&format!("UPDATE vrproxy_changes SET time_ms = time_ms - {}", days(89))).await;
@@ -122,8 +118,8 @@ async fn pruning_spares_pending_changes_and_reuses_no_id(site: Site) {
     ))
     .await;
     journal.prune().await.unwrap();
-    assert_eq!(ids(&journal.history(None, false).await.unwrap()), [1, 2]);
-    assert_eq!(record(&journal, &turn).await.unwrap(), 204);
+    assert_eq!(ids(&journal.history(None, false, &ample()).await.unwrap()), [1, 2]);
+    assert_eq!(record(&journal, &lock).await.unwrap(), 204);
 }
 
 async fn a_large_change_is_stored_compactly(mut site: Site) {
@@ -134,8 +130,8 @@ async fn a_large_change_is_stored_compactly(mut site: Site) {
         .map(|n| format!("k/{:03}/{}", n / 128, n % 128))
         .map(|key| stream(&key, &[edit(Column::Tags, Some(b""), b"a,b")], Pending))
         .collect();
-    journal.record(&turn(&journal, &["w"]).await, "dba", "update", &streams).await.unwrap();
-    assert!(journal.history(None, true).await.unwrap()[0].0.streams == streams);
+    journal.record(&lock(&journal, &["w"]).await, "dba", "update", &streams).await.unwrap();
+    assert!(journal.history(None, true, &ample()).await.unwrap()[0].0.streams == streams);
 }
 
 /// `version-1/` is what the first release stored. It is never regenerated.
@@ -144,7 +140,7 @@ async fn a_version_1_journal_opens_whole(site: Site) {
         JournalLocation::Sqlite(_) => site.tamper(include_str!("version-1/sqlite.sql")).await,
         JournalLocation::Mysql { .. } => {
             drop(site.open().await);
-            site.tamper("DROP TABLE vrproxy_changes, vrproxy_turns, vrproxy_journal").await;
+            site.tamper("DROP TABLE vrproxy_changes, vrproxy_locks, vrproxy_journal").await;
             site.tamper(include_str!("version-1/mysql.sql")).await;
         }
     }
@@ -166,9 +162,9 @@ async fn a_version_1_journal_opens_whole(site: Site) {
         change(5, ChangeStatus::Pending, varied()),
     ];
     let sized = expected.clone().map(|change| (change.clone(), change.streams.len()));
-    assert_eq!(journal.history(None, true).await.unwrap(), sized);
+    assert_eq!(journal.history(None, true, &ample()).await.unwrap(), sized);
     assert_eq!(journal.pending().await.unwrap(), expected[3..]);
-    let held = journal.take_turn(&names(&["held"]), Duration::ZERO).await;
+    let held = acquire(&journal, &names(&["held"]), Duration::ZERO).await;
     assert_fails(held, Kind::LockTimeout, "Another proxy");
-    assert_eq!(record(&journal, &turn(&journal, &["w"]).await).await.unwrap(), 7);
+    assert_eq!(record(&journal, &lock(&journal, &["w"]).await).await.unwrap(), 7);
 }

@@ -20,8 +20,8 @@ macro_rules! on_both {
 }
 
 mod changes;
+mod locks;
 mod trouble;
-mod turns;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -32,9 +32,10 @@ use mysql_async::prelude::Queryable;
 use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
-use super::{Journal, RecordError, Turn};
+use super::{Journal, RecordError, WorkflowLock};
+use crate::budget::{Memory, Priority, Reservation};
 use crate::change::{Edit, Progress, StreamChange};
-use crate::cluster::{Address, StreamKey};
+use crate::cluster::{Address, StreamKey, WorkflowKey};
 use crate::config::{Account, JournalLocation, Limits, MysqlServer};
 use crate::error::{Error, Kind};
 use crate::sandbox::{Installation, Mysqld};
@@ -117,12 +118,26 @@ async fn mysqld(options: &[&str]) -> Mysqld {
     Mysqld::start(&template, options).await.unwrap()
 }
 
-fn names(names: &[&str]) -> BTreeSet<String> {
-    names.iter().map(ToString::to_string).collect()
+/// Workflows of the keyspace `k`.
+fn names(names: &[&str]) -> BTreeSet<WorkflowKey> {
+    names.iter().map(|&name| WorkflowKey { keyspace: "k".into(), name: name.into() }).collect()
 }
 
-async fn turn(journal: &Journal, workflows: &[&str]) -> Turn {
-    journal.take_turn(&names(workflows), PATIENCE).await.unwrap()
+async fn acquire(
+    journal: &Journal,
+    workflows: &BTreeSet<WorkflowKey>,
+    wait: Duration,
+) -> Result<WorkflowLock, Error> {
+    let mut lock = WorkflowLock::new(journal);
+    lock.acquire(workflows, wait).await.map(|()| lock)
+}
+
+async fn lock(journal: &Journal, workflows: &[&str]) -> WorkflowLock {
+    acquire(journal, &names(workflows), PATIENCE).await.unwrap()
+}
+
+fn ample() -> Reservation {
+    Memory::new(usize::MAX).reservation(Priority::Ordinary)
 }
 
 fn edit(column: Column, old: Option<&[u8]>, new: &[u8]) -> Edit {
@@ -146,8 +161,8 @@ fn tagging(progress: [Progress; 2]) -> Vec<StreamChange> {
 }
 
 /// Records a pending change.
-async fn record(journal: &Journal, turn: &Turn) -> Result<u64, RecordError> {
-    journal.record(turn, "dba", "update", &tagging([Progress::Pending; 2])).await
+async fn record(journal: &Journal, lock: &WorkflowLock) -> Result<u64, RecordError> {
+    journal.record(lock, "dba", "update", &tagging([Progress::Pending; 2])).await
 }
 
 #[track_caller]

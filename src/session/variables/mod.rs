@@ -184,6 +184,12 @@ impl Variables {
         self.is_on("vrproxy_shortcuts")
     }
 
+    /// Whether `sql_mode` has this mode.
+    pub fn has_mode(&self, mode: &str) -> bool {
+        let Ok(Value::Bytes(modes)) = self.get("sql_mode", false) else { return false };
+        modes.split(|byte| *byte == b',').any(|known| known == mode.as_bytes())
+    }
+
     pub fn read_only(&self) -> bool {
         self.is_on("transaction_read_only")
     }

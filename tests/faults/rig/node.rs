@@ -69,10 +69,8 @@ impl Node {
     /// The link that carries a step.
     pub fn link(&self, step: Step, shard: usize) -> &Relay {
         match step {
-            Step::Gather | Step::Lock | Step::Update | Step::Retag | Step::Commit => {
-                &self.shards[shard]
-            }
-            Step::Turn | Step::Record | Step::Settle => &self.journal,
+            Step::Gather | Step::Lock | Step::Update | Step::Commit => &self.shards[shard],
+            Step::LockWorkflow | Step::Record | Step::SaveProgress => &self.journal,
             Step::Reload => &self.tablets[shard],
         }
     }

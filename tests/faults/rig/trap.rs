@@ -9,17 +9,15 @@ use crate::support::{Direction, PATIENCE, Relay, Verdict};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Step {
     Gather,
-    Turn,
+    LockWorkflow,
     /// Locks and, except in recovery, updates.
     Lock,
     /// In recovery alone.
     Update,
-    /// Stands for `Lock` in a write of tags alone.
-    Retag,
     Record,
     Commit,
     Reload,
-    Settle,
+    SaveProgress,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,14 +29,14 @@ pub enum Phase {
 }
 
 impl Step {
-    pub const ALL: [Self; 9] = {
+    pub const ALL: [Self; 8] = {
         use Step::*;
-        [Gather, Turn, Lock, Update, Retag, Record, Commit, Reload, Settle]
+        [Gather, LockWorkflow, Lock, Update, Record, Commit, Reload, SaveProgress]
     };
 
     /// Whether the step goes to the journal, where only MySQL's can be watched.
     pub fn is_journal(self) -> bool {
-        matches!(self, Self::Turn | Self::Record | Self::Settle)
+        matches!(self, Self::LockWorkflow | Self::Record | Self::SaveProgress)
     }
 
     pub fn is_in(self, bytes: &[u8]) -> bool {
@@ -46,14 +44,13 @@ impl Step {
         let text = String::from_utf8_lossy(bytes.get(5..).unwrap_or_default()).to_lowercase();
         match self {
             Self::Gather => text.starts_with("select") && text.contains("vreplication"),
-            Self::Turn => text.contains("into vrproxy_turns"),
+            Self::LockWorkflow => text.contains("into vrproxy_turns"),
             Self::Lock => text.contains("for update"),
             Self::Update => text.starts_with("update"),
-            Self::Retag => text.contains("autocommit = 0; update"),
             Self::Record => text.contains("into vrproxy_changes (id"),
             Self::Commit => text.starts_with("/* commit */"),
             Self::Reload => text.contains("update _vt.vreplication"),
-            Self::Settle => text.contains("update vrproxy_changes"),
+            Self::SaveProgress => text.contains("update vrproxy_changes"),
         }
     }
 }

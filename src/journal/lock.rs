@@ -1,0 +1,284 @@
+//! Workflow locks: the right to change some workflows, held by one writer at a time across all
+//! proxies. The journal's table and the configuration call a lock a *turn*.
+//!
+//! A writer draws one ticket for all its workflows, and has the lock when no lower ticket is left
+//! for any of them. So locks are granted in order of arrival, and a busy proxy starves no other. A
+//! ticket is a lease: unless it is renewed, it lapses by the journal's clock, and never comes back.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use sha2::{Digest, Sha256};
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep, timeout_at};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::Journal;
+use super::fault::StorageFault;
+use super::queue::Position;
+use super::store::{BatchKind, millis};
+use crate::cluster::WorkflowKey;
+use crate::error::{Error, Kind, Result, excerpt, listing};
+use crate::sql::list;
+
+/// Between two looks at another proxy's lock: a tenth of the time waited so far, within these bounds.
+const SHORTEST_POLL: Duration = Duration::from_millis(4);
+const LONGEST_POLL: Duration = Duration::from_millis(200);
+
+/// One writer's lock on some workflows, or on none yet.
+pub(crate) struct WorkflowLock {
+    journal: Journal,
+    held: Option<Held>,
+}
+
+struct Held {
+    workflows: BTreeSet<WorkflowKey>,
+    found_pending: bool,
+    lease: Lease,
+}
+
+/// A writer's rows in the journal. A task renews them until this is dropped, and then deletes them.
+struct Lease {
+    /// Names the rows, even if the answer that held the ticket was lost.
+    holder: i64,
+    grant: watch::Sender<Option<Grant>>,
+    keeper: JoinHandle<()>,
+    end: DropGuard,
+}
+
+/// A ticket that has come first, and has not lapsed.
+#[derive(Clone, Copy)]
+struct Grant {
+    ticket: u64,
+    /// By this machine's clock, and earlier than by the journal's.
+    until: Instant,
+}
+
+enum Draw {
+    Granted { ticket: u64, found_pending: bool },
+    Behind { key: i64 },
+}
+
+impl WorkflowLock {
+    pub fn new(journal: &Journal) -> Self {
+        Self { journal: journal.clone(), held: None }
+    }
+
+    /// Locks all these workflows, or none. A `wait` of zero tries once.
+    ///
+    /// What was held before is released first, so that writers cannot deadlock.
+    pub async fn acquire(
+        &mut self,
+        workflows: &BTreeSet<WorkflowKey>,
+        wait: Duration,
+    ) -> Result<()> {
+        self.release().await;
+        let (journal, started) = (&self.journal, Instant::now());
+        let keys: BTreeMap<_, _> = workflows.iter().map(|it| (key(it), &*it.name)).collect();
+        let position = journal.queue.join(keys.keys().copied().collect());
+        if timeout_at(started + wait, position.reach_front()).await.is_err() {
+            let blocked = position.blocked();
+            if !blocked.is_empty() {
+                return Err(busy(&keys, &blocked, "Another statement"));
+            }
+        }
+
+        let names = keys.values().map(|&name| (name_key(name), name)).collect();
+        let lease = Lease::new(journal, position);
+        loop {
+            let asked = Instant::now();
+            let drawn = draw(journal, lease.holder, &keys, &names).await;
+            match drawn.map_err(|fault| journal.explain(&fault))? {
+                Draw::Granted { ticket, found_pending } => {
+                    lease.grant.send_replace(Some(Grant::new(journal, ticket, asked)));
+                    self.held = Some(Held { workflows: workflows.clone(), found_pending, lease });
+                    return Ok(());
+                }
+                Draw::Behind { key } if started.elapsed() >= wait => {
+                    lease.end().await;
+                    let known = if keys.contains_key(&key) { &keys } else { &names };
+                    return Err(busy(known, &[key], "Another proxy"));
+                }
+                Draw::Behind { .. } => {
+                    let pause = (started.elapsed() / 10).clamp(SHORTEST_POLL, LONGEST_POLL);
+                    sleep(pause.min(journal.limits.turn_lease / 3)).await;
+                }
+            }
+        }
+    }
+
+    /// Unlocks, and waits until the journal has been told. If it cannot be, the lease lapses there.
+    /// Dropping the lock does the same without the wait.
+    pub async fn release(&mut self) {
+        if let Some(held) = self.held.take() {
+            held.lease.end().await;
+        }
+    }
+
+    pub fn covers(&self, workflows: &BTreeSet<WorkflowKey>) -> bool {
+        self.held.as_ref().map_or(workflows.is_empty(), |held| workflows.is_subset(&held.workflows))
+    }
+
+    /// Whether any change, of whatever workflow, was pending when the lock was granted.
+    pub fn found_pending(&self) -> bool {
+        self.held.as_ref().is_some_and(|held| held.found_pending)
+    }
+
+    /// Whether the lock certainly lasts, as far as this machine's clock can tell.
+    pub fn is_held(&self) -> bool {
+        self.grant().is_some_and(|grant| Instant::now() < grant.until)
+    }
+
+    /// A condition that holds, within a write to the journal, only while the lock does.
+    pub(super) fn fence(&self) -> String {
+        let ticket = self.grant().map_or(0, |grant| grant.ticket);
+        format!("EXISTS ({})", find(self.holder(), ticket))
+    }
+
+    /// A DELETE of the lock's rows, open to further conditions.
+    pub(super) fn revocation(&self) -> String {
+        revocation(self.holder())
+    }
+
+    fn holder(&self) -> i64 {
+        self.held.as_ref().map_or(0, |held| held.lease.holder)
+    }
+
+    fn grant(&self) -> Option<Grant> {
+        *self.held.as_ref()?.lease.grant.borrow()
+    }
+}
+
+impl Lease {
+    fn new(journal: &Journal, position: Position) -> Self {
+        let (holder, grant) = (rand::random(), watch::Sender::new(None));
+        let end = CancellationToken::new();
+        let keeper =
+            tokio::spawn(keep(journal.clone(), holder, grant.clone(), end.clone(), position));
+        Self { holder, grant, keeper, end: end.drop_guard() }
+    }
+
+    async fn end(self) {
+        drop(self.end);
+        // The keeper fails only when the runtime shuts down.
+        let _ = self.keeper.await;
+    }
+}
+
+impl Grant {
+    /// Counts from before the journal was asked, and leaves a tenth for clocks that drift.
+    fn new(journal: &Journal, ticket: u64, asked: Instant) -> Self {
+        Self { ticket, until: asked + journal.limits.turn_lease / 10 * 9 }
+    }
+}
+
+/// Draws a ticket, or renews the one that the holder has, and looks who is ahead.
+///
+/// A proxy of release 0.1.0 may share the journal, and locks by a workflow's name alone. So a holder
+/// has rows for the bare `names` too, at which it waits only for such a proxy. It tells the others
+/// by one more row, whose key is the holder itself.
+async fn draw(
+    journal: &Journal,
+    holder: i64,
+    keys: &BTreeMap<i64, &str>,
+    names: &BTreeMap<i64, &str>,
+) -> Result<Draw, StorageFault> {
+    let rows = keys.keys().chain(names.keys()).chain([&holder]);
+    let batch = vec![
+        "UPDATE vrproxy_journal SET last_ticket = last_ticket + 1".to_owned(),
+        format!(
+            "{} INTO vrproxy_turns (holder, workflow, ticket, expires_ms) VALUES {}",
+            journal.store.dialect().insert_missing,
+            list(rows.map(|key| format!("({holder}, {key}, 0, 0)"))),
+        ),
+        format!(
+            "UPDATE vrproxy_turns SET {}, ticket = CASE ticket \
+             WHEN 0 THEN (SELECT last_ticket FROM vrproxy_journal) ELSE ticket END \
+             WHERE holder = {holder}",
+            extension(journal),
+        ),
+        format!(
+            "SELECT mine.ticket, ahead.workflow, \
+             EXISTS (SELECT 1 FROM vrproxy_changes WHERE status = 'pending') \
+             FROM vrproxy_turns AS mine \
+             LEFT JOIN vrproxy_turns AS ahead \
+             ON ahead.workflow = mine.workflow AND ahead.ticket < mine.ticket \
+             AND (mine.workflow IN ({}) OR NOT EXISTS (SELECT 1 FROM vrproxy_turns AS mark \
+             WHERE mark.holder = ahead.holder AND mark.workflow = ahead.holder)) \
+             WHERE mine.holder = {holder} ORDER BY ahead.workflow IS NULL LIMIT 1",
+            list(keys.keys().chain([&holder])),
+        ),
+    ];
+    let rows = journal.store.run(BatchKind::Write, batch).await?;
+    let row = rows.first().ok_or_else(StorageFault::lapsed)?;
+    Ok(match row.bytes(1) {
+        [] => Draw::Granted { ticket: row.number(0)?, found_pending: row.bytes(2) != b"0" },
+        _ => Draw::Behind { key: row.number(1)? },
+    })
+}
+
+/// Renews a lease until it is ended, then gives it up: in the journal first, so that the next in
+/// this proxy's queue finds the workflows free.
+async fn keep(
+    journal: Journal,
+    holder: i64,
+    grant: watch::Sender<Option<Grant>>,
+    end: CancellationToken,
+    position: Position,
+) {
+    end.run_until_cancelled(renew(&journal, holder, &grant)).await;
+    end.cancelled().await;
+    if let Err(error) = journal.run(BatchKind::Write, vec![revocation(holder)]).await {
+        tracing::debug!(%error, "a workflow lock is left to lapse");
+    }
+    drop(position);
+}
+
+/// Returns once the lease has lapsed.
+async fn renew(journal: &Journal, holder: i64, grant: &watch::Sender<Option<Grant>>) {
+    loop {
+        sleep(journal.limits.turn_lease / 5).await;
+        let Some(Grant { ticket, .. }) = *grant.borrow() else { continue };
+        let asked = Instant::now();
+        let extend =
+            format!("UPDATE vrproxy_turns SET {} WHERE holder = {holder}", extension(journal));
+        match journal.run(BatchKind::Write, vec![extend, find(holder, ticket) + " LIMIT 1"]).await {
+            Ok(rows) if rows.is_empty() => break,
+            Ok(_) => drop(grant.send_replace(Some(Grant::new(journal, ticket, asked)))),
+            Err(error) => tracing::warn!(%error, "a workflow lock could not be renewed"),
+        }
+    }
+    tracing::warn!("a workflow lock has lapsed, and another proxy may have taken it");
+    grant.send_replace(None);
+}
+
+fn extension(journal: &Journal) -> String {
+    format!("expires_ms = {} + {}", journal.store.now(), millis(journal.limits.turn_lease))
+}
+
+/// A workflow's key in the journal. Two workflows with one key would only wait for each other.
+fn key(WorkflowKey { keyspace, name }: &WorkflowKey) -> i64 {
+    name_key(&format!("{keyspace}\0{name}"))
+}
+
+pub(super) fn name_key(name: &str) -> i64 {
+    let digest = Sha256::digest(name);
+    i64::from_be_bytes(std::array::from_fn(|index| digest[index]))
+}
+
+fn find(holder: i64, ticket: u64) -> String {
+    format!("SELECT 1 FROM vrproxy_turns WHERE holder = {holder} AND ticket = {ticket}")
+}
+
+fn revocation(holder: i64) -> String {
+    format!("DELETE FROM vrproxy_turns WHERE holder = {holder}")
+}
+
+fn busy(names: &BTreeMap<i64, &str>, blocked: &[i64], who: &str) -> Error {
+    let names = blocked.iter().filter_map(|key| names.get(key));
+    Kind::LockTimeout.error(format!(
+        "{who} is changing workflow {}, and did not finish in time (limits.turn_timeout). Try again.",
+        listing(names.map(|name| format!("'{}'", excerpt(name)))),
+    ))
+}

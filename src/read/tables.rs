@@ -1,0 +1,65 @@
+//! Where each table's rows come from.
+
+use super::typing::typed;
+use super::{Gatherer, details, history, shards, summaries};
+use crate::budget::Budget;
+use crate::catalog::{Table, information_schema};
+use crate::error::Result;
+use crate::fleet::Access;
+use crate::journal::Journal;
+use crate::plan::Source;
+use crate::row::{ColumnDef, Datum, Grid, Output};
+use crate::stream::{Column, Stream};
+
+/// A source's rows, with the source's columns.
+pub(crate) async fn rows_of_source(
+    source: &Source,
+    gatherer: &Gatherer<'_>,
+    journal: &Journal,
+) -> Result<Grid> {
+    let Gatherer { scope, budget, .. } = gatherer;
+    let streams = || gatherer.streams(&source.route, source.stream_columns(), Access::Read);
+    let summarize = async |summary: fn(&[Stream]) -> Grid| -> Result<Grid> {
+        let streams = streams().await?.streams;
+        budget.compute(|| Ok(summary(&streams)))
+    };
+    let Some(table) = source.table else { return Ok(Grid::default()) };
+    let whole = match table {
+        Table::Streams => return rows_of_streams(&streams().await?.streams, source, budget),
+        Table::Log | Table::CopyState => return details::rows(table, source, gatherer).await,
+        Table::Workflows => summarize(summaries::workflows).await?,
+        Table::Tags => summarize(summaries::tags).await?,
+        Table::Shards => shards::rows(source, gatherer).await,
+        Table::Changes | Table::ChangeStreams => {
+            history::rows(table, source, journal, scope.user, budget).await?
+        }
+        Table::Information(table) => {
+            information_schema::rows(table, &scope.schemas()).into_iter().collect()
+        }
+    };
+    let position = |column: &ColumnDef| table.definition().position(column.name);
+    let outputs: Vec<_> = source.columns.iter().filter_map(position).map(Output::Column).collect();
+    budget.memory.grow(whole.footprint())?;
+    whole.project(&outputs, |_| Ok(()))
+}
+
+/// The rows of a source of `_vt.vreplication`.
+pub(crate) fn rows_of_streams(
+    streams: &[Stream],
+    source: &Source,
+    budget: &Budget,
+) -> Result<Grid> {
+    let columns: Vec<_> = source.stream_columns().iter().collect();
+    let mut rows = Grid::with_capacity(streams.len(), streams.len() * columns.len());
+    // Counted again, since the values are copied, and a compressed `pos` grows.
+    let counter = budget.counter();
+    budget.compute(|| {
+        streams.iter().try_for_each(|stream| {
+            counter.admit(rows.push(columns.iter().map(|column| match column {
+                Column::Id => Datum::Int(stream.id),
+                _ => typed(stream.value(*column), column.ty()),
+            })))
+        })
+    })?;
+    Ok(rows)
+}

@@ -1,0 +1,70 @@
+//! What each kind of statement needs and may have. The match has no catch-all arm, so a new kind
+//! does not compile until it has answered these questions.
+
+use crate::cluster::Role;
+use crate::statement::{Parsed, Query, ShowFilter, Statement, Write};
+
+pub(super) struct Policy {
+    /// The role that it needs beyond a reader's, and what a refusal calls it.
+    pub role: Option<(Role, &'static str)>,
+    /// The audit text of a statement that writes. Such a one is refused in a read-only transaction.
+    pub write: Option<String>,
+    /// Whether an operator's may use the last of the memory: it is a write, or may be needed on the
+    /// way to one and gathers no rows.
+    pub urgent: bool,
+    /// Whether `max_execution_time` applies, as it does in MySQL.
+    pub is_select: bool,
+}
+
+impl Policy {
+    pub fn of(Parsed { statement, text, .. }: &Parsed) -> Self {
+        let harmless = Self { role: None, write: None, urgent: true, is_select: false };
+        let write = |role, text| Self {
+            role: Some(role),
+            write: Some(text),
+            urgent: true,
+            is_select: false,
+        };
+        let explain = |role| Self { role, write: None, urgent: false, is_select: false };
+        match statement {
+            Statement::Select(query) | Statement::ShowWorkflow(query) | Statement::Do(query) => {
+                Self {
+                    role: role_to_read(query),
+                    write: None,
+                    urgent: query.tables.is_empty() && query.plain.is_some(),
+                    is_select: true,
+                }
+            }
+            Statement::Write(it) => write(role_to_write(it), text.clone()),
+            Statement::RetryChange(id) => {
+                write((Role::Operator, "RETRY CHANGE"), format!("RETRY CHANGE {id}"))
+            }
+            Statement::AbandonChange(id) => {
+                write((Role::Operator, "ABANDON CHANGE"), format!("ABANDON CHANGE {id}"))
+            }
+            Statement::Explain(it) => explain(Some(role_to_write(it))),
+            Statement::ExplainUpdate(_) => explain(Some(UPDATE)),
+            Statement::ExplainSelect(query) => explain(role_to_read(query)),
+            Statement::Show(show) => {
+                Self { urgent: !matches!(show.filter, Some(ShowFilter::Where(_))), ..harmless }
+            }
+            // A COMMIT is audited under its transaction's statements, which passed here one by one.
+            Statement::Transaction(_) => harmless,
+            Statement::Set(_) | Statement::Use(_) | Statement::Kill { .. } => harmless,
+        }
+    }
+}
+
+const UPDATE: (Role, &str) = (Role::Tagger, "UPDATE");
+
+fn role_to_read(query: &Query) -> Option<(Role, &'static str)> {
+    query.locking.then_some((Role::Tagger, "SELECT ... FOR UPDATE"))
+}
+
+/// Each column has a role of its own besides, which is checked where its value changes.
+fn role_to_write(write: &Write) -> (Role, &'static str) {
+    match write {
+        Write::Update(_) => UPDATE,
+        Write::Undo(_) => (Role::Tagger, "UNDO CHANGE"),
+    }
+}

@@ -1,0 +1,142 @@
+//! Plans a write on the topology as it is now.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+
+use super::roll_forward::Reach;
+use super::{Origin, undo};
+use crate::budget::Budget;
+use crate::change::{Change, ChangeSet};
+use crate::cluster::{StreamKey, WorkflowKey};
+use crate::error::Result;
+use crate::fleet::{Freshness, ShardRead, Shards, Topology};
+use crate::journal::Journal;
+use crate::plan::{UpdatePlan, plan_update};
+use crate::read::Caller;
+use crate::row::Warning;
+use crate::statement::Write;
+use crate::stream::Column;
+
+/// With more pairs of a keyspace and a name than this, it is cheaper to read first, and then to
+/// lock those that exist.
+const MOST_LOCKED_UNSEEN: usize = 4096;
+
+pub(super) struct Plan<'a> {
+    pub action: Action<'a>,
+    pub topology: Arc<Topology>,
+}
+
+pub(super) enum Action<'a> {
+    Update(Box<UpdatePlan>),
+    Undo(Change),
+    Commit(&'a Arc<ChangeSet>),
+}
+
+/// Where a write keeps to known keyspaces, vtctld is asked only to confirm those, so that the size
+/// and the health of the others cost it nothing.
+pub(super) async fn plan<'a>(
+    origin: &'a Origin,
+    shards: &Shards,
+    journal: &Journal,
+    caller: &Caller,
+    budget: &Budget,
+    warnings: &mut Vec<Warning>,
+) -> Result<Plan<'a>> {
+    let plan_on = async |topology: Arc<Topology>| -> Result<Plan<'a>> {
+        let action = match origin {
+            Origin::Autocommit(write) | Origin::InTransaction(write) => match write {
+                Write::Update(update) => {
+                    let plan = budget.compute(|| plan_update(update, &caller.scope(&topology)))?;
+                    Action::Update(Box::new(plan))
+                }
+                Write::Undo(id) => Action::Undo(undo::find(journal, *id, &caller.user).await?),
+            },
+            Origin::Commit(set) => {
+                // The configuration may have been reloaded since the statements were checked.
+                set.check_allowed(&caller.user)?;
+                Action::Commit(set)
+            }
+        };
+        Ok(Plan { action, topology })
+    };
+    if let Some(remembered) = shards.remembered()
+        && let Ok(plan) = plan_on(remembered).await
+        && let Some(keyspaces) = plan.depends_only_on(caller)
+    {
+        let answers = join_all(keyspaces.iter().map(|it| shards.confirms(&plan.topology, it)));
+        if answers.await.into_iter().all(|confirmed| confirmed) {
+            return Ok(plan);
+        }
+    }
+    let topology = shards.topology(Freshness::Current).await?;
+    warnings.extend(topology.warning());
+    plan_on(topology).await
+}
+
+impl Plan<'_> {
+    /// The keyspaces whose shards are all that it needs of the topology, if there are such.
+    fn depends_only_on(&self, caller: &Caller) -> Option<Vec<String>> {
+        match &self.action {
+            // A new cell is checked against the cells of the whole cluster.
+            Action::Update(plan) if plan.assigned.contains(&Column::Cell) => None,
+            Action::Update(plan) if let Some(only) = plan.only_keyspace() => {
+                Some(vec![only.into()])
+            }
+            _ => caller.user.keyspaces.clone(),
+        }
+    }
+
+    /// The workflows that it is known to concern before any stream is read.
+    pub fn workflows(&self) -> BTreeSet<WorkflowKey> {
+        match &self.action {
+            Action::Update(plan) => {
+                let alike = |a: &ShardRead, b: &ShardRead| {
+                    a.shard.keyspace == b.shard.keyspace && a.filter.workflows == b.filter.workflows
+                };
+                let reads = target(plan).reads.chunk_by(alike).map(|run| &run[0]);
+                let keys = reads.flat_map(|ShardRead { shard, filter }| {
+                    let names = filter.workflows.iter().flatten().cloned();
+                    names.map(|name| WorkflowKey { keyspace: shard.keyspace.clone(), name })
+                });
+                let keys: Vec<_> = keys.take(MOST_LOCKED_UNSEEN + 1).collect();
+                if keys.len() > MOST_LOCKED_UNSEEN {
+                    BTreeSet::new()
+                } else {
+                    BTreeSet::from_iter(keys)
+                }
+            }
+            Action::Undo(change) => change.workflows(),
+            Action::Commit(set) => set.workflows(),
+        }
+    }
+
+    /// The shards that may be contacted on its behalf.
+    pub fn reach(&self) -> Reach {
+        let of_workflows = || self.workflows().into_iter().map(|it| it.keyspace).collect();
+        let (keyspaces, left_out) = match &self.action {
+            Action::Update(plan) => {
+                let keyspaces = target(plan).reads.iter().map(|read| read.shard.keyspace.clone());
+                (keyspaces.collect(), target(plan).left_out.clone())
+            }
+            Action::Undo(_) => (of_workflows(), Vec::new()),
+            Action::Commit(set) => (of_workflows(), set.left_out.clone()),
+        };
+        Reach { keyspaces: Some(keyspaces), left_out }
+    }
+
+    /// Whether it may write this stream, given that it concerns the stream's workflow.
+    pub fn may_write(&self, key: &StreamKey) -> bool {
+        match &self.action {
+            Action::Update(plan) => target(plan).reads.iter().any(|read| key.is_on(&read.shard)),
+            Action::Undo(_) => true,
+            Action::Commit(set) => set.streams.contains_key(key),
+        }
+    }
+}
+
+/// The route to the table under change.
+fn target(plan: &UpdatePlan) -> &crate::plan::Route {
+    &plan.read.sources[0].route
+}

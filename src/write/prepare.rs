@@ -1,0 +1,102 @@
+//! The first phase of a commit: on every shard at once, a transaction locks and updates the rows.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::future::{join_all, try_join_all};
+use tokio::sync::SemaphorePermit;
+
+use crate::change::{ChangeSet, StreamChange, StreamWrite};
+use crate::cluster::{ShardSpec, StreamKey};
+use crate::error::{Error, Kind, Result};
+use crate::fleet::{ShardFault, ShardFaults, ShardTransaction, Shards, Topology, Updates};
+use crate::stream::Columns;
+
+/// A change that is written on every shard and committed on none. Dropping it rolls back.
+pub(super) struct Prepared<'a> {
+    /// In the order of the streams' keys.
+    pub transactions: Vec<ShardTransaction>,
+    /// The streams that change. The others were only locked and compared.
+    pub streams: Vec<StreamChange>,
+    began: Instant,
+    /// How long a shard keeps its transaction open for a silent proxy.
+    lifetime: Duration,
+    _permit: Option<SemaphorePermit<'a>>,
+}
+
+/// Checks that the tablets which would have to reload answer, before any row is locked.
+pub(super) async fn probe(shards: &Shards, topology: &Topology, set: &ChangeSet) -> Result<()> {
+    let mut keys: Vec<_> =
+        set.streams.iter().filter(|(_, write)| write.reload).map(|(key, _)| key).collect();
+    keys.dedup_by(|a, b| a.shares_shard_with(b));
+    let probed = keys.iter().filter_map(|key| topology.find(&key.keyspace, &key.shard));
+    let probes = probed.map(async |shard| {
+        let fault = shards.probe(shard).await.err()?;
+        shards.report(shard, &fault);
+        Some((shard.clone(), fault))
+    });
+    ShardFaults(join_all(probes.collect::<Vec<_>>()).await.into_iter().flatten().collect()).check()
+}
+
+/// Fails with [`Kind::Conflict`] if a stream is no longer as it was read.
+pub(super) async fn prepare<'a>(
+    shards: &'a Shards,
+    topology: &Topology,
+    set: &ChangeSet,
+) -> Result<Prepared<'a>> {
+    let writes: Vec<_> = set.streams.iter().collect();
+    let mut parts = Vec::new();
+    for part in writes.chunk_by(|(a, _), (b, _)| a.shares_shard_with(b)) {
+        let (key, _) = part[0];
+        parts.push((topology.find(&key.keyspace, &key.shard).ok_or_else(|| conflict(key))?, part));
+    }
+    let (streams, _permit) = (set.changes(), shards.write_permit().await);
+    let (began, lifetime) = (Instant::now(), shards.limits().shard_timeout);
+    let steps = parts.iter().map(|(shard, part)| async move {
+        let step = shards.step(shard, prepare_shard(shards, shard, part));
+        step.await.map_err(|fault| ShardFaults::one(shard, fault))
+    });
+    let transactions = try_join_all(steps.collect::<Vec<_>>()).await?;
+    Ok(Prepared { transactions, streams, began, lifetime, _permit })
+}
+
+async fn prepare_shard(
+    shards: &Shards,
+    shard: &Arc<ShardSpec>,
+    part: &[(&StreamKey, &StreamWrite)],
+) -> Result<ShardTransaction, ShardFault> {
+    let (mut columns, mut updates) = (Columns::default(), Updates::default());
+    for (key, write) in part {
+        columns = columns.union(write.compared());
+        updates.add(key, &write.edits(), write.site)?;
+    }
+    let ids: Vec<_> = part.iter().map(|(key, _)| key.id).collect();
+    let (transaction, locked) =
+        ShardTransaction::begin(shards, shard, ids, columns, &updates).await?;
+    for (at, (key, write)) in part.iter().enumerate() {
+        if !locked.get(at).is_some_and(|stream| stream.id == key.id && write.holds_for(stream)) {
+            return Err(conflict(key).into());
+        }
+    }
+    transaction.check_matched(&updates)?;
+    Ok(transaction)
+}
+
+fn conflict(key: &StreamKey) -> Error {
+    Kind::Conflict.error(format!(
+        "Someone else changed or removed a stream ({key}) after it was read. Try again."
+    ))
+}
+
+impl Prepared<'_> {
+    /// Whether a shard may have ended its transaction by now, which it does if the proxy stalls.
+    pub fn has_expired(&self) -> bool {
+        self.began.elapsed() > self.lifetime
+    }
+
+    /// Frees the rows. A rollback that fails or hangs loses its connection, which frees them too.
+    pub async fn roll_back(self) {
+        let rollbacks = join_all(self.transactions.into_iter().map(ShardTransaction::roll_back));
+        let _ = tokio::time::timeout(self.lifetime, rollbacks).await;
+    }
+}
