@@ -12,9 +12,9 @@
 //!
 //! `wire` takes a client's packet to its `session`. `statement` parses the text, and `plan` checks
 //! it and picks the shards and columns. `read` gathers those through `fleet`, and has MySQL evaluate
-//! the client's expressions over them. For an UPDATE, `change` validates the answer by the rules in
-//! `stream`, writes it on all shards, records it in the journal, commits, and has the tablets reload
-//! through `vitess`. `docs/architecture.md` follows one UPDATE the whole way.
+//! the client's expressions over them. For an UPDATE, `write` validates the answer by the rules in
+//! `stream`, prepares it on all shards, records it in the `journal`, commits, and has the tablets
+//! reload through `vitess`. `docs/architecture.md` follows one UPDATE the whole way.
 
 mod api;
 mod budget;

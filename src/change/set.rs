@@ -25,11 +25,12 @@ pub(crate) struct ChangeSet {
 #[derive(Clone, Debug)]
 pub(crate) struct StreamWrite {
     pub workflow: Option<Bytes>,
+    /// The values that were read, which must be the same when the row is locked.
     seen: Vec<(Column, Option<Bytes>)>,
-    /// Each of these columns has been seen.
+    /// The new values. Each of these columns is in `seen` too.
     writes: Vec<(Column, Option<Bytes>)>,
     pub reload: bool,
-    /// Where `on_ddl` was seen, if it was.
+    /// Where `on_ddl` stood within `source`, if it was read.
     pub site: Option<OnDdlSite>,
 }
 

@@ -8,7 +8,7 @@ use secrecy::ExposeSecret;
 
 use super::address::{self, is_private};
 use super::limits::{self, LIMITS};
-use super::table::{Checked, Mistake, Origin, Shape, Table, Value, nearest};
+use super::table::{Checked, Document, Mistake, Shape, Table, Value, nearest};
 use super::{
     Account, Config, JournalLocation, ListenerTls, MysqlServer, TopologySource, secrets, shards,
 };
@@ -55,13 +55,13 @@ impl Config {
         let absolute = std::path::absolute(path).unwrap_or_else(|_| path.into());
         let folder = absolute.parent().unwrap_or(&absolute);
         secrets::read_text(path)
-            .and_then(|text| config(&Origin { text: &text, folder }))
+            .and_then(|text| config(&Document { text: &text, folder }))
             .map_err(|fault| fault.within(&path.display().to_string()))
     }
 
     /// Reads a configuration from its text. Its relative paths start from the current folder.
     pub fn parse(text: &str) -> Result<Self> {
-        config(&Origin { text, folder: Path::new(".") })
+        config(&Document { text, folder: Path::new(".") })
             .map_err(|fault| fault.within("The configuration"))
     }
 }
@@ -73,7 +73,7 @@ impl Mistake {
     }
 }
 
-fn config(source: &Origin) -> Checked<Config> {
+fn config(source: &Document) -> Checked<Config> {
     let entries = source.parse()?;
     let top = Table::open(source, &TOP, &entries, None)?;
     let listen = top.optional("listen", |value| address::local(value, LISTEN_PORT))?;

@@ -20,12 +20,12 @@ pub(super) struct Mistake {
 pub(super) type Checked<T> = Result<T, Mistake>;
 
 /// A configuration's text, and the folder that its paths start from.
-pub(super) struct Origin<'a> {
+pub(super) struct Document<'a> {
     pub text: &'a str,
     pub folder: &'a Path,
 }
 
-impl<'a> Origin<'a> {
+impl<'a> Document<'a> {
     pub fn parse(&self) -> Checked<DeTable<'a>> {
         // The parser's `Display` would quote the line, password and all; its `message` does not.
         DeTable::parse(self.text).map(Spanned::into_inner).map_err(|error| {
@@ -115,7 +115,7 @@ pub(super) fn nearest(written: &str, words: &[&'static str]) -> Option<&'static 
 /// A table with no unknown key.
 #[derive(Clone, Copy)]
 pub(super) struct Table<'a> {
-    source: &'a Origin<'a>,
+    source: &'a Document<'a>,
     shape: &'static Shape,
     entries: &'a DeTable<'a>,
     /// Where its header stands; the top of the file has none.
@@ -124,7 +124,7 @@ pub(super) struct Table<'a> {
 
 impl<'a> Table<'a> {
     pub fn open(
-        source: &'a Origin<'a>,
+        source: &'a Document<'a>,
         shape: &'static Shape,
         entries: &'a DeTable<'a>,
         offset: Option<usize>,
@@ -184,7 +184,7 @@ impl<'a> Table<'a> {
 /// The value of one key.
 #[derive(Clone, Copy)]
 pub(super) struct Value<'a> {
-    source: &'a Origin<'a>,
+    source: &'a Document<'a>,
     pub key: &'static str,
     value: &'a Spanned<DeValue<'a>>,
 }

@@ -67,7 +67,7 @@ impl ShardFault {
     }
 }
 
-/// What the shard does, to follow its name.
+/// The rest of a sentence that begins with the shard's name.
 impl fmt::Display for ShardFault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -41,7 +41,7 @@ pub(crate) struct Shards {
 
 #[derive(Default)]
 struct Links {
-    /// The topology that the rest was last pruned to.
+    /// The topology for which the connections below were last pruned.
     topology: Option<Arc<Topology>>,
     shards: HashMap<(Address, String, String), Arc<Pool>>,
     evaluators: HashMap<Address, Arc<Pool>>,

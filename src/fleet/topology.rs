@@ -27,7 +27,7 @@ pub(crate) struct Topology {
     pub replicas: Vec<Replica>,
     /// The cells and their aliases, where vtctld has told them.
     pub cells: Option<BTreeSet<String>>,
-    /// Why it could not be refreshed.
+    /// Why vtctld could not be asked, if this is only the last known topology.
     pub stale: Option<String>,
 }
 
@@ -70,11 +70,11 @@ pub(super) struct Discoverer {
     vtctld: Vtctld,
     /// Held while vtctld is asked, so that those who wait share the next answer.
     asking: tokio::sync::Mutex<()>,
-    last: Mutex<Option<Answer>>,
+    last: Mutex<Option<LastAnswer>>,
 }
 
 #[derive(Clone)]
-struct Answer {
+struct LastAnswer {
     asked: Instant,
     /// Until when a read may use it.
     expires: Instant,
@@ -116,7 +116,7 @@ impl Provider {
     /// vtctld's last answer, unless that is old, or it has failed since.
     pub fn remembered(&self) -> Option<Arc<Topology>> {
         let Self::Discovered(discoverer) = self else { return None };
-        let Answer { asked, topology, .. } = lock(&discoverer.last).clone()?;
+        let LastAnswer { asked, topology, .. } = lock(&discoverer.last).clone()?;
         (asked.elapsed() < REMEMBERED && topology.stale.is_none()).then_some(topology)
     }
 
@@ -133,7 +133,7 @@ impl Discoverer {
     async fn get(&self, freshness: Freshness, timeout: Duration) -> Result<Arc<Topology>> {
         let called = Instant::now();
         let usable = || {
-            let recent = |last: &Answer| match freshness {
+            let recent = |last: &LastAnswer| match freshness {
                 Freshness::Current => false,
                 Freshness::Recent => called < last.expires,
                 Freshness::Any => called < last.expires || last.topology.stale.is_some(),
@@ -169,7 +169,7 @@ impl Discoverer {
         // After a slow failure, reads go on for as long again before they wait for another.
         let expires = Instant::now() + RECENT.max(asked.elapsed());
         let topology = known.filter(|known| **known == topology).unwrap_or_else(|| topology.into());
-        *last = Some(Answer { asked, expires, topology: topology.clone() });
+        *last = Some(LastAnswer { asked, expires, topology: topology.clone() });
         Ok(topology)
     }
 }

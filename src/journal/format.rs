@@ -17,7 +17,7 @@ use crate::stream::Column;
 #[derive(Default, Serialize, Deserialize)]
 struct Stored {
     edits: Vec<Vec<StoredEdit>>,
-    runs: Vec<Run>,
+    runs: Vec<StreamRun>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -28,7 +28,7 @@ struct StoredEdit {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Run {
+struct StreamRun {
     keyspace: Arc<str>,
     shard: Arc<str>,
     workflow: Option<Value>,
@@ -106,7 +106,7 @@ pub(super) fn encode(streams: &[StreamChange]) -> Encoded {
             stored.edits.push(edits.iter().map(StoredEdit::from).collect());
             stored.edits.len() - 1
         });
-        stored.runs.push(Run {
+        stored.runs.push(StreamRun {
             keyspace: key.keyspace.clone(),
             shard: key.shard.clone(),
             workflow: workflow.as_ref().map(Value::from),

@@ -42,14 +42,14 @@ struct Held {
 struct Lease {
     /// Names the rows, even if the answer that held the ticket was lost.
     holder: i64,
-    grant: watch::Sender<Option<Grant>>,
+    tenure: watch::Sender<Option<Tenure>>,
     keeper: JoinHandle<()>,
     end: DropGuard,
 }
 
 /// A ticket that has come first, and has not lapsed.
 #[derive(Clone, Copy)]
-struct Grant {
+struct Tenure {
     ticket: u64,
     /// By this machine's clock, and earlier than by the journal's.
     until: Instant,
@@ -91,7 +91,7 @@ impl WorkflowLock {
             let drawn = draw(journal, lease.holder, &keys, &names).await;
             match drawn.map_err(|fault| journal.explain(&fault))? {
                 Draw::Granted { ticket, found_pending } => {
-                    lease.grant.send_replace(Some(Grant::new(journal, ticket, asked)));
+                    lease.tenure.send_replace(Some(Tenure::new(journal, ticket, asked)));
                     self.held = Some(Held { workflows: workflows.clone(), found_pending, lease });
                     return Ok(());
                 }
@@ -127,12 +127,12 @@ impl WorkflowLock {
 
     /// Whether the lock certainly lasts, as far as this machine's clock can tell.
     pub fn is_held(&self) -> bool {
-        self.grant().is_some_and(|grant| Instant::now() < grant.until)
+        self.tenure().is_some_and(|tenure| Instant::now() < tenure.until)
     }
 
     /// A condition that holds, within a write to the journal, only while the lock does.
     pub(super) fn fence(&self) -> String {
-        let ticket = self.grant().map_or(0, |grant| grant.ticket);
+        let ticket = self.tenure().map_or(0, |tenure| tenure.ticket);
         format!("EXISTS ({})", find(self.holder(), ticket))
     }
 
@@ -145,18 +145,18 @@ impl WorkflowLock {
         self.held.as_ref().map_or(0, |held| held.lease.holder)
     }
 
-    fn grant(&self) -> Option<Grant> {
-        *self.held.as_ref()?.lease.grant.borrow()
+    fn tenure(&self) -> Option<Tenure> {
+        *self.held.as_ref()?.lease.tenure.borrow()
     }
 }
 
 impl Lease {
     fn new(journal: &Journal, position: Position) -> Self {
-        let (holder, grant) = (rand::random(), watch::Sender::new(None));
+        let (holder, tenure) = (rand::random(), watch::Sender::new(None));
         let end = CancellationToken::new();
         let keeper =
-            tokio::spawn(keep(journal.clone(), holder, grant.clone(), end.clone(), position));
-        Self { holder, grant, keeper, end: end.drop_guard() }
+            tokio::spawn(keep(journal.clone(), holder, tenure.clone(), end.clone(), position));
+        Self { holder, tenure, keeper, end: end.drop_guard() }
     }
 
     async fn end(self) {
@@ -166,7 +166,7 @@ impl Lease {
     }
 }
 
-impl Grant {
+impl Tenure {
     /// Counts from before the journal was asked, and leaves a tenth for clocks that drift.
     fn new(journal: &Journal, ticket: u64, asked: Instant) -> Self {
         Self { ticket, until: asked + journal.limits.turn_lease / 10 * 9 }
@@ -189,7 +189,7 @@ async fn draw(
         "UPDATE vrproxy_journal SET last_ticket = last_ticket + 1".to_owned(),
         format!(
             "{} INTO vrproxy_turns (holder, workflow, ticket, expires_ms) VALUES {}",
-            journal.store.dialect().insert_missing,
+            journal.store.syntax().insert_missing,
             list(rows.map(|key| format!("({holder}, {key}, 0, 0)"))),
         ),
         format!(
@@ -223,11 +223,11 @@ async fn draw(
 async fn keep(
     journal: Journal,
     holder: i64,
-    grant: watch::Sender<Option<Grant>>,
+    tenure: watch::Sender<Option<Tenure>>,
     end: CancellationToken,
     position: Position,
 ) {
-    end.run_until_cancelled(renew(&journal, holder, &grant)).await;
+    end.run_until_cancelled(renew(&journal, holder, &tenure)).await;
     end.cancelled().await;
     if let Err(error) = journal.run(BatchKind::Write, vec![revocation(holder)]).await {
         tracing::debug!(%error, "a workflow lock is left to lapse");
@@ -236,21 +236,21 @@ async fn keep(
 }
 
 /// Returns once the lease has lapsed.
-async fn renew(journal: &Journal, holder: i64, grant: &watch::Sender<Option<Grant>>) {
+async fn renew(journal: &Journal, holder: i64, tenure: &watch::Sender<Option<Tenure>>) {
     loop {
         sleep(journal.limits.turn_lease / 5).await;
-        let Some(Grant { ticket, .. }) = *grant.borrow() else { continue };
+        let Some(Tenure { ticket, .. }) = *tenure.borrow() else { continue };
         let asked = Instant::now();
         let extend =
             format!("UPDATE vrproxy_turns SET {} WHERE holder = {holder}", extension(journal));
         match journal.run(BatchKind::Write, vec![extend, find(holder, ticket) + " LIMIT 1"]).await {
             Ok(rows) if rows.is_empty() => break,
-            Ok(_) => drop(grant.send_replace(Some(Grant::new(journal, ticket, asked)))),
+            Ok(_) => drop(tenure.send_replace(Some(Tenure::new(journal, ticket, asked)))),
             Err(error) => tracing::warn!(%error, "a workflow lock could not be renewed"),
         }
     }
     tracing::warn!("a workflow lock has lapsed, and another proxy may have taken it");
-    grant.send_replace(None);
+    tenure.send_replace(None);
 }
 
 fn extension(journal: &Journal) -> String {

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::sync::Notify;
 
-/// For each workflow that is wanted, the bells of those who want it, in order of arrival.
+/// For each workflow that is wanted, a wake-up handle for each who wants it, in order of arrival.
 type Lines = HashMap<i64, VecDeque<Arc<Notify>>>;
 
 #[derive(Default)]
@@ -16,18 +16,18 @@ pub(super) struct Queue(Mutex<Lines>);
 pub(super) struct Position {
     queue: Arc<Queue>,
     workflows: Vec<i64>,
-    bell: Arc<Notify>,
+    waker: Arc<Notify>,
 }
 
 impl Queue {
     /// `workflows` must be distinct.
     pub fn join(self: &Arc<Self>, workflows: Vec<i64>) -> Position {
-        let bell = Arc::new(Notify::new());
+        let waker = Arc::new(Notify::new());
         let mut lines = self.lines();
         for workflow in &workflows {
-            lines.entry(*workflow).or_default().push_back(bell.clone());
+            lines.entry(*workflow).or_default().push_back(waker.clone());
         }
-        Position { queue: self.clone(), workflows, bell }
+        Position { queue: self.clone(), workflows, waker }
     }
 
     fn lines(&self) -> MutexGuard<'_, Lines> {
@@ -41,7 +41,7 @@ impl Position {
         let lines = self.queue.lines();
         let is_first = |workflow| {
             let first = lines.get(workflow).and_then(VecDeque::front);
-            first.is_some_and(|first| Arc::ptr_eq(first, &self.bell))
+            first.is_some_and(|first| Arc::ptr_eq(first, &self.waker))
         };
         self.workflows.iter().filter(|workflow| !is_first(*workflow)).copied().collect()
     }
@@ -49,7 +49,7 @@ impl Position {
     /// Waits until nobody is ahead.
     pub async fn reach_front(&self) {
         while !self.blocked().is_empty() {
-            self.bell.notified().await;
+            self.waker.notified().await;
         }
     }
 }
@@ -59,7 +59,7 @@ impl Drop for Position {
         let mut lines = self.queue.lines();
         for workflow in &self.workflows {
             let Some(line) = lines.get_mut(workflow) else { continue };
-            line.retain(|bell| !Arc::ptr_eq(bell, &self.bell));
+            line.retain(|waker| !Arc::ptr_eq(waker, &self.waker));
             match line.front() {
                 Some(next) => next.notify_one(),
                 None => drop(lines.remove(workflow)),

@@ -9,7 +9,7 @@ pub(super) const VERSION: u32 = 1;
 pub(super) const READ_VERSION: &str = "SELECT version FROM vrproxy_journal";
 
 /// The few things that SQLite and MySQL spell differently.
-pub(super) struct Dialect {
+pub(super) struct Syntax {
     /// The journal's clock, in milliseconds since 1970.
     pub now: &'static str,
     /// An INSERT that skips the rows that are there already.
@@ -17,7 +17,7 @@ pub(super) struct Dialect {
     pub tables: &'static [&'static str],
 }
 
-pub(super) const SQLITE: Dialect = Dialect {
+pub(super) const SQLITE: Syntax = Syntax {
     now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
     insert_missing: "INSERT OR IGNORE",
     tables: &[
@@ -36,7 +36,7 @@ pub(super) const SQLITE: Dialect = Dialect {
     ],
 };
 
-pub(super) const MYSQL: Dialect = Dialect {
+pub(super) const MYSQL: Syntax = Syntax {
     now: "CAST(UNIX_TIMESTAMP(NOW(3)) * 1000 AS SIGNED)",
     insert_missing: "INSERT IGNORE",
     tables: &[
@@ -55,7 +55,7 @@ pub(super) const MYSQL: Dialect = Dialect {
     ],
 };
 
-impl Dialect {
+impl Syntax {
     /// Creates an empty journal. Two proxies may do so at once, and one may finish what another
     /// began; but changes of an unknown version are never adopted.
     pub fn creation(&self) -> Vec<String> {

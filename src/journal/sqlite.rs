@@ -148,7 +148,7 @@ impl From<rusqlite::Error> for StorageFault {
     fn from(error: rusqlite::Error) -> Self {
         let (failure, detail) = match &error {
             rusqlite::Error::SqliteFailure(failure, _) => (failure, error.to_string()),
-            // Its own text would repeat the whole statement.
+            // This error's own text would repeat the whole statement.
             rusqlite::Error::SqlInputError { error, msg, .. } => (error, msg.clone()),
             _ => return Self::new(Cause::Damaged, error),
         };

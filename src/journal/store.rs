@@ -12,7 +12,7 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout_at};
 
 use super::fault::{Cause, StorageFault};
-use super::schema::{self, Dialect};
+use super::schema::{self, Syntax};
 use super::{mysql, sqlite};
 use crate::config::JournalLocation;
 
@@ -78,14 +78,14 @@ impl Connection {
     }
 }
 
-type Slot = Arc<Mutex<Option<Connection>>>;
+type SharedConnection = Arc<Mutex<Option<Connection>>>;
 
 pub(super) struct Store {
     location: JournalLocation,
     timeout: Duration,
-    reader: Slot,
-    historian: Slot,
-    writer: Slot,
+    reader: SharedConnection,
+    historian: SharedConnection,
+    writer: SharedConnection,
 }
 
 impl Store {
@@ -99,7 +99,7 @@ impl Store {
         &self.location
     }
 
-    pub fn dialect(&self) -> &'static Dialect {
+    pub fn syntax(&self) -> &'static Syntax {
         match self.location {
             JournalLocation::Sqlite(_) => &schema::SQLITE,
             JournalLocation::Mysql { .. } => &schema::MYSQL,
@@ -108,7 +108,7 @@ impl Store {
 
     /// The journal's clock, as an expression.
     pub fn now(&self) -> &'static str {
-        self.dialect().now
+        self.syntax().now
     }
 
     pub async fn run(
@@ -123,7 +123,7 @@ impl Store {
             BatchKind::Write | BatchKind::DurableWrite => &self.writer,
         };
         if kind.writes() {
-            statements.splice(0..0, self.dialect().preamble());
+            statements.splice(0..0, self.syntax().preamble());
         }
         let batch = Arc::new(Batch { kind, statements, deadline });
         let slot = timeout_at(deadline, slot.clone().lock_owned()).await;

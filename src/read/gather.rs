@@ -45,7 +45,7 @@ pub(crate) struct Gathered {
 }
 
 /// A shard, and its rows or its fault.
-type Answer<T> = (Arc<ShardSpec>, Result<T, ShardFault>);
+type ShardAnswer<T> = (Arc<ShardSpec>, Result<T, ShardFault>);
 
 impl<'a> Gatherer<'a> {
     pub fn new(
@@ -129,7 +129,7 @@ impl<'a> Gatherer<'a> {
     }
 
     /// Each shard's rows. A shard that failed fails the statement, or has none in a partial read.
-    pub(super) fn answers<T: Default>(&self, answers: Vec<Answer<T>>) -> Result<Vec<T>> {
+    pub(super) fn answers<T: Default>(&self, answers: Vec<ShardAnswer<T>>) -> Result<Vec<T>> {
         let (mut parts, mut faults) = (Vec::new(), ShardFaults::default());
         for (shard, answer) in answers {
             self.note_contact(&shard, answer.is_ok());

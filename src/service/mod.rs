@@ -159,7 +159,7 @@ fn require_users(config: &Config) -> Result<()> {
 /// The usual soft limit of 1,024 open files is less than the default `limits.connections`.
 fn raise_file_limit(connections: usize) {
     let most = getrlimit(Resource::Nofile).maximum;
-    // What counts is the limit that results.
+    // A failure to raise the limit shows in the check below.
     let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
     let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
     if files <= connections as u64 {

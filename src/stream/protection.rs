@@ -67,7 +67,7 @@ impl Protection {
         }
     }
 
-    /// What releases the stream.
+    /// The command or event that ends the protection, for a refusal to name.
     pub fn release(self) -> &'static str {
         match self {
             Self::Frozen => "vtctldclient MoveTables or Reshard complete, or reversetraffic",

@@ -103,7 +103,7 @@ impl Stream {
         })
     }
 
-    /// The same, to keep.
+    /// The same, as an owned value.
     pub fn get(&self, column: Column) -> Option<Bytes> {
         self.value(column).map(|value| value.into_owned().into())
     }

@@ -32,12 +32,12 @@ const KEEPALIVE: Duration = Duration::from_secs(30);
 
 /// A time by which several calls must have answered.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Deadline {
+pub(super) struct CallDeadline {
     at: Instant,
     timeout: Duration,
 }
 
-impl Deadline {
+impl CallDeadline {
     pub fn after(timeout: Duration) -> Self {
         Self { at: Instant::now() + timeout, timeout }
     }
@@ -81,7 +81,7 @@ impl Client {
         &self,
         method: &'static str,
         request: Q,
-        deadline: Deadline,
+        deadline: CallDeadline,
     ) -> Result<R, String>
     where
         Q: Message + Clone + 'static,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::client::{Client, Deadline};
+use super::client::{CallDeadline, Client};
 use super::proto::{VReplicationExecRequest, VReplicationExecResponse};
 use crate::cluster::Address;
 use crate::config::Grpc;
@@ -47,6 +47,6 @@ impl Tablet {
     ) -> Result<VReplicationExecResponse, String> {
         const METHOD: &str = "/tabletmanagerservice.TabletManager/VReplicationExec";
         let request = VReplicationExecRequest { query: query.to_owned() };
-        self.0.call(METHOD, request, Deadline::after(timeout)).await
+        self.0.call(METHOD, request, CallDeadline::after(timeout)).await
     }
 }

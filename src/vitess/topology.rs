@@ -11,7 +11,7 @@ pub(super) struct ShardRecord {
     keyspace: String,
     shard: String,
     sidecar: String,
-    /// The shard's own word. A former primary's record may still claim the type.
+    /// The primary that the shard's record names. A former primary's record may still claim the type.
     primary: Option<proto::TabletAlias>,
     snapshot: bool,
 }
@@ -68,7 +68,7 @@ impl Tablets {
     }
 
     /// Whether no further cell could change what [`Self::locate`] says of the shard.
-    pub fn settles(&self, record: &ShardRecord) -> bool {
+    pub fn is_decided(&self, record: &ShardRecord) -> bool {
         match record.primary {
             Some(_) => self.primary(record).is_some(),
             None => record.never_has_a_primary() || !self.of(record).is_empty(),
@@ -202,7 +202,7 @@ mod tests {
     #[test]
     fn the_shard_names_its_primary_and_other_cells_are_not_needed() {
         let tablets = cells([Some(vec![tablet(1), tablet(2)]), None]);
-        assert!(tablets.settles(&shard(Some(2))));
+        assert!(tablets.is_decided(&shard(Some(2))));
         assert_eq!(addresses(&tablets, &shard(Some(2))).unwrap(), "mysql2:3306 tablet2:16000");
     }
 
@@ -211,7 +211,7 @@ mod tests {
         for record in [shard(None), shard(Some(1))] {
             assert_eq!(addresses(&cells([Some(vec![]), Some(vec![])]), &record), None);
             let one_unread = cells([Some(vec![]), None]);
-            assert!(!one_unread.settles(&record));
+            assert!(!one_unread.is_decided(&record));
             assert_eq!(addresses(&one_unread, &record).unwrap(), "- -");
         }
     }

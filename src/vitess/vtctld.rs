@@ -10,7 +10,7 @@ use futures_util::StreamExt;
 use futures_util::future::{join_all, try_join_all};
 use futures_util::stream::FuturesUnordered;
 
-use super::client::{Client, Deadline};
+use super::client::{CallDeadline, Client};
 use super::proto;
 use super::topology::{ShardRecord, Tablets};
 use crate::cluster::{Address, Replica, ShardSpec, TabletAlias};
@@ -49,7 +49,7 @@ impl Vtctld {
     /// Reads the topology as it is now. A cell that cannot be read fails nothing: the shards that
     /// depend on it come back without an address.
     pub async fn discover(&self, timeout: Duration) -> Result<Discovery, String> {
-        let deadline = Deadline::after(timeout);
+        let deadline = CallDeadline::after(timeout);
         let (keyspaces, cells, aliases): (
             proto::GetKeyspacesResponse,
             proto::GetCellInfoNamesResponse,
@@ -75,7 +75,7 @@ impl Vtctld {
 
     /// Whether a keyspace certainly has just these shards now, in this order and at these addresses.
     pub async fn confirms(&self, keyspace: &str, known: &[&ShardSpec], timeout: Duration) -> bool {
-        let deadline = Deadline::after(timeout);
+        let deadline = CallDeadline::after(timeout);
         let request = proto::KeyspaceRequest { keyspace: keyspace.to_owned() };
         let cells: BTreeSet<_> =
             known.iter().flat_map(|it| &it.tablet).map(|it| &it.cell).collect();
@@ -100,7 +100,7 @@ impl Vtctld {
         &self,
         keyspaces: &[proto::NamedKeyspace],
         cells: &[String],
-        deadline: Deadline,
+        deadline: CallDeadline,
     ) -> Result<(Vec<ShardRecord>, Tablets), String> {
         let mut tablets = Tablets::of_cells(cells.len());
         let mut unasked: BTreeSet<_> = cells.iter().map(String::as_str).collect();
@@ -121,7 +121,7 @@ impl Vtctld {
             keyspaces.iter().zip(shards).flat_map(|(it, all)| ShardRecord::all(it, all)).collect();
 
         listings.extend(records.iter().filter_map(|record| ask(record.primary_cell()?)));
-        while !records.iter().all(|it| it.primary_cell().is_none() || tablets.settles(it))
+        while !records.iter().all(|it| it.primary_cell().is_none() || tablets.is_decided(it))
             && let Some(listing) = listings.next().await
         {
             tablets.add_cell(listing);
@@ -130,7 +130,7 @@ impl Vtctld {
         // Only all cells together can say that a shard has no tablets. A call that is never
         // awaited is never made.
         listings.extend(cells.iter().filter_map(|cell| ask(cell)));
-        while !records.iter().all(|record| tablets.settles(record))
+        while !records.iter().all(|record| tablets.is_decided(record))
             && let Some(listing) = listings.next().await
         {
             tablets.add_cell(listing);
@@ -145,14 +145,14 @@ impl Vtctld {
     async fn shards(
         &self,
         keyspace: &str,
-        deadline: Deadline,
+        deadline: CallDeadline,
     ) -> Result<proto::FindAllShardsInKeyspaceResponse, String> {
         let request = proto::KeyspaceRequest { keyspace: keyspace.to_owned() };
         self.client.call("/vtctlservice.Vtctld/FindAllShardsInKeyspace", request, deadline).await
     }
 
     /// The tablets of a cell, if it can be read.
-    async fn tablets(&self, cell: &str, deadline: Deadline) -> Option<Vec<proto::Tablet>> {
+    async fn tablets(&self, cell: &str, deadline: CallDeadline) -> Option<Vec<proto::Tablet>> {
         let request = proto::GetTabletsRequest { cells: vec![cell.to_owned()], strict: true };
         match self.client.call("/vtctlservice.Vtctld/GetTablets", request, deadline).await {
             Ok(proto::GetTabletsResponse { tablets }) => Some(tablets),

@@ -1,4 +1,4 @@
-//! Recording, settling, history and the stored format.
+//! Recording, saving progress, history and the stored format.
 
 use std::time::SystemTime;
 
@@ -140,7 +140,7 @@ async fn a_version_1_journal_opens_whole(site: Site) {
         JournalLocation::Sqlite(_) => site.tamper(include_str!("version-1/sqlite.sql")).await,
         JournalLocation::Mysql { .. } => {
             drop(site.open().await);
-            site.tamper("DROP TABLE vrproxy_changes, vrproxy_locks, vrproxy_journal").await;
+            site.tamper("DROP TABLE vrproxy_changes, vrproxy_turns, vrproxy_journal").await;
             site.tamper(include_str!("version-1/mysql.sql")).await;
         }
     }
