@@ -7,7 +7,9 @@
 mod support;
 
 mod checker;
+mod deadlines;
 mod history;
+mod keyspaces;
 mod recovery;
 mod rig;
 mod shutdown;

@@ -24,6 +24,8 @@ fn a_stop_that_reaches_the_tablet_late_undoes_no_start() {
     let trap = Trap::set(link, Step::Reload, Phase::Before);
     let call = rig.nodes[0].spawn(STOP);
     trap.wait();
+    // A gRPC call ends in a frame of its own, which the proxy must get the time to send.
+    rig.client().execute("select 1");
     // Frozen, the proxy does not even cancel its call.
     rig.nodes[0].proxy.signal(Signal::STOP);
     rig.wait_for_status(1, "done");

@@ -5,6 +5,8 @@ mod support;
 
 mod command_line;
 mod log;
+#[cfg(target_os = "linux")]
+mod memory;
 mod monitoring;
 mod reload;
 mod shutdown;

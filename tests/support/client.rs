@@ -200,7 +200,8 @@ async fn collect<P: Protocol>(mut result: QueryResult<'_, '_, P>) -> mysql_async
         if result.is_empty() {
             let (affected, warnings) = (result.affected_rows(), result.warnings());
             let done = Done { affected, warnings, info: result.info().into_owned() };
-            return Ok(Table { columns, values, done });
+            // The error of a later statement shows only here.
+            return result.drop_result().await.map(|()| Table { columns, values, done });
         }
     }
 }

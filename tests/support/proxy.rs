@@ -137,6 +137,13 @@ impl Process {
         self.child.lock().unwrap().id()
     }
 
+    /// A size from Linux's `/proc/<id>/status`, such as `VmHWM`.
+    pub fn status_bytes(&self, key: &str) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix(key)).unwrap();
+        1024 * line.trim_matches(|it: char| !it.is_ascii_digit()).parse::<u64>().unwrap()
+    }
+
     /// Standard output and standard error so far.
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.logs.path().join("log")).unwrap()).into_owned()

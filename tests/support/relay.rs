@@ -135,7 +135,7 @@ impl Shared {
     }
 
     fn hang(&self) {
-        self.network.send_modify(|network| network.hung = true);
+        self.network.send_modify(|now| *now = Network { down: false, hung: true, ..*now });
     }
 
     async fn accept(self: Arc<Self>, listener: TcpListener) {

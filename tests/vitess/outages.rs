@@ -1,7 +1,7 @@
 //! A tablet that is down, hung or demoted, before a statement or in the middle of it.
 
 use crate::harness::{CATALOG, Checked, Fixture, REVERSE, Vitess};
-use crate::support::{Client, Direction, Relay, Signal, Verdict, eventually};
+use crate::support::{Client, Direction, Relay, Server, Signal, Verdict, eventually};
 use crate::workflows::set;
 
 const STOP: &str = "update _vt.vreplication set state = 'Stopped' where workflow = 'catalog'";
@@ -117,6 +117,35 @@ fn after_a_reparent_the_next_update_lands_on_the_new_primary() {
     vitess.promote(200);
     assert_eq!(set(&mut client, REVERSE, "state = 'Running'").affected, 2);
     REVERSE.assert_flows(&vitess);
+    vitess.discard_tablet(201);
+    vitess.run("DeleteTablets zone1-201");
+}
+
+#[test]
+fn a_replica_evaluates_in_its_primarys_place_for_as_long_as_it_is_up() {
+    let mut vitess = Fixture::take();
+    vitess.add_replicas(&[(201, "customer/0")], &[]);
+    let replica = vitess.tablet(201).mysql.clone();
+    eventually("the replica has the proxy's account", || {
+        !replica.admin().rows("select 1 from mysql.user where user = 'vrproxy'").is_empty()
+    });
+    let config = vitess.config().user("clerk", "reader", &["commerce"]);
+    let proxy = config.set("limits.shard_timeout", "1m").start();
+    let evaluated = |server: &Server| -> u64 {
+        server.admin().rows("show global status like 'Com_stmt_execute'")[0][1].parse().unwrap()
+    };
+    let on_primaries = || [100, 200, 300, 400].map(|uid| evaluated(&vitess.tablet(uid).mysql));
+    let count = "select count(distinct keyspace) from vreplication";
+
+    let (before, before_on_primaries) = (evaluated(&replica), on_primaries());
+    assert_eq!(proxy.client().value(count), "2");
+    assert_eq!((evaluated(&replica), on_primaries()), (before + 1, before_on_primaries));
+    // It is not of this user's keyspace.
+    assert_eq!(proxy.client_as("clerk").value(count), "1");
+    assert_eq!(evaluated(&replica), before + 1);
+
+    replica.kill();
+    assert_eq!(proxy.client().value(count), "2");
     vitess.discard_tablet(201);
     vitess.run("DeleteTablets zone1-201");
 }

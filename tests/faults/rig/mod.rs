@@ -247,7 +247,7 @@ impl Rig {
         }
     }
 
-    /// How many turns have been asked for.
+    /// How many locks have been asked for.
     pub fn tickets(&self) -> i64 {
         self.ask_journal("select last_ticket from vrproxy_journal")
     }
@@ -258,7 +258,7 @@ impl Rig {
 
     /// The streams of these workflows, at a time when no proxy is changing any.
     pub fn streams_at_rest(&self, workflows: &[String]) -> Vec<Stream> {
-        wait_for("no turn is held", || {
+        wait_for("no workflow is locked", || {
             let (tickets, now) = (self.tickets(), std::time::UNIX_EPOCH.elapsed().unwrap());
             let held = format!(
                 "select count(*) from vrproxy_turns where expires_ms > {}",
