@@ -7,29 +7,28 @@ use super::token::{Class, Token, closing, is_keyword, outermost};
 use crate::cluster::TabletAlias;
 use crate::sql;
 
-/// Finds them in `=`, `<>`, `<=>`, `IN` and `CASE`, alone or as part of a row.
+/// Pads the literals in `=`, `<>`, `<=>`, `IN` and `CASE`, alone or as part of a row.
 pub(super) fn pad(tokens: &mut [Token]) {
     if !tokens.iter().any(|token| token.names("tablet")) {
         return;
     }
     let mut literals = Vec::new();
     for at in 0..tokens.len() {
-        let Some((subject, others)) = comparison(tokens, at) else { continue };
+        let Some(Comparison { subject, others }) = comparison(tokens, at) else { continue };
         let subject = row(tokens, subject);
         for other in others {
             for (a, b) in subject.iter().zip(&row(tokens, other)) {
-                let is_tablet = |item: &Range<usize>| {
-                    *item == operand_after(tokens, item.start)
-                        && tokens[item.end - 1].names("tablet")
-                };
-                let pairs = [(a, b), (b, a)].into_iter();
-                let found = pairs.filter(|(column, it)| {
-                    it.len() == 1 && !column.is_empty() && is_tablet(column)
-                });
-                literals.extend(found.map(|(_, literal)| literal.start));
+                for (column, literal) in [(a, b), (b, a)] {
+                    if literal.len() == 1 && is_tablet(&tokens[column.clone()]) {
+                        literals.push(literal.start);
+                    }
+                }
             }
         }
     }
+    // One literal may be compared with a whole list.
+    literals.sort_unstable();
+    literals.dedup();
     for at in literals {
         if let Class::Text(text) = &tokens[at].class
             && let Some(alias) = TabletAlias::parse(text).map(|alias| alias.to_string())
@@ -41,20 +40,35 @@ pub(super) fn pad(tokens: &mut [Token]) {
     }
 }
 
-/// If the token at `at` compares: what with what.
-fn comparison(tokens: &[Token], at: usize) -> Option<(Range<usize>, Vec<Range<usize>>)> {
+/// Whether an operand is the column `tablet`, with or without qualifiers.
+fn is_tablet(operand: &[Token]) -> bool {
+    match operand {
+        [column] => column.names("tablet"),
+        [_, dot, rest @ ..] if operand.len() <= 5 => dot.is(".") && is_tablet(rest),
+        _ => false,
+    }
+}
+
+/// The tokens of an operand, and of each operand that it is compared with.
+struct Comparison {
+    subject: Range<usize>,
+    others: Vec<Range<usize>>,
+}
+
+/// The comparison that the token at `at` is the operator of, if it is one.
+fn comparison(tokens: &[Token], at: usize) -> Option<Comparison> {
     let next = || operand_after(tokens, at + 1);
     if is_keyword(tokens, at, &["=", "<>", "!=", "<=>"]) {
-        Some((operand_before(tokens, at)?, vec![next()]))
+        Some(Comparison { subject: operand_before(tokens, at)?, others: vec![next()] })
     } else if is_keyword(tokens, at, &["in"]) && is_keyword(tokens, at + 1, &["("]) {
         let end = at - usize::from(is_keyword(tokens, at.checked_sub(1)?, &["not"]));
-        Some((operand_before(tokens, end)?, items(tokens, next())))
+        Some(Comparison { subject: operand_before(tokens, end)?, others: items(tokens, next()) })
     } else if is_keyword(tokens, at, &["case"]) && tokens[next()].last()?.names("tablet") {
         let arms = outermost(&tokens[at + 1..]).take_while(|(_, it)| !it.is_any(&["end", "case"]));
         let values = arms
             .filter(|(_, it)| it.is("when"))
             .map(|(arm, _)| operand_after(tokens, at + arm + 2));
-        Some((next(), values.collect()))
+        Some(Comparison { subject: next(), others: values.collect() })
     } else {
         None
     }
@@ -69,7 +83,7 @@ fn operand_after(tokens: &[Token], start: usize) -> Range<usize> {
     start..tokens.len().min(start + 2 * qualifiers + 1)
 }
 
-/// The same, ending before `end`; of a name, only the last part. A function's call is none.
+/// The parentheses or single token that ends before `end`, unless it is a function's arguments.
 fn operand_before(tokens: &[Token], end: usize) -> Option<Range<usize>> {
     let mut depth = 0;
     let start = tokens[..end].iter().rposition(|token| {
