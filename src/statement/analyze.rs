@@ -1,5 +1,6 @@
 //! Walks a query's tree for its tables and its SELECTs.
 
+use std::collections::HashMap;
 use std::ops::{ControlFlow, Range};
 
 use sqlparser::ast::{
@@ -8,22 +9,30 @@ use sqlparser::ast::{
 };
 
 use super::grammar::position;
-use super::outline::leading_columns;
-use super::token::{Token, is_keyword, outermost, syntax_error};
+use super::token::{Token, is_keyword, outermost, starts_clause, syntax_error};
 use super::{Condition, Select, TableName, TableUse, functions};
 use crate::error::{Error, Result, bail, excerpt};
 
 /// The most tables that a query may use. MySQL joins at most 61, but subqueries have their own.
 const MOST_TABLES: usize = 512;
+/// The most links that a SELECT keeps, since the planner searches them for each test in its WHERE.
+/// A link that is dropped costs only the pruning that it would have allowed.
+const MOST_LINKS: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Analysis {
     pub tables: Vec<TableUse>,
     pub selects: Vec<Select>,
-    /// The selected expressions that have no alias, each with whether it names a result's column.
-    pub unnamed: Vec<(Range<usize>, bool)>,
+    pub unnamed: Vec<UnnamedItem>,
     pub reads_all: bool,
     pub limited: bool,
+}
+
+/// A selected expression that has no alias, so that MySQL names its column after its text.
+pub(super) struct UnnamedItem {
+    pub tokens: Range<usize>,
+    /// Whether its column is one of the result, and not of a subquery.
+    pub outermost: bool,
 }
 
 pub(super) fn analyze(tree: &ast::Query, tokens: &[Token]) -> Result<Analysis> {
@@ -43,6 +52,11 @@ pub(super) fn analyze(tree: &ast::Query, tokens: &[Token]) -> Result<Analysis> {
     if selects.count() != walk.found.selects.len() {
         return Err(syntax_error(tokens));
     }
+    for select in &mut walk.found.selects {
+        select.links.sort_unstable();
+        select.links.dedup();
+        select.links.truncate(MOST_LINKS);
+    }
     Ok(walk.found)
 }
 
@@ -52,7 +66,7 @@ struct Walk<'a> {
     /// Whether the query has an `IN`, `ANY` or `ALL` subquery.
     searches: bool,
     /// For each query that the walk is in: its CTEs, and the token from which each is visible.
-    ctes: Vec<Vec<(String, usize)>>,
+    ctes: Vec<HashMap<String, usize>>,
 }
 
 impl Visitor for Walk<'_> {
@@ -66,7 +80,8 @@ impl Visitor for Walk<'_> {
                 (name.value.clone(), position(from).unwrap_or_default())
             })
         });
-        self.ctes.push(ctes.collect());
+        // Of two CTEs with one name, the first is visible sooner.
+        self.ctes.push(ctes.rev().collect());
         ControlFlow::Continue(())
     }
 
@@ -80,16 +95,65 @@ impl Visitor for Walk<'_> {
     }
 
     fn pre_visit_expr(&mut self, expression: &Expr) -> ControlFlow<Error> {
-        if let Expr::Function(call) = expression {
-            let name = call.name.0.last().and_then(|part| part.as_ident());
-            let name = name.map_or("", |name| &name.value);
-            let builtin = functions::is_function(name) || functions::is_keyword(name);
-            if !builtin && call.args != ast::FunctionArguments::None {
-                return ControlFlow::Break(functions::unknown(name));
-            }
-        }
-        ControlFlow::Continue(())
+        check_call(expression)
     }
+}
+
+/// Refuses a part of a tree that calls a function which is not available.
+pub(super) fn check_calls(tree: &impl Visit) -> Result<()> {
+    ast::visit_expressions(tree, check_call).break_value().map_or(Ok(()), Err)
+}
+
+fn check_call(expression: &Expr) -> ControlFlow<Error> {
+    if let Expr::Function(call) = expression {
+        let name = call.name.0.last().and_then(|part| part.as_ident());
+        let name = name.map_or("", |name| &name.value);
+        let builtin = functions::is_function(name) || functions::is_keyword(name);
+        if !builtin && call.args != ast::FunctionArguments::None {
+            return ControlFlow::Break(functions::unknown(name));
+        }
+    }
+    ControlFlow::Continue(())
+}
+
+/// The tokens of a dotted name, if each of its parts is an identifier. sqlparser takes strings too.
+pub(super) fn path(name: &ast::ObjectName, tokens: &[Token]) -> Option<Range<usize>> {
+    let start = position(name.0.first()?.as_ident()?.span)?;
+    let span = start..start + 2 * name.0.len() - 1;
+    tokens.get(span.clone())?.iter().step_by(2).all(|part| part.name().is_some()).then_some(span)
+}
+
+/// The tokens of `[database.]table [[AS] alias]`, if a table has no hint or other addition.
+pub(super) fn bare_table(factor: &TableFactor, tokens: &[Token]) -> Option<Range<usize>> {
+    let TableFactor::Table {
+        name,
+        alias,
+        args: None,
+        version: None,
+        with_ordinality: false,
+        json_path: None,
+        sample: None,
+        inheritance: None,
+        with_hints,
+        partitions,
+        index_directives,
+    } = factor
+    else {
+        return None;
+    };
+    let mut span = path(name, tokens).filter(|_| name.0.len() <= 2)?;
+    if let Some(alias) = alias {
+        let at = position(alias.name.span)?;
+        tokens[at].name().filter(|_| alias.columns.is_empty() && alias.at.is_none())?;
+        span.end = at + 1;
+    }
+    (with_hints.is_empty() && partitions.is_empty() && index_directives.is_empty()).then_some(span)
+}
+
+/// Whether an item of a select list is an expression with no alias, and more than a column.
+fn is_named_by_its_text(item: &SelectItem) -> bool {
+    let SelectItem::UnnamedExpr(expression) = item else { return false };
+    !matches!(expression, Expr::Identifier(_) | Expr::CompoundIdentifier(_))
 }
 
 fn alias_of(factor: &TableFactor) -> Option<&str> {
@@ -124,17 +188,17 @@ impl Walk<'_> {
         });
         select.from.iter().try_for_each(|tables| self.joined(tables))?;
 
-        let start = position(select.select_token.0.span).unwrap_or_default();
-        let outermost = self.ctes.len() == 1;
-        for (item, tokens) in select.projection.iter().zip(items(self.tokens, start)) {
-            match item {
-                SelectItem::UnnamedExpr(_) if !tokens.is_empty() => {
-                    self.found.unnamed.push((tokens, outermost));
+        let is_star = |item: &SelectItem| {
+            matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..))
+        };
+        self.found.reads_all |= select.projection.iter().any(is_star);
+        if select.projection.iter().any(is_named_by_its_text) {
+            let start = position(select.select_token.0.span).unwrap_or_default();
+            let outermost = self.ctes.len() == 1;
+            for (item, tokens) in select.projection.iter().zip(items(self.tokens, start)) {
+                if is_named_by_its_text(item) && !tokens.is_empty() {
+                    self.found.unnamed.push(UnnamedItem { tokens, outermost });
                 }
-                SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..) => {
-                    self.found.reads_all = true;
-                }
-                _ => {}
             }
         }
         Ok(())
@@ -199,10 +263,9 @@ impl Walk<'_> {
         let (Some(start), Some(end)) = (position(path[0].span), position(table.span)) else {
             return Err(syntax_error(self.tokens));
         };
-        let is_cte = |(cte, from): &(String, usize)| *cte == table.value && *from < start;
-        if schema.is_none()
-            && (self.tokens[start].is("dual") || self.ctes.iter().flatten().any(is_cte))
-        {
+        let is_cte =
+            |ctes: &HashMap<_, _>| ctes.get(&table.value).is_some_and(|&from| from < start);
+        if schema.is_none() && (self.tokens[start].is("dual") || self.ctes.iter().any(is_cte)) {
             return Ok(());
         }
         if self.tokens[end].name().is_none() {
@@ -226,7 +289,7 @@ impl Walk<'_> {
     }
 }
 
-/// Where the items of the SELECT at `select` lie, of those that sqlparser was shown.
+/// Where the items of the SELECT at `select` lie. The tree does not say where an expression ends.
 fn items(tokens: &[Token], select: usize) -> Vec<Range<usize>> {
     const MODIFIERS: &[&str] = &[
         "all",
@@ -239,25 +302,12 @@ fn items(tokens: &[Token], select: usize) -> Vec<Range<usize>> {
         "sql_buffer_result",
         "sql_no_cache",
     ];
-    const ENDS: &[&str] = &[
-        "from",
-        "where",
-        "group",
-        "having",
-        "window",
-        "order",
-        "limit",
-        "union",
-        "except",
-        "intersect",
-    ];
-    let shown = if select == 0 { leading_columns(tokens).end } else { select + 1 };
-    let first = (shown..).find(|at| !is_keyword(tokens, *at, MODIFIERS)).unwrap_or(select);
+    let first = (select + 1..).find(|at| !is_keyword(tokens, *at, MODIFIERS)).unwrap_or(select);
     let mut items = Vec::new();
     let mut item = first..first;
     for (offset, token) in outermost(&tokens[first.min(tokens.len())..]) {
         let at = first + offset;
-        if is_keyword(tokens, at, ENDS) {
+        if starts_clause(tokens, at) {
             break;
         } else if token.is(",") {
             items.push(std::mem::replace(&mut item, at + 1..at + 1));
@@ -272,6 +322,9 @@ fn items(tokens: &[Token], select: usize) -> Vec<Range<usize>> {
 /// Whether a query matches `vrepl_id` with a stream's id, which repeats from shard to shard, and
 /// nowhere matches the shards too.
 pub(super) fn mixes_shards(tokens: &[Token]) -> bool {
+    if !tokens.iter().any(|token| token.names("vrepl_id")) {
+        return false;
+    }
     // Without qualifiers and the words of `IN (SELECT`, a match is three tokens.
     let is_noise = |at: usize| {
         is_keyword(tokens, at + 1, &["."]) || tokens[at].is_any(&[".", "(", "select", "distinct"])

@@ -8,17 +8,22 @@ use crate::error::{Result, bail, excerpt};
 use crate::row::Charset;
 use crate::sql;
 
-const QUERY_STARTS: &[&str] = &["select", "with", "table", "values", "("];
+/// A transaction keeps its savepoints' names, so they have a bound, in bytes.
+const LONGEST_SAVEPOINT: usize = 256;
+
+pub(super) fn is_query(tokens: &[Token]) -> bool {
+    tokens.first().is_some_and(|first| first.starts_query() || first.is("("))
+}
 
 pub(super) fn parse(tokens: &[Token], context: &Context) -> Result<Statement> {
     let mut cursor = Cursor::new(tokens);
-    if tokens.first().is_some_and(|first| first.is_any(QUERY_STARTS)) {
+    if is_query(tokens) {
         return Ok(Statement::Select(Query::parse(tokens.to_vec(), context)?));
     }
     let verb = cursor.name()?.to_ascii_lowercase();
     let statement = match verb.as_str() {
         "update" => {
-            let update = Update::parse(cursor.rest, context)?;
+            let update = Update::parse(tokens, context)?;
             return Ok(Statement::Write(Write::Update(Box::new(update))));
         }
         "do" => {
@@ -79,7 +84,9 @@ fn parse_change(cursor: &mut Cursor) -> Result<u64> {
 fn parse_transaction(verb: &str, cursor: &mut Cursor) -> Result<TransactionControl> {
     use TransactionControl::*;
     let savepoint = |cursor: &mut Cursor| match cursor.name()? {
-        name if name.len() > 256 => bail!(StatementTooLarge, "The savepoint's name is too long."),
+        name if name.len() > LONGEST_SAVEPOINT => {
+            bail!(StatementTooLarge, "The savepoint's name is too long.")
+        }
         name => Ok(name.to_lowercase()),
     };
     match verb {
@@ -111,8 +118,7 @@ fn parse_explain(mut cursor: Cursor, context: &Context) -> Result<Statement> {
         bail!(NotSupported, "vrproxy has EXPLAIN and EXPLAIN FORMAT=TREE, and no other form.");
     }
     let verbs = ["update", "workflow", "vreplicationexec", "undo", "insert", "delete", "replace"];
-    if !cursor.rest.first().is_some_and(|first| first.is_any(QUERY_STARTS) || first.is_any(&verbs))
-    {
+    if !is_query(cursor.rest) && !cursor.rest.first().is_some_and(|first| first.is_any(&verbs)) {
         return Ok(Statement::Show(show::parse_describe(cursor)?));
     }
     Ok(match parse(cursor.rest, context)? {
@@ -179,7 +185,7 @@ fn parse_inner(text: &str, context: &Context) -> Result<Statement> {
     let context = Context { charset: Charset::Utf8mb4, parameters: Parameters::None, ..*context };
     let first = super::lexer::Lexer::new(text.as_bytes()).next();
     let verb = first.and_then(|(_, span)| text.get(span)).unwrap_or_default().to_ascii_lowercase();
-    if verb != "update" && !QUERY_STARTS.contains(&verb.as_str()) {
+    if verb != "update" && !is_query(&[Token::new(token::Class::Word, &verb)]) {
         refusal(&verb).map_or(Ok(()), Err)?;
         bail!(NotSupported, "VReplicationExec takes a SELECT or an UPDATE.");
     }

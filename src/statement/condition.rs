@@ -11,6 +11,10 @@ use sqlparser::ast::{
 use super::grammar::position;
 use super::token::{Class, Token};
 
+/// MySQL has no longer column or alias. A row-IN copies its columns' names for each row of its
+/// list, so a name without a bound would multiply.
+const LONGEST_NAME: usize = 256;
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Condition {
     All(Vec<Condition>),
@@ -20,10 +24,11 @@ pub(crate) enum Condition {
     InSubquery(Vec<ColumnName>),
     /// Two columns are equal.
     Equal(ColumnName, ColumnName),
+    /// Anything else, which only MySQL can judge.
     Other,
 }
 
-/// A test that NULL fails, but for `IS NULL`.
+/// A test of one column. NULL fails all of them except `IsNull`.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Test {
     In(Vec<Literal>),
@@ -31,7 +36,7 @@ pub(crate) enum Test {
     IsNull,
     IsNotNull,
     HasTag(String),
-    /// A true `find_in_set`.
+    /// `find_in_set` finds this item in the column.
     InSet(String),
 }
 
@@ -46,6 +51,22 @@ pub(crate) struct ColumnName {
     pub table: Option<String>,
     /// In lower case.
     pub name: String,
+}
+
+impl ColumnName {
+    /// The column that an expression is, in any number of parentheses.
+    pub(super) fn of(expression: &Expr) -> Option<Self> {
+        let (table, name) = match unnested(expression) {
+            Expr::Identifier(name) => (None, &name.value),
+            Expr::CompoundIdentifier(path) => match &path[..] {
+                [table, name] | [_, table, name] => (Some(&table.value), &name.value),
+                _ => return None,
+            },
+            _ => return None,
+        };
+        (name.len() <= LONGEST_NAME && table.is_none_or(|table| table.len() <= LONGEST_NAME))
+            .then(|| Self { table: table.cloned(), name: name.to_ascii_lowercase() })
+    }
 }
 
 impl Literal {
@@ -97,11 +118,13 @@ impl Condition {
     }
 
     pub(super) fn of(expression: Option<&Expr>, tokens: &[Token]) -> Self {
-        expression.map_or(Self::All(Vec::new()), |expression| Reader { tokens }.read(expression))
+        expression
+            .map_or(Self::All(Vec::new()), |expression| Translator { tokens }.condition(expression))
     }
 }
 
-struct Reader<'a> {
+/// Turns expressions into conditions. The tokens have the values of their literals.
+struct Translator<'a> {
     tokens: &'a [Token],
 }
 
@@ -112,18 +135,6 @@ fn unnested(mut expression: &Expr) -> &Expr {
     expression
 }
 
-fn column(expression: &Expr) -> Option<ColumnName> {
-    let (table, name) = match unnested(expression) {
-        Expr::Identifier(name) => (None, name),
-        Expr::CompoundIdentifier(path) => match &path[..] {
-            [table, name] | [_, table, name] => (Some(table.value.clone()), name),
-            _ => return None,
-        },
-        _ => return None,
-    };
-    Some(ColumnName { table, name: name.value.to_ascii_lowercase() })
-}
-
 /// The items of a row, or one expression as a row of one.
 fn row(expression: &Expr) -> &[Expr] {
     match unnested(expression) {
@@ -132,8 +143,8 @@ fn row(expression: &Expr) -> &[Expr] {
     }
 }
 
-impl Reader<'_> {
-    fn read(&self, expression: &Expr) -> Condition {
+impl Translator<'_> {
+    fn condition(&self, expression: &Expr) -> Condition {
         match unnested(expression) {
             chain @ Expr::BinaryOp { op: Op::And, .. } => {
                 Condition::All(self.chain(chain, &Op::And))
@@ -151,7 +162,7 @@ impl Reader<'_> {
                 Expr::BinaryOp { left, op, right } if op == operator => {
                     stack.extend([&**right, left])
                 }
-                part => parts.push(self.read(part)),
+                part => parts.push(self.condition(part)),
             }
         }
         parts
@@ -170,13 +181,15 @@ impl Reader<'_> {
     }
 
     fn leaf(&self, expression: &Expr) -> Option<Condition> {
-        let test = |subject, test| Some(Condition::Test(column(subject)?, test));
+        let test = |subject, test| Some(Condition::Test(ColumnName::of(subject)?, test));
         let zero = || vec![Literal::Integer(0)];
         match expression {
             Expr::BinaryOp { left, op, right } => self.comparison(left, op, right),
-            Expr::In { expr, target: InTarget::Subquery(_), negated: false, .. } => {
-                row(expr).iter().map(column).collect::<Option<_>>().map(Condition::InSubquery)
-            }
+            Expr::In { expr, target: InTarget::Subquery(_), negated: false, .. } => row(expr)
+                .iter()
+                .map(ColumnName::of)
+                .collect::<Option<_>>()
+                .map(Condition::InSubquery),
             Expr::In { expr, target: InTarget::List(list), negated, .. } if !list.is_empty() => {
                 if row(expr).len() > 1 {
                     let rows = list.iter().map(|item| self.equal_rows(expr, item));
@@ -229,7 +242,7 @@ impl Reader<'_> {
             Op::NotEq if row(left).len() > 1 => return self.equal_rows(left, right)?.negated(),
             _ => {}
         }
-        let (subject, value) = match (column(left), column(right)) {
+        let (subject, value) = match (ColumnName::of(left), ColumnName::of(right)) {
             (Some(left), Some(right)) => {
                 return (*op == Op::Eq).then_some(Condition::Equal(left, right));
             }
@@ -247,7 +260,7 @@ impl Reader<'_> {
     fn equal_rows(&self, columns: &Expr, values: &Expr) -> Option<Condition> {
         let (columns, values) = (row(columns), row(values));
         let equal = |(subject, value)| {
-            Some(Condition::Test(column(subject)?, Test::In(vec![self.literal(value)?])))
+            Some(Condition::Test(ColumnName::of(subject)?, Test::In(vec![self.literal(value)?])))
         };
         let parts = columns.iter().zip(values).map(equal).collect::<Option<_>>()?;
         (columns.len() == values.len()).then_some(Condition::All(parts))
@@ -265,8 +278,10 @@ impl Reader<'_> {
         };
         let tag = |argument| Some(self.literal(argument)?.text()?.to_owned());
         match call.name.to_string().to_ascii_lowercase().as_str() {
-            "has_tag" => Some(Condition::Test(column(first)?, Test::HasTag(tag(second)?))),
-            "find_in_set" => Some(Condition::Test(column(second)?, Test::InSet(tag(first)?))),
+            "has_tag" => Some(Condition::Test(ColumnName::of(first)?, Test::HasTag(tag(second)?))),
+            "find_in_set" => {
+                Some(Condition::Test(ColumnName::of(second)?, Test::InSet(tag(first)?)))
+            }
             _ => None,
         }
     }

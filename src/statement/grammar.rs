@@ -1,15 +1,17 @@
-//! Has sqlparser find a query's structure: its SELECTs, their tables, and the AND and OR of a WHERE.
-//! The line of every span in the tree is the position of a [`Token`], counted from 1.
+//! Has sqlparser parse a SELECT or an UPDATE, within bounds that keep it from overflowing the stack.
+//!
+//! Only structure is taken from the tree. It leads back to the client's text by its spans: the line
+//! of each is the position of a [`Token`], counted from 1.
 
 use sqlparser::ast;
 use sqlparser::dialect::MySqlDialect;
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{Span, Token as Sql, TokenWithSpan};
+use sqlparser::tokenizer::{Span, Token as Sql};
 
 use super::Context;
-use super::token::{Token, syntax_error};
-use crate::error::{Kind, Result, bail};
+use super::token::{SET_OPERATORS, Token, syntax_error};
+use crate::error::{Error, Result, bail};
 
 /// The most tokens that may stand between two commas, counting those around their parentheses: a
 /// bound on the depth of the tree. It is enough for 2,500 comparisons joined by OR.
@@ -18,20 +20,49 @@ const LONGEST_CHAIN: usize = 10_000;
 const RECURSION_PER_LEVEL: usize = 4;
 /// sqlparser recurses for each join, and does not count it. MySQL allows 61 tables in one SELECT.
 const MOST_JOINS: usize = 256;
-/// Stack for building, walking and dropping a tree: at least, for each token of its longest chain,
-/// and for each join.
-const STACK: (usize, usize, usize) = (512 << 10, 4 << 10, 128 << 10);
+/// The stack that building, walking and dropping any tree takes.
+const BASE_STACK: usize = 512 << 10;
+/// More stack for each token of the longest chain.
+const STACK_PER_TOKEN: usize = 4 << 10;
+const STACK_PER_JOIN: usize = 128 << 10;
 
 /// The position of the token that a span came from.
 pub(super) fn position(span: Span) -> Option<usize> {
     usize::try_from(span.start.line).ok()?.checked_sub(1)
 }
 
-/// Parses a query and hands the tree to `analyze`, on a stack that is deep enough for it.
-pub(super) fn with_tree<T>(
+/// Parses a query and hands its tree to `read`.
+pub(super) fn with_query<T>(
     tokens: &[Token],
     context: &Context,
-    analyze: impl FnOnce(&ast::Query) -> Result<T>,
+    read: impl FnOnce(&ast::Query) -> Result<T>,
+) -> Result<T> {
+    let error_at = |at: usize| syntax_error(&tokens[at..]);
+    with_tree(tokens, context, |parser| parser.parse_query(), error_at, |query| read(query))
+}
+
+/// Parses an UPDATE and hands its tree to `read`. `error_at` words the error for a position at
+/// which parsing fails, which may be the end of the tokens.
+pub(super) fn with_update<T>(
+    tokens: &[Token],
+    context: &Context,
+    error_at: impl Fn(usize) -> Error,
+    read: impl FnOnce(&ast::Update) -> Result<T>,
+) -> Result<T> {
+    let read = |statement: &ast::Statement| match statement {
+        ast::Statement::Update(update) => read(update),
+        _ => Err(syntax_error(tokens)),
+    };
+    with_tree(tokens, context, |parser| parser.parse_statement(), error_at, read)
+}
+
+/// Builds a tree from all of the tokens, reads it and drops it, on a stack that is deep enough.
+fn with_tree<Tree, T>(
+    tokens: &[Token],
+    context: &Context,
+    parse: impl FnOnce(&mut Parser) -> Result<Tree, ParserError>,
+    error_at: impl Fn(usize) -> Error,
+    read: impl FnOnce(&Tree) -> Result<T>,
 ) -> Result<T> {
     let chain = longest_chain(tokens);
     if chain > LONGEST_CHAIN {
@@ -41,41 +72,49 @@ pub(super) fn with_tree<T>(
         );
     }
     let outline = super::outline::outline(tokens, context)?;
-    let is_join = |it: &&TokenWithSpan| matches!(&it.token, Sql::Word(word) if matches!(word.keyword, Keyword::JOIN | Keyword::STRAIGHT_JOIN));
-    let joins = outline.iter().filter(is_join).count();
+    let joins = outline.iter().filter(|it| is_join(&it.token)).count();
     if joins > MOST_JOINS {
         bail!(StatementTooLarge, "The statement has more than {MOST_JOINS} joins.");
     }
-    let stack = STACK.0 + STACK.1 * chain + STACK.2 * joins;
+    let stack = BASE_STACK + STACK_PER_TOKEN * chain + STACK_PER_JOIN * joins;
     stacker::maybe_grow(stack, stack, || {
         let mut parser = Parser::new(&MySqlDialect {})
             .with_recursion_limit(RECURSION_PER_LEVEL * (context.limits.nesting + 4))
             .with_tokens_with_locations(outline);
-        let parsed = parser.parse_query();
-        let rest = |span| position(span).map_or(&[][..], |at| &tokens[at..]);
-        match parsed {
-            Ok(query) if parser.peek_token_ref().token == Sql::EOF => analyze(&query),
-            Ok(_) => Err(syntax_error(rest(parser.peek_token_ref().span))),
-            Err(ParserError::RecursionLimitExceeded) => Err(Kind::StatementTooLarge
-                .error("Expressions or joins nest too deep (limits.nesting).")),
-            Err(error) => {
-                // sqlparser tells where only in its message.
-                let message = error.to_string();
-                let line = message.rsplit_once(" at Line: ").and_then(|(_, at)| at.split_once(','));
-                let at = line.and_then(|(line, _)| line.parse::<usize>().ok()?.checked_sub(1));
-                Err(syntax_error(at.and_then(|at| tokens.get(at..)).unwrap_or_default()))
+        let failed_at = match parse(&mut parser) {
+            Ok(tree) if parser.peek_token_ref().token == Sql::EOF => return read(&tree),
+            // sqlparser stops without an error at a token that it has no use for.
+            Ok(_) => position(parser.peek_token_ref().span),
+            Err(ParserError::RecursionLimitExceeded) => {
+                bail!(StatementTooLarge, "Expressions or joins nest too deep (limits.nesting).")
             }
-        }
+            Err(error) => position_in_message(&error.to_string()),
+        };
+        Err(error_at(failed_at.filter(|&at| at < tokens.len()).unwrap_or(tokens.len())))
     })
 }
 
+fn is_join(token: &Sql) -> bool {
+    let Sql::Word(word) = token else { return false };
+    matches!(word.keyword, Keyword::JOIN | Keyword::STRAIGHT_JOIN)
+}
+
+/// sqlparser tells where it failed only in the text of its error.
+fn position_in_message(message: &str) -> Option<usize> {
+    let (line, _) = message.rsplit_once(" at Line: ")?.1.split_once(',')?;
+    line.parse::<usize>().ok()?.checked_sub(1)
+}
+
+/// An upper bound on the depth of the tree: the most tokens on one path from its root to a leaf.
 fn longest_chain(tokens: &[Token]) -> usize {
-    // For each open parenthesis: the tokens since the last comma, the longest chain nested in
-    // them, and the longest of the items before. A UNION chains across commas.
+    /// What has been counted inside one open parenthesis.
     #[derive(Default)]
     struct Level {
+        /// The tokens since the last comma.
         run: usize,
+        /// The longest chain in the parentheses among those tokens.
         nested: usize,
+        /// The longest chain before the last comma.
         longest: usize,
     }
     let total = |level: &Level| level.longest.max(level.run + level.nested);
@@ -92,8 +131,9 @@ fn longest_chain(tokens: &[Token]) -> usize {
             level = Level { longest: total(&level), ..Level::default() };
         } else {
             level.run += 1;
-            unions += usize::from(token.is_any(&["union", "except", "intersect"]));
+            unions += usize::from(token.is_any(SET_OPERATORS));
         }
     }
+    // A UNION deepens the tree across commas.
     total(&level) + unions
 }

@@ -11,11 +11,9 @@ const VERSION: u32 = 80400;
 /// A text with more statements is not split, and so is refused before any of them runs.
 const MOST_STATEMENTS: usize = 65_536;
 
-/// Longer symbols come first.
-const SYMBOLS: [&str; 29] = [
-    "<=>", "->>", "<=", ">=", "<>", "!=", "<<", ">>", "||", "&&", ":=", "->", "(", ")", ",", ".",
-    ";", "=", "<", ">", "+", "-", "*", "/", "%", "|", "&", "^", "~",
-];
+/// The symbols that have more than one character, the longest first.
+const LONG_SYMBOLS: [&str; 12] =
+    ["<=>", "->>", "<=", ">=", "<>", "!=", "<<", ">>", "||", "&&", ":=", "->"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Lexeme {
@@ -180,11 +178,11 @@ impl<'a> Lexer<'a> {
             [first, ..] if is_word(*first) => (Lexeme::Word, self.run(0, is_word)),
             [b'@', ..] => (Lexeme::Variable, self.run(0, |b| is_word(b) || b"@.".contains(&b))),
             [b'?', ..] => (Lexeme::Placeholder, 1),
-            [b'!', rest @ ..] if !rest.starts_with(b"=") => (Lexeme::Symbol, 1),
-            rest => {
-                let symbol = SYMBOLS.iter().find(|symbol| rest.starts_with(symbol.as_bytes()))?;
-                (Lexeme::Symbol, symbol.len())
-            }
+            [b'(' | b')' | b',' | b'.' | b';' | b'=', ..] => (Lexeme::Symbol, 1),
+            rest => match LONG_SYMBOLS.iter().find(|it| rest.starts_with(it.as_bytes())) {
+                Some(symbol) => (Lexeme::Symbol, symbol.len()),
+                None => b"<>+-*/%|&^~!".contains(rest.first()?).then_some((Lexeme::Symbol, 1))?,
+            },
         })
     }
 }

@@ -1,9 +1,10 @@
 //! From a client's text to a [`Statement`]. Nothing here does I/O, or knows the shards.
 //!
 //! [`lexer`] and [`token`] cut the text up as MySQL does, and [`bind`] puts in the parameters.
-//! A SELECT then becomes a [`Query`]: its tokens, checked by [`rewrite`], and what [`analyze`] finds
-//! in the tree that [`grammar`] gets from sqlparser. An UPDATE becomes the SELECT of its new values.
-//! The short statements are read straight from the tokens.
+//! sqlparser then parses a SELECT or an UPDATE ([`grammar`]). A SELECT becomes a [`Query`]: its
+//! tokens, checked by [`rewrite`], and what [`analyze`] finds in its tree. An UPDATE becomes the
+//! SELECT of its new values ([`update`]). MySQL receives the client's own tokens from [`render`],
+//! never a printed tree. The short statements, such as SET and SHOW, are read from the tokens.
 
 mod aliases;
 mod analyze;
@@ -31,7 +32,7 @@ pub(crate) use audit::abridged;
 pub(crate) use condition::{ColumnName, Condition, Literal, Test};
 pub(crate) use footprint::{footprint, is_update};
 pub(crate) use lexer::split;
-pub(crate) use plain::{Aggregate, Item, Plain};
+pub(crate) use plain::{Aggregate, Item, Limit, Plain, SortKey};
 pub(crate) use query::{Query, Select, TableName, TableUse, With};
 pub(crate) use set::{Setting, SettingValue};
 pub(crate) use show::{Show, ShowFilter, Subject};
@@ -133,6 +134,11 @@ pub(crate) fn parse(text: &[u8], context: &Context) -> Result<Parsed> {
         bail!(EmptyStatement, "Query was empty");
     }
     let parameters = bind::parameters(&mut list, context)?;
+    if command::is_query(&list) {
+        // A query has no audit text, so it can have the tokens without a copy.
+        let statement = Statement::Select(Query::parse(list, context)?);
+        return Ok(Parsed { statement, parameters, text: String::new() });
+    }
     let statement = command::parse(&list, context)?;
     let mut text = String::new();
     if matches!(statement, Statement::Write(_) | Statement::Explain(_)) {

@@ -1,18 +1,19 @@
-//! The query as sqlparser is shown it.
+//! The simplified form of a SELECT or an UPDATE that sqlparser is given to parse.
 //!
 //! MySQL itself judges the syntax, so sqlparser gets a simpler query of the same shape. Operators
 //! that it lacks, or ranks otherwise than MySQL does, are swapped for ones of the right rank, and
-//! a function's arguments are cut down to their subqueries. The first bare columns are left out.
+//! a function's arguments are cut down to their subqueries.
 
 use std::collections::HashSet;
-use std::ops::Range;
 use std::sync::LazyLock;
 
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{self, Location, Span, Token as Sql, TokenWithSpan};
 
-use super::token::{Class, Token, closing, is_keyword, outermost, syntax_error};
-use super::{Context, functions};
+use super::token::{
+    Class, SET_OPERATORS, Token, closing, is_keyword, outermost, starts_clause, syntax_error,
+};
+use super::{Aggregate, Context, functions};
 use crate::error::Result;
 
 /// Keywords of other dialects, which are plain names in MySQL.
@@ -26,33 +27,16 @@ pub(super) fn outline(tokens: &[Token], context: &Context) -> Result<Vec<TokenWi
     let has_case = tokens.iter().any(|token| token.is("case"));
     let out = Vec::with_capacity(tokens.len());
     let mut outline = Outline { tokens, pipes_as_concat: context.pipes_as_concat, has_case, out };
-    let columns = leading_columns(tokens);
-    outline.query(0, columns.start)?;
-    outline.query(columns.end, tokens.len())?;
+    let clause = if is_keyword(tokens, 0, &["update"]) { Clause::Tables } else { Clause::Other };
+    outline.outline(0, tokens.len(), clause)?;
     Ok(outline.out)
-}
-
-/// The bare columns, with their commas, that a query begins by selecting. They say nothing of its
-/// shape, and are most of an ORM's query.
-pub(super) fn leading_columns(tokens: &[Token]) -> Range<usize> {
-    if !is_keyword(tokens, 0, &["select"]) {
-        return 0..0;
-    }
-    let is_bare = |item: &&[Token]| match item {
-        [column, _] => column.name().is_some(),
-        [table, dot, column, _] => table.name().is_some() && dot.is(".") && column.name().is_some(),
-        _ => false,
-    };
-    let items = tokens[1..].split_inclusive(|token| token.is(",")).take_while(is_bare);
-    let listed = items.filter(|item| item[item.len() - 1].is(","));
-    1..1 + listed.map(<[Token]>::len).sum::<usize>()
 }
 
 /// Where in a query a token stands.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Clause {
     From,
-    /// Within parentheses around some of a FROM's tables.
+    /// Among the tables of an UPDATE, or within parentheses around some of a FROM's tables.
     Tables,
     Other,
 }
@@ -79,21 +63,20 @@ impl Outline<'_> {
     }
 
     fn outline(&mut self, mut at: usize, end: usize, mut clause: Clause) -> Result<()> {
-        const AFTER_FROM: &[&str] =
-            &["select", "where", "group", "having", "window", "order", "limit"];
         while at < end {
             if self.is_call(at) {
                 at = self.call(at)?;
             } else if self.is(at, &["("]) {
                 at = self.parentheses(at, clause)?;
             } else if clause == Clause::Tables && self.is(at, &[","]) {
-                // sqlparser takes no comma here. Nothing is inferred across a RIGHT JOIN.
+                // sqlparser takes no comma here. It becomes a RIGHT JOIN, which `analyze` draws no
+                // conclusion from.
                 self.push(Sql::make_keyword("RIGHT"), at);
                 self.push(Sql::make_keyword("JOIN"), at);
             } else if let Some(token) = self.translate(at)? {
                 if self.is(at, &["from"]) {
                     clause = Clause::From;
-                } else if self.is(at, AFTER_FROM) {
+                } else if starts_clause(self.tokens, at) || self.is(at, &["set"]) {
                     clause = Clause::Other;
                 }
                 self.push(token, at);
@@ -107,10 +90,10 @@ impl Outline<'_> {
     fn parentheses(&mut self, open: usize, clause: Clause) -> Result<usize> {
         let close = closing(self.tokens, open);
         let tables = clause != Clause::Other
-            && self.is(open - 1, &["from", "join", "straight_join", ",", "("])
+            && self.is(open - 1, &["update", "from", "join", "straight_join", ",", "("])
             && !self.holds_query(open);
         let mut inside = outermost(&self.tokens[open + 1..]);
-        // Nor does it take parentheses around one table.
+        // sqlparser takes no parentheses around a single table.
         let kept = !tables || inside.any(|(_, it)| it.is_any(&[",", "join", "straight_join"]));
         if kept {
             self.push(Sql::LParen, open);
@@ -137,14 +120,25 @@ impl Outline<'_> {
         let close = closing(self.tokens, name + 1);
         self.push(plain_word(self.tokens[name].name().unwrap_or_default()), name);
         self.push(Sql::LParen, name + 1);
-        if self.is(name, &["has_tag", "find_in_set"]) {
-            // These bound an UPDATE, so their arguments matter.
+        if self.needs_arguments(name, close) {
             self.query(name + 2, close)?;
         } else {
             self.subqueries(name + 2, close)?;
         }
         self.push(Sql::RParen, close);
         Ok(close)
+    }
+
+    /// Whether the proxy looks at a call's arguments: a test for a tag can bound an UPDATE, and a
+    /// simple aggregate of a column can be computed without the evaluator.
+    fn needs_arguments(&self, name: usize, close: usize) -> bool {
+        let is_column = || match &self.tokens[name + 2..close] {
+            [column] => column.name().is_some() || column.is("*"),
+            [table, dot, column] => dot.is(".") && table.name().and(column.name()).is_some(),
+            _ => false,
+        };
+        self.is(name, &["has_tag", "find_in_set"])
+            || (Aggregate::named(&self.tokens[name]).is_some() && is_column())
     }
 
     /// Outlines only the subqueries among some arguments, and checks the calls around them.
@@ -175,8 +169,7 @@ impl Outline<'_> {
     fn holds_query(&self, open: usize) -> bool {
         let inside = &self.tokens[open + 1..];
         self.is(open + 1, &["select", "with", "values"])
-            || outermost(inside)
-                .any(|(at, _)| is_keyword(inside, at, &["union", "except", "intersect"]))
+            || outermost(inside).any(|(at, _)| is_keyword(inside, at, SET_OPERATORS))
     }
 
     fn translate(&self, at: usize) -> Result<Option<Sql>> {
@@ -184,12 +177,16 @@ impl Outline<'_> {
         Ok(Some(match &token.class {
             Class::Word => return Ok(self.word(at)),
             Class::Name(name) => Sql::make_word(name, Some('`')),
+            // sqlparser would keep no position for an alias that is a string.
+            Class::Text(alias) if at > 0 && self.is(at - 1, &["as"]) => {
+                Sql::make_word(alias, Some('`'))
+            }
             Class::Text(_) => Sql::SingleQuotedString(String::new()),
             Class::Integer(_) | Class::Literal => Sql::Number("0".into(), false),
             Class::Symbol => match token.shown() {
                 "," => Sql::Comma,
                 "." => Sql::Period,
-                "=" => Sql::Eq,
+                "=" | ":=" => Sql::Eq,
                 "<=>" => Sql::Spaceship,
                 "<>" | "!=" => Sql::Neq,
                 "<" => Sql::Lt,
@@ -221,6 +218,8 @@ impl Outline<'_> {
             // Elsewhere these two are names, as MySQL does not reserve them.
             "offset" if !(at >= 2 && self.is(at - 2, &["limit"])) => plain_word(word),
             "end" if !self.has_case => plain_word(word),
+            // sqlparser would drop `LIMIT ALL` without a trace, and MySQL refuses it.
+            "all" if after(&["limit"]) => plain_word(word),
             "distinctrow" => Sql::make_keyword("DISTINCT"),
             "year_month" | "day_hour" | "day_minute" | "day_second" | "day_microsecond"
             | "hour_minute" | "hour_second" | "hour_microsecond" | "minute_second"

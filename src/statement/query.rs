@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use super::analyze::{self, Analysis};
+use super::analyze::{self, Analysis, UnnamedItem};
 use super::render::render;
 use super::shape::Shape;
 use super::token::{self, Class, Token, is_keyword};
@@ -27,7 +27,8 @@ pub(crate) struct Query {
     pub limited: bool,
     /// Whether it matches `vrepl_id` with a stream's `id`, and not their shards.
     pub mixes_shards: bool,
-    /// Whether the [`Condition`]s may hold where the WHEREs do not, even without an `Other`.
+    /// Whether a [`Condition`] may hold for rows that its WHERE rejects, even one that has no
+    /// [`Condition::Other`]. That is so with XOR, which is read as OR, and with adjacent strings.
     pub approximate: bool,
     pub plain: Option<Plain>,
     pub shape: Shape,
@@ -79,8 +80,10 @@ pub(crate) struct Select {
     pub links: Vec<(String, String, String)>,
 }
 
-/// The longest name that MySQL gives a result's column, and a derived table's.
-const LONGEST_NAME: (usize, usize) = (255, 64);
+/// The longest name that MySQL gives a column of a result.
+const LONGEST_HEADING: usize = 255;
+/// The longest name that it gives a column of a derived table.
+const LONGEST_DERIVED_COLUMN: usize = 64;
 
 impl Query {
     pub(super) fn parse(tokens: Vec<Token>, context: &Context) -> Result<Self> {
@@ -95,13 +98,14 @@ impl Query {
             tokens.remove(0);
         }
         let locking = rewrite::simplify(&mut tokens);
-        rewrite::check(&tokens)?;
+        rewrite::refuse_side_effects(&tokens)?;
+        rewrite::refuse_assignments(&tokens)?;
         aliases::pad(&mut tokens);
-        let (Analysis { tables, selects, unnamed, reads_all, limited }, shape) =
-            grammar::with_tree(&tokens, context, |tree| {
-                Ok((analyze::analyze(tree, &tokens)?, Shape::of(tree, &tokens)))
-            })?;
-        let plain = Plain::recognize(&tokens);
+        let (analysis, plain, shape) = grammar::with_query(&tokens, context, |tree| {
+            let analysis = analyze::analyze(tree, &tokens)?;
+            Ok((analysis, Plain::of(tree, &tokens), Shape::of(tree, &tokens)))
+        })?;
+        let Analysis { tables, selects, unnamed, reads_all, limited } = analysis;
         rewrite::expand_tag_functions(&mut tokens)?;
         drop_databases_of_columns(&mut tokens);
 
@@ -183,11 +187,11 @@ impl Query {
 fn headings(
     tokens: &[Token],
     tables: &[TableUse],
-    unnamed: &[(Range<usize>, bool)],
+    unnamed: &[UnnamedItem],
 ) -> HashMap<usize, String> {
     let starts: HashSet<_> = tables.iter().map(|table| table.tokens.start).collect();
     let mut headings = HashMap::new();
-    for (item, outermost) in unnamed {
+    for UnnamedItem { tokens: item, outermost } in unnamed {
         let is_column = tokens[item.clone()].iter().all(|t| t.name().is_some() || t.is("."))
             && tokens[item.end - 1].original.is_none();
         let rewritten =
@@ -195,7 +199,7 @@ fn headings(
         if is_column || !rewritten {
             continue;
         }
-        let longest = if *outermost { LONGEST_NAME.0 } else { LONGEST_NAME.1 };
+        let longest = if *outermost { LONGEST_HEADING } else { LONGEST_DERIVED_COLUMN };
         let text = token::shown(&tokens[item.start..item.end.min(item.start + longest)]);
         let name: String = text.chars().map(plain_character).take(longest).collect();
         headings.insert(item.end - 1, name.trim_end().to_owned());
@@ -229,7 +233,7 @@ fn drop_databases_of_columns(tokens: &mut [Token]) {
     }
 }
 
-/// A WITH can lead up to a write, too.
+/// Refuses `WITH ... UPDATE` and `WITH ... DELETE`, which begin like a query.
 fn refuse_writes(tokens: &[Token]) -> Result<()> {
     let is_verb = |at| is_keyword(tokens, at, &["update", "delete"]) && tokens[at - 1].is(")");
     match token::outermost(tokens).skip(1).find(|(at, _)| is_verb(*at)) {

@@ -5,16 +5,13 @@ use super::token::{Class, Token, closing, is_keyword, outermost, syntax_error};
 use crate::error::{Result, bail, excerpt};
 
 /// Refuses what would write, or run code, on the evaluating server.
-pub(super) fn check(tokens: &[Token]) -> Result<()> {
-    for (at, token) in tokens.iter().enumerate() {
+pub(super) fn refuse_side_effects(tokens: &[Token]) -> Result<()> {
+    for at in 0..tokens.len() {
         if is_keyword(tokens, at, &["into"]) {
             bail!(NotSupported, "SELECT ... INTO is not supported. Have the client save the rows.");
         }
         if is_keyword(tokens, at, &["sql_calc_found_rows"]) {
             bail!(NotSupported, "SQL_CALC_FOUND_ROWS is not supported. Use COUNT(*) OVER ().");
-        }
-        if token.is(":=") {
-            return Err(syntax_error(&tokens[at..]));
         }
         if let [schema, dot, function, open, ..] = &tokens[at..]
             && let (Some(schema), Some(function)) = (schema.name(), function.name())
@@ -26,6 +23,14 @@ pub(super) fn check(tokens: &[Token]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Refuses `:=`, which in a query would set a variable on the evaluating server.
+pub(super) fn refuse_assignments(tokens: &[Token]) -> Result<()> {
+    match tokens.iter().position(|token| token.is(":=")) {
+        Some(at) => Err(syntax_error(&tokens[at..])),
+        None => Ok(()),
+    }
 }
 
 /// Spells `TABLE t` out, and removes `FOR UPDATE` and its kin: the evaluator has no rows to lock.
@@ -58,6 +63,11 @@ pub(super) fn simplify(tokens: &mut Vec<Token>) -> bool {
     }
     *tokens = kept;
     locking
+}
+
+/// Whether a locking clause begins at `start`.
+pub(super) fn is_locking(tokens: &[Token], start: usize) -> bool {
+    locking_clause(tokens, start).is_some()
 }
 
 /// The length of the locking clause that begins at `start`.

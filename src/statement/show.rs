@@ -2,7 +2,7 @@
 
 use super::cursor::Cursor;
 use super::token::{Token, shown};
-use super::{Context, Query, TableName};
+use super::{Context, Limit, Query, TableName};
 use crate::error::{Result, bail, excerpt};
 
 #[derive(Debug)]
@@ -97,6 +97,18 @@ fn parse_table(cursor: &mut Cursor) -> Result<TableName> {
     Ok(TableName { schema: parse_database(cursor)?.or(table.schema), name: table.name })
 }
 
+fn parse_limit(cursor: &mut Cursor) -> Result<Limit> {
+    if !cursor.eat("limit") {
+        return Ok(Limit::default());
+    }
+    let first = cursor.count()?;
+    Ok(match cursor.eat_any(&[",", "offset"]) {
+        Some(",") => Limit { offset: first, count: Some(cursor.count()?) },
+        Some(_) => Limit { offset: cursor.count()?, count: Some(first) },
+        None => Limit { offset: 0, count: Some(first) },
+    })
+}
+
 fn parse_subject(cursor: &mut Cursor) -> Result<Subject> {
     const EMPTY: &[&str] = &[
         "triggers",
@@ -130,7 +142,7 @@ fn parse_subject(cursor: &mut Cursor) -> Result<Subject> {
         "variables" => Subject::Variables { global },
         "status" => Subject::Status,
         "warnings" | "errors" => {
-            let (offset, limit) = super::plain::parse_limit(cursor)?;
+            let Limit { offset, count: limit } = parse_limit(cursor)?;
             Subject::Warnings { errors_only: word == "errors", offset, limit }
         }
         "processlist" => Subject::ProcessList { full },

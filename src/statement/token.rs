@@ -13,6 +13,8 @@ use crate::sql;
 /// MySQL takes quadratic time to join `'a' 'b' ...`, while it parses and so beyond any time limit.
 const MOST_ADJACENT_STRINGS: usize = 32;
 
+pub(super) const SET_OPERATORS: &[&str] = &["union", "except", "intersect"];
+
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Class {
     Word,
@@ -57,11 +59,21 @@ impl Token {
 
     /// Whether this is the keyword or symbol.
     pub fn is(&self, text: &str) -> bool {
-        matches!(self.class, Class::Word | Class::Symbol) && self.shown().eq_ignore_ascii_case(text)
+        self.keyword().is_some_and(|keyword| keyword.eq_ignore_ascii_case(text))
     }
 
     pub fn is_any(&self, texts: &[&str]) -> bool {
-        texts.iter().any(|text| self.is(text))
+        self.keyword().is_some_and(|it| texts.iter().any(|text| it.eq_ignore_ascii_case(text)))
+    }
+
+    /// The keyword or symbol that this may be.
+    fn keyword(&self) -> Option<&str> {
+        matches!(self.class, Class::Word | Class::Symbol).then(|| self.shown())
+    }
+
+    /// Whether this is a word that a query can begin with.
+    pub fn starts_query(&self) -> bool {
+        self.is_any(&["select", "with", "table", "values"])
     }
 
     /// The identifier that this may be.
@@ -147,6 +159,14 @@ pub(super) fn split_list(tokens: &[Token]) -> Vec<&[Token]> {
 pub(super) fn is_keyword(tokens: &[Token], at: usize, keywords: &[&str]) -> bool {
     tokens.get(at).is_some_and(|token| token.is_any(keywords))
         && !(at > 0 && tokens[at - 1].is("."))
+}
+
+/// Whether the token at `at` begins a clause of a query, and so ends the clause before it.
+pub(super) fn starts_clause(tokens: &[Token], at: usize) -> bool {
+    const CLAUSES: &[&str] =
+        &["select", "from", "where", "group", "having", "window", "order", "limit"];
+    tokens[at].class == Class::Word
+        && (is_keyword(tokens, at, CLAUSES) || is_keyword(tokens, at, SET_OPERATORS))
 }
 
 /// The position of a keyword's first use outside all parentheses.

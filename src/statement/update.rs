@@ -1,9 +1,16 @@
 //! An UPDATE, as the SELECT that gives each matching stream and its new values.
+//!
+//! sqlparser parses the UPDATE, and its tree says which of the client's tokens are the table, each
+//! new value and the WHERE. Those tokens then make up the SELECT, which is checked like any other.
 
-use super::cursor::Cursor;
-use super::token::{Class, Token, closing, is_keyword, outermost, split_list, syntax_error};
-use super::{Context, Query, bind, functions};
-use crate::error::{Result, bail, excerpt};
+use std::ops::Range;
+
+use sqlparser::ast::{self, AssignmentTarget};
+
+use super::grammar::{self, position};
+use super::token::{Class, Token, closing, find_keyword, is_keyword, outermost, syntax_error};
+use super::{Context, Query, analyze, bind, functions, rewrite};
+use crate::error::{Error, Result, bail, excerpt};
 use crate::stream::{Column, Columns};
 
 #[derive(Debug)]
@@ -25,137 +32,224 @@ pub(crate) struct Assignment {
     pub reads: Columns,
 }
 
+/// The tokens of each part of an UPDATE.
+struct Parts<'a> {
+    /// The table's name, and its alias if it has one.
+    table: &'a [Token],
+    assignments: Vec<SetItem<'a>>,
+    condition: Option<&'a [Token]>,
+}
+
+struct SetItem<'a> {
+    column: &'a str,
+    value: &'a [Token],
+}
+
 impl Update {
-    /// Parses what follows the word UPDATE.
+    /// Parses a statement that begins with the word UPDATE.
     pub(super) fn parse(tokens: &[Token], context: &Context) -> Result<Self> {
-        let tokens = &bind::facts(tokens.to_vec(), context)?[..];
-        if let Some(modifier) = Cursor::new(tokens).eat_any(&["ignore", "low_priority"]) {
-            let modifier = modifier.to_ascii_uppercase();
-            bail!(NotSupported, "UPDATE {modifier} is not supported: leave out {modifier}.");
+        let mut tokens = bind::facts(tokens.to_vec(), context)?;
+        check_before_parsing(&tokens)?;
+        rewrite::simplify(&mut tokens);
+        let error_at = |at| error_at(&tokens, at);
+        let parts = grammar::with_update(&tokens, context, error_at, |it| Parts::of(it, &tokens))?;
+
+        let mut select: Vec<_> = Token::phrase("SELECT stream_key").collect();
+        let mut assignments = Vec::new();
+        for item in &parts.assignments {
+            let value = item.value_or_default();
+            let mut text: Vec<_> = parenthesized(&value)?.collect();
+            // MySQL is to give the value as text; sqlparser is to see it whole, not as an argument.
+            if let [open, .., close] = &mut text[..] {
+                open.replace("CONCAT((");
+                close.replace("))");
+            }
+            let alias = format!("AS new_{}", assignments.len() + 1);
+            select.extend(Token::phrase(",").chain(text).chain(Token::phrase(&alias)));
+            assignments.push(Assignment::new(item.column, &value));
         }
-        if clause(tokens, "limit").1.is_some() {
+        select.extend(Token::phrase("FROM").chain(parts.table.iter().cloned()));
+        if let Some(condition) = parts.condition {
+            select.extend(Token::phrase("WHERE").chain(parenthesized(condition)?));
+        }
+        let condition = parts.condition.unwrap_or_default();
+        let id_mentions = outside_subqueries(condition).filter(|&at| condition[at].names("id"));
+        Ok(Self {
+            assignments,
+            id_mentions: id_mentions.count(),
+            query: Query::parse(select, context)?,
+        })
+    }
+}
+
+impl Assignment {
+    fn new(column: &str, value: &[Token]) -> Self {
+        let constant = match value {
+            [Token { class: Class::Text(text), .. }] => Some(text.clone()),
+            _ => None,
+        };
+        let reads = value.iter().filter_map(|token| Column::named(token.name()?)).collect();
+        Self { column: column.to_owned(), constant, reads }
+    }
+}
+
+/// Refuses what sqlparser would misread, or would not be shown.
+fn check_before_parsing(tokens: &[Token]) -> Result<()> {
+    // sqlparser would take the modifier for the table's name.
+    if let Some(modifier) = tokens.get(1).filter(|it| it.is_any(&["ignore", "low_priority"])) {
+        let modifier = modifier.shown().to_ascii_uppercase();
+        bail!(NotSupported, "UPDATE {modifier} is not supported: leave out {modifier}.");
+    }
+    // Locking clauses are dropped before parsing, but only a subquery may have one.
+    if let Some((at, _)) = outermost(tokens).find(|(at, _)| rewrite::is_locking(tokens, *at)) {
+        return Err(syntax_error(&tokens[at..]));
+    }
+    rewrite::refuse_side_effects(tokens)
+}
+
+/// The error for an UPDATE that sqlparser could not read beyond `at`. It quotes one clause.
+fn error_at(tokens: &[Token], at: usize) -> Error {
+    // Without a SET, sqlparser has taken the word after the table for an alias.
+    if find_keyword(tokens, "set").is_none() {
+        return syntax_error(tokens.get(2..).unwrap_or_default());
+    }
+    let [where_at, order_at] = ["where", "order"].map(|keyword| find_keyword(tokens, keyword));
+    // Where something is missing before WHERE, sqlparser has taken that word for a column.
+    if where_at.is_some_and(|it| it + 1 == at && tokens[it - 1].is_any(&["set", "=", ","])) {
+        return syntax_error(&[]);
+    }
+    let end = [where_at, order_at].into_iter().flatten().filter(|&start| start >= at).min();
+    syntax_error(&tokens[at..end.unwrap_or(tokens.len())])
+}
+
+impl<'a> Parts<'a> {
+    fn of(update: &ast::Update, tokens: &'a [Token]) -> Result<Self> {
+        let ast::Update {
+            update_token: _,
+            optimizer_hints: _,
+            table,
+            assignments,
+            selection,
+            order_by,
+            limit,
+            from: None,
+            on_cluster: None,
+            or: None,
+            output: None,
+            returning: None,
+            settings: None,
+        } = update
+        else {
+            return Err(syntax_error(&tokens[find_keyword(tokens, "from").unwrap_or(1)..]));
+        };
+        if limit.is_some() {
             bail!(
                 NotSupported,
                 "UPDATE ... LIMIT would change some of a workflow's streams and not others. \
                  Name the streams, as in AND shard = '-80'."
             );
         }
-        let (tokens, order) = clause(tokens, "order");
-        if let Some(order) = order {
-            check_order(order, context)?;
+        // Without LIMIT, the order changes nothing, and is left out of the SELECT.
+        analyze::check_calls(order_by)?;
+        let table = only_table(table, tokens)?;
+        let alias = table.last().and_then(Token::name).unwrap_or_default();
+
+        // The tree has the positions of names, but not of keywords or of whole expressions. So a
+        // value reaches from its `=` to the next target, or to the keyword of the next clause.
+        let [where_at, order_at] = ["where", "order"].map(|keyword| find_keyword(tokens, keyword));
+        if where_at.is_some() != selection.is_some() || order_at.is_some() == order_by.is_empty() {
+            return Err(syntax_error(&[]));
         }
-        let (tokens, condition) = clause(tokens, "where");
-        let (target, Some(list)) = clause(tokens, "set") else {
-            return Err(syntax_error(tokens.get(1..).unwrap_or_default()));
+        let end = order_at.unwrap_or(tokens.len());
+        rewrite::refuse_assignments(&tokens[end..])?;
+        let between = |range: Range<usize>| tokens.get(range).unwrap_or_default();
+        let targets = assignments.iter().map(|it| target(&it.target, tokens));
+        let targets: Vec<_> = targets.collect::<Result<_>>()?;
+        let ends = targets.iter().skip(1).map(|next| next.start - 1);
+        let item = |(target, end): (&Range<usize>, usize)| {
+            let column = assigned_column(&tokens[target.clone()], alias)?;
+            Ok(SetItem { column, value: between(target.end + 1..end) })
         };
-        let alias = parse_target(target)?;
-
-        let mut select: Vec<_> = Token::phrase("SELECT stream_key").collect();
-        let mut assignments = Vec::new();
-        for item in split_list(list) {
-            let (assignment, value) = parse_assignment(item, alias)?;
-            let mut value: Vec<_> = parenthesized(&value)?.collect();
-            // MySQL is to give the value as text; sqlparser is to see it whole, not as an argument.
-            if let [open, .., close] = &mut value[..] {
-                open.replace("CONCAT((");
-                close.replace("))");
-            }
-            let alias = format!("AS new_{}", assignments.len() + 1);
-            select.extend(Token::phrase(",").chain(value).chain(Token::phrase(&alias)));
-            assignments.push(assignment);
-        }
-        select.extend(Token::phrase("FROM").chain(target.iter().cloned()));
-        if let Some(condition) = condition {
-            select.extend(Token::phrase("WHERE").chain(parenthesized(condition)?));
-        }
-        let own = own_tokens(condition.unwrap_or_default());
-        let id_mentions = own.filter(|(token, _)| token.names("id")).count();
-        Ok(Self { assignments, query: Query::parse(select, context)?, id_mentions })
+        let items = targets.iter().zip(ends.chain([where_at.unwrap_or(end)])).map(item);
+        Ok(Self {
+            table,
+            assignments: items.collect::<Result<_>>()?,
+            condition: where_at.map(|at| between(at + 1..end)),
+        })
     }
 }
 
-/// The tokens before a clause's keyword, and those after it if it is there.
-fn clause<'a>(tokens: &'a [Token], keyword: &str) -> (&'a [Token], Option<&'a [Token]>) {
-    match outermost(tokens).find(|(at, _)| is_keyword(tokens, *at, &[keyword])) {
-        Some((at, _)) => (&tokens[..at], Some(&tokens[at + 1..])),
-        None => (tokens, None),
-    }
-}
-
-/// ORDER BY means nothing without LIMIT, but must not hide the rest of a statement.
-fn check_order(order: &[Token], context: &Context) -> Result<()> {
-    let select = Token::phrase("SELECT NULL ORDER").chain(order.iter().cloned());
-    Query::parse(select.collect(), context).map(drop)
-}
-
-/// Checks that there is one table, and returns the name by which the statement knows it.
-fn parse_target(target: &[Token]) -> Result<&str> {
-    if outermost(target).any(|(_, token)| token.is_any(&[",", "(", "join", "straight_join"])) {
+fn only_table<'a>(tables: &ast::TableWithJoins, tokens: &'a [Token]) -> Result<&'a [Token]> {
+    let Some(set) = find_keyword(tokens, "set") else { return Err(error_at(tokens, 0)) };
+    let written = &tokens[1..set];
+    // sqlparser is not shown the parentheses around a single table.
+    if !tables.joins.is_empty() || written.iter().any(|token| token.is("(")) {
         bail!(
             NotSupported,
             "An UPDATE has one table. Use WHERE (keyspace, workflow) IN (SELECT ...) for a join."
         );
     }
-    let mut cursor = Cursor::new(target);
-    cursor.table()?;
-    if cursor.eat("as") || !cursor.rest.is_empty() {
-        cursor.name()?;
+    match analyze::bare_table(&tables.relation, tokens) {
+        Some(span) if span == (1..set) => Ok(written),
+        _ => Err(syntax_error(written)),
     }
-    cursor.end()?;
-    Ok(target.last().and_then(Token::name).unwrap_or_default())
 }
 
-fn parse_assignment(item: &[Token], alias: &str) -> Result<(Assignment, Vec<Token>)> {
-    let mut cursor = Cursor::new(item);
-    let mut path = vec![cursor.name()?];
-    while path.len() < 3 && cursor.eat(".") {
-        path.push(cursor.name()?);
+/// The tokens of the column to the left of an `=`: its name, after at most two qualifiers.
+fn target(target: &AssignmentTarget, tokens: &[Token]) -> Result<Range<usize>> {
+    let AssignmentTarget::ColumnName(path) = target else {
+        return Err(syntax_error(&tokens[find_keyword(tokens, "set").map_or(0, |at| at + 1)..]));
+    };
+    let start = path.0.first().and_then(|part| position(part.as_ident()?.span)).unwrap_or(0);
+    analyze::path(path, tokens)
+        .filter(|_| path.0.len() <= 3)
+        .ok_or_else(|| syntax_error(&tokens[start..]))
+}
+
+fn assigned_column<'a>(target: &'a [Token], alias: &str) -> Result<&'a str> {
+    let path: Vec<_> = target.iter().filter_map(Token::name).collect();
+    match path[..] {
+        [column] => Ok(column),
+        [.., table, column] if table == alias => Ok(column),
+        _ => bail!(UnknownColumn, "Unknown column '{}' in 'field list'", excerpt(&path.join("."))),
     }
-    cursor.eat_any(&["=", ":="]).ok_or_else(|| cursor.error())?;
-    if path.len() > 1 && path[path.len() - 2] != alias {
-        bail!(UnknownColumn, "Unknown column '{}' in 'field list'", excerpt(&path.join(".")));
-    }
-    let column = path[path.len() - 1].to_owned();
-    let value = match cursor.rest {
-        [word] if word.is("default") => {
-            let default = if column.eq_ignore_ascii_case("on_ddl") { "IGNORE" } else { "" };
-            vec![Token::new(Class::Text(default.into()), &crate::sql::text(default))]
+}
+
+impl SetItem<'_> {
+    /// The value's tokens, with the column's default in the place of DEFAULT.
+    fn value_or_default(&self) -> Vec<Token> {
+        match self.value {
+            [word] if word.is("default") => {
+                let is_on_ddl = self.column.eq_ignore_ascii_case("on_ddl");
+                let default = if is_on_ddl { "IGNORE" } else { "" };
+                vec![Token::new(Class::Text(default.into()), &crate::sql::text(default))]
+            }
+            value => value.to_vec(),
         }
-        value => value.to_vec(),
-    };
-    let constant = match &value[..] {
-        [Token { class: Class::Text(text), .. }] => Some(text.clone()),
-        _ => None,
-    };
-    let reads = value.iter().filter_map(|token| Column::named(token.name()?)).collect();
-    Ok((Assignment { column, constant, reads }, value))
+    }
 }
 
-/// An expression in parentheses, once it is sure to stay one expression, about one row.
+/// Puts an expression in parentheses, once it is sure to mean there what it meant in the UPDATE.
 fn parenthesized(expression: &[Token]) -> Result<impl Iterator<Item = Token>> {
-    const OUT_OF_PLACE: &[&str] =
-        &["select", "with", "table", "values", "union", "for", "lock", ","];
-    let stray = outermost(expression).find(|(at, _)| is_keyword(expression, *at, OUT_OF_PLACE));
-    if stray.is_some() || expression.is_empty() {
-        return Err(syntax_error(&expression[stray.map_or(0, |(at, _)| at)..]));
+    // sqlparser reads `select -1` as a column minus one. In parentheses it would be a subquery.
+    if expression.first().is_none_or(Token::starts_query) {
+        return Err(syntax_error(expression));
     }
-    if own_tokens(expression)
-        .any(|(token, called)| called && functions::is_aggregate(token.shown()))
-    {
+    let is_aggregate = |at: usize| {
+        is_keyword(expression, at + 1, &["("]) && functions::is_aggregate(expression[at].shown())
+    };
+    if outside_subqueries(expression).any(is_aggregate) {
         bail!(InvalidAggregate, "Invalid use of group function. Put it in a subquery.");
     }
     Ok(Token::phrase("(").chain(expression.iter().cloned()).chain(Token::phrase(")")))
 }
 
-/// The tokens outside an expression's subqueries, each with whether a parenthesis follows it.
-fn own_tokens(tokens: &[Token]) -> impl Iterator<Item = (&Token, bool)> {
-    let mut next = 0;
-    std::iter::from_fn(move || {
-        let token = tokens.get(next)?;
-        if token.is("(") && is_keyword(tokens, next + 1, &["select", "with"]) {
-            next = closing(tokens, next);
-        }
-        next += 1;
-        Some((token, is_keyword(tokens, next, &["("])))
-    })
+/// The positions of an expression's tokens, without the insides of its subqueries.
+fn outside_subqueries(tokens: &[Token]) -> impl Iterator<Item = usize> {
+    let next = |&at: &usize| {
+        let opens_query =
+            is_keyword(tokens, at, &["("]) && is_keyword(tokens, at + 1, &["select", "with"]);
+        Some(1 + if opens_query { closing(tokens, at) } else { at })
+    };
+    std::iter::successors(Some(0), next).take_while(|&at| at < tokens.len())
 }

@@ -13,8 +13,16 @@ pub(super) struct Grouping {
     pub width: usize,
     /// Columns of the source, of text or whole numbers. With none, all rows are one group.
     pub keys: Vec<usize>,
-    /// Each with its column; `None` is `*`.
-    pub aggregates: Vec<(Aggregate, Option<usize>)>,
+    /// Each at most once.
+    pub totals: Vec<Total>,
+}
+
+/// An aggregate of a column of the source.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Total {
+    pub aggregate: Aggregate,
+    /// `None` is `*`.
+    pub column: Option<usize>,
 }
 
 /// The result's column for an aggregate, if the proxy can compute it as MySQL does.
@@ -34,13 +42,23 @@ pub(super) fn field(aggregate: Aggregate, of: Option<Type>, heading: &str) -> Op
 }
 
 struct Group<'a> {
-    /// `None` for the one group that no rows make, where there are no keys.
+    /// `None` where there are neither keys nor rows, which still makes one group.
     first: Option<Row<'a>>,
     /// One for each aggregate; `None` until it has met a value.
     totals: Vec<Option<i128>>,
 }
 
 impl Grouping {
+    /// Has a total computed, unless it is already. Returns its column in the grouped rows.
+    pub fn add(&mut self, total: Total) -> usize {
+        let known = self.totals.iter().position(|known| *known == total);
+        self.width
+            + known.unwrap_or_else(|| {
+                self.totals.push(total);
+                self.totals.len() - 1
+            })
+    }
+
     /// Gives a row for each group: its keys in their columns of the source, then its aggregates.
     /// `admit` sees the first row of each group before the group is created, and can refuse it.
     pub fn run(
@@ -49,7 +67,7 @@ impl Grouping {
         pacer: &Pacer,
         admit: impl Fn(Row) -> Result<()>,
     ) -> Result<Grid> {
-        let new_group = |first| Group { first, totals: vec![None; self.aggregates.len()] };
+        let new_group = |first| Group { first, totals: vec![None; self.totals.len()] };
         let (mut groups, mut positions, mut key) = (Vec::new(), HashMap::new(), Vec::new());
         for row in rows.rows() {
             pacer.step()?;
@@ -63,7 +81,9 @@ impl Grouping {
                     groups.len() - 1
                 }
             };
-            for (total, (aggregate, column)) in groups[at].totals.iter_mut().zip(&self.aggregates) {
+            for (total, Total { aggregate, column }) in
+                groups[at].totals.iter_mut().zip(&self.totals)
+            {
                 *total = fold(*aggregate, *total, column.map_or(Cell::Int(1), |at| row.get(at)));
             }
         }
@@ -78,8 +98,8 @@ impl Grouping {
         for &at in &self.keys {
             row[at] = group.first.map_or(Value::NULL, |first| first.get(at).into());
         }
-        row.extend(group.totals.iter().zip(&self.aggregates).map(
-            |(total, (aggregate, _))| match (aggregate, total) {
+        row.extend(group.totals.iter().zip(&self.totals).map(
+            |(total, Total { aggregate, .. })| match (aggregate, total) {
                 (Aggregate::Count, None) => Value::Int(0),
                 (Aggregate::Sum, total) => total.map(|sum| sum.to_string()).into(),
                 (_, total) => total.and_then(|total| i64::try_from(total).ok()).into(),

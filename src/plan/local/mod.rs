@@ -7,14 +7,14 @@ mod predicate;
 
 use std::cmp::Ordering;
 
-use self::grouping::Grouping;
+use self::grouping::{Grouping, Total};
 use self::pacer::Pacer;
 pub(super) use self::predicate::Predicate;
 use super::Source;
 use crate::budget::Deadline;
 use crate::error::Result;
 use crate::row::{Field, Grid, Output, Row, Rows, Type};
-use crate::statement::{ColumnName, Item, Query};
+use crate::statement::{ColumnName, Item, Limit, Query, SortKey};
 
 /// MySQL sorts by no more than this many bytes of a value.
 const SORTED_BYTES: u32 = 1024;
@@ -25,18 +25,17 @@ pub(crate) struct Shortcut {
     outputs: Vec<Output>,
     filter: Predicate,
     grouping: Option<Grouping>,
-    /// Columns of the source, each with whether it descends.
-    order: Vec<(usize, bool)>,
-    offset: u64,
-    limit: Option<u64>,
+    /// Columns of the source, each at most once.
+    order: Vec<SortKey<usize>>,
+    limit: Limit,
 }
 
 impl Shortcut {
     /// Gives these values for each row that an UPDATE's WHERE matches.
     pub(super) fn of_update(query: &Query, source: &Source, outputs: Vec<Output>) -> Option<Self> {
         let filter = Self::filter(query, source)?;
-        let (fields, grouping, order, offset, limit) = Default::default();
-        Some(Self { fields, outputs, filter, grouping, order, offset, limit })
+        let (fields, grouping, order, limit) = Default::default();
+        Some(Self { fields, outputs, filter, grouping, order, limit })
     }
 
     /// The exact predicate of a query that has one SELECT from one table.
@@ -83,8 +82,8 @@ impl Shortcut {
                     let at = column.as_ref().map_or(Some(None), |column| find(column).map(Some))?;
                     let ty = at.and_then(|at| Some(source?.columns[at].ty));
                     fields.push(grouping::field(*aggregate, ty, heading)?);
-                    outputs.push(Output::Column(width + grouping.aggregates.len()));
-                    grouping.aggregates.push((*aggregate, at));
+                    let total = Total { aggregate: *aggregate, column: at };
+                    outputs.push(Output::Column(grouping.add(total)));
                 }
                 Item::Constant { value, heading } => {
                     fields.push(Field::of_constant(heading, value));
@@ -110,29 +109,30 @@ impl Shortcut {
             };
             (comparable && !fields.iter().zip(&outputs).any(hides)).then_some(at)
         };
-        let order =
-            plain.order.iter().map(|(column, descending)| Some((key(column)?, *descending)));
-        let order: Vec<_> = order.collect::<Option<_>>()?;
-        grouping.keys = plain.group.iter().map(key).collect::<Option<_>>()?;
+        // A repeated key changes neither the order nor the groups, so each is looked at once.
+        let mut order = Vec::<SortKey<usize>>::new();
+        for SortKey { column, descending } in &plain.order {
+            let at = find(column)?;
+            if order.iter().all(|earlier| earlier.column != at) {
+                order.push(SortKey { column: key(column)?, descending: *descending });
+            }
+        }
+        for column in &plain.group {
+            if !grouping.keys.contains(&find(column)?) {
+                grouping.keys.push(key(column)?);
+            }
+        }
 
         // Any other column in a grouped query is MySQL's to refuse, or to pick a value for.
-        let grouped = !grouping.keys.is_empty() || !grouping.aggregates.is_empty();
+        let grouped = !grouping.keys.is_empty() || !grouping.totals.is_empty();
         let is_loose = |at: &usize| *at < width && !grouping.keys.contains(at);
         let selects_loose =
             outputs.iter().any(|it| matches!(it, Output::Column(at) if is_loose(at)));
-        if grouped && (selects_loose || order.iter().any(|(at, _)| is_loose(at))) {
+        if grouped && (selects_loose || order.iter().any(|key| is_loose(&key.column))) {
             return None;
         }
         let grouping = grouped.then_some(grouping);
-        Some(Self {
-            fields,
-            outputs,
-            filter,
-            grouping,
-            order,
-            offset: plain.offset,
-            limit: plain.limit,
-        })
+        Some(Self { fields, outputs, filter, grouping, order, limit: plain.limit })
     }
 
     /// [`Shortcut::run`], for a caller that has no deadline.
@@ -168,7 +168,7 @@ impl Shortcut {
             rows.sort_by(|a, b| self.compare(a, b));
             deadline.check()?;
         }
-        rows.cut(self.offset, self.limit.unwrap_or(u64::MAX));
+        rows.cut(self.limit.offset, self.limit.count.unwrap_or(u64::MAX));
         let rows = rows.project(&self.outputs, |row| {
             pacer.step()?;
             if self.grouping.is_some() { Ok(()) } else { admit(row) }
@@ -186,7 +186,7 @@ impl Shortcut {
 
     /// Within a column all values are of one variant, or NULL, which comes first.
     fn compare(&self, a: Row, b: Row) -> Ordering {
-        let mut orders = self.order.iter().map(|&(at, descending)| {
+        let mut orders = self.order.iter().map(|&SortKey { column: at, descending }| {
             let order = a.get(at).partial_cmp(&b.get(at)).unwrap_or(Ordering::Equal);
             if descending { order.reverse() } else { order }
         });
