@@ -1,12 +1,13 @@
-//! Runs the golden files in `grammar-tests/`. Its README describes them.
+//! Runs the golden files in `grammar-tests/`. Its README describes them. The planner's other
+//! tests borrow their session and cluster.
 
 use std::error::Error;
 
-use super::{Scope, plan_select, plan_update};
+use super::{ReadPlan, Scope, plan_select, plan_update};
 use crate::cluster::{Role, ShardSpec, User};
 use crate::config::Limits;
 use crate::row::{Charset, Parameter, Value};
-use crate::statement::{self, Context, Fact, Parameters, Statement, Write};
+use crate::statement::{self, Context, Fact, Parameters, Query, Statement, Write};
 
 #[test]
 fn grammar_tests() {
@@ -18,6 +19,25 @@ fn grammar_tests() {
     for path in files {
         goldenscript::run(&mut Client::default(), path).unwrap();
     }
+}
+
+/// Parses a SELECT for `inspect`.
+pub(super) fn with_query<T>(sql: &str, inspect: impl FnOnce(&Query) -> T) -> T {
+    let Ok(Statement::Select(query)) = Client::default().parse(sql) else { panic!("{sql:.200}") };
+    inspect(&query)
+}
+
+/// Plans a SELECT for an operator.
+pub(super) fn plan_of(sql: &str) -> ReadPlan {
+    with_query(sql, |query| {
+        Client::default().with_scope(|scope| plan_select(query, scope)).unwrap()
+    })
+}
+
+/// A long list of a pattern, in which `#` is the entry's number and `%` is that number modulo 4.
+pub(super) fn list(count: usize, separator: &str, pattern: &str) -> String {
+    let entry = |n: usize| pattern.replace('#', &n.to_string()).replace('%', &(n % 4).to_string());
+    (0..count).map(entry).collect::<Vec<_>>().join(separator)
 }
 
 /// The session of one block. The next block starts afresh.
@@ -87,7 +107,7 @@ fn describe(error: crate::Error) -> String {
 }
 
 impl Client {
-    fn plan(&self, sql: &str) -> crate::Result<String> {
+    fn with_scope<T>(&self, plan: impl FnOnce(&Scope) -> T) -> T {
         let shards = [("commerce", "0", 100), ("customer", "-80", 300), ("customer", "80-", 400)]
             .map(|(keyspace, shard, uid)| ShardSpec::sample(keyspace, shard, uid));
         let role = self.role.unwrap_or(Role::Operator);
@@ -98,13 +118,17 @@ impl Client {
             keyspaces: self.keyspaces.clone(),
         };
         let database = self.database.as_deref();
-        let scope = Scope {
+        plan(&Scope {
             user: &user,
             database,
             shards: &shards,
             safe_updates: !self.unguarded,
             shortcuts: true,
-        };
+        })
+    }
+
+    fn parse(&self, sql: &str) -> crate::Result<Statement> {
+        let database = self.database.as_deref();
         let context = Context {
             charset: Charset::Utf8mb4,
             limits: &Limits::default(),
@@ -117,11 +141,17 @@ impl Client {
                 Ok(if let Fact::Database = fact { database.into() } else { Value::Int(1) })
             },
         };
-        Ok(match statement::parse(sql.as_bytes(), &context)?.statement {
+        Ok(statement::parse(sql.as_bytes(), &context)?.statement)
+    }
+
+    fn plan(&self, sql: &str) -> crate::Result<String> {
+        Ok(match self.parse(sql)? {
             Statement::Select(query) | Statement::ShowWorkflow(query) | Statement::Do(query) => {
-                plan_select(&query, &scope)?.to_string()
+                self.with_scope(|scope| plan_select(&query, scope))?.to_string()
             }
-            Statement::Write(Write::Update(update)) => plan_update(&update, &scope)?.to_string(),
+            Statement::Write(Write::Update(update)) => {
+                self.with_scope(|scope| plan_update(&update, scope))?.to_string()
+            }
             Statement::Set(settings) => settings.iter().map(|it| format!("{it:?}\n")).collect(),
             other => format!("{other:?}"),
         })

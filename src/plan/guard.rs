@@ -6,18 +6,22 @@ use super::Place;
 use crate::error::{Result, bail};
 use crate::statement::{ColumnName, Condition, Literal, Test, Update};
 
-/// What one branch says, as a set of bits. A WHERE has too many branches to list, but only so many
-/// different sets.
-type Facts = u8;
-const BOUNDED: Facts = 1;
-const SOME_KEYSPACES: Facts = 2;
-const ONE_KEYSPACE: Facts = 4;
-const ONE_SHARD_NAME: Facts = 8;
-const NAMES_IDS: Facts = 16;
-const MENTIONS_ID: Facts = 32;
+/// What one OR branch says, as a set of bits. Multiplied out, a WHERE can have exponentially many
+/// branches, but they have only so many different sets.
+type Traits = u8;
+/// It names a workflow, a tag or a stream.
+const BOUNDED: Traits = 1;
+/// It can hold only in keyspaces that it names.
+const SOME_KEYSPACES: Traits = 2;
+const ONE_KEYSPACE: Traits = 4;
+const ONE_SHARD_NAME: Traits = 8;
+/// It lists the ids that it can hold for.
+const NAMES_IDS: Traits = 16;
+/// It has `id` in it, in any way.
+const MENTIONS_ID: Traits = 32;
 /// It names streams by their keys, so that an id has its shard.
-const NAMES_KEYS: Facts = 64;
-const ONE_SHARD: Facts = SOME_KEYSPACES | ONE_KEYSPACE | ONE_SHARD_NAME;
+const NAMES_KEYS: Traits = 64;
+const ONE_SHARD: Traits = SOME_KEYSPACES | ONE_KEYSPACE | ONE_SHARD_NAME;
 
 /// A workflow that an UPDATE names.
 #[derive(Debug, PartialEq, Eq)]
@@ -31,13 +35,13 @@ pub(super) struct Guard<'a> {
     condition: &'a Condition,
     alias: &'a str,
     /// What the client's database says, in every branch.
-    given: Facts,
-    /// Whether `id` is somewhere in a part of the WHERE that is not understood.
+    given: Traits,
+    /// Whether `id` is in a [`Condition::Other`], so that any of those has to count as having it.
     hidden_id: bool,
 }
 
-fn has(facts: Facts, wanted: Facts) -> bool {
-    facts & wanted == wanted
+fn has(traits: Traits, wanted: Traits) -> bool {
+    traits & wanted == wanted
 }
 
 impl<'a> Guard<'a> {
@@ -58,10 +62,10 @@ impl<'a> Guard<'a> {
     }
 
     pub fn check(&self, safe_updates: bool) -> Result<()> {
-        let branches = self.branches(self.condition).into_iter().map(|facts| facts | self.given);
+        let branches = self.branches(self.condition).into_iter().map(|traits| traits | self.given);
         let branches: Vec<_> = branches.collect();
-        let stray_id = |&facts: &Facts| {
-            has(facts, MENTIONS_ID) && !has(facts, ONE_SHARD) && !has(facts, NAMES_KEYS)
+        let stray_id = |&traits: &Traits| {
+            has(traits, MENTIONS_ID) && !has(traits, ONE_SHARD) && !has(traits, NAMES_KEYS)
         };
         if branches.iter().any(stray_id) {
             bail!(
@@ -70,7 +74,7 @@ impl<'a> Guard<'a> {
                  tablet, or one keyspace and shard: AND tablet = 'zone1-300'."
             );
         }
-        let bounded = |&facts: &Facts| has(facts, BOUNDED) || has(facts, ONE_SHARD | NAMES_IDS);
+        let bounded = |&traits: &Traits| has(traits, BOUNDED) || has(traits, ONE_SHARD | NAMES_IDS);
         if safe_updates && !branches.iter().all(bounded) {
             bail!(
                 Unbounded,
@@ -82,17 +86,19 @@ impl<'a> Guard<'a> {
         Ok(())
     }
 
-    fn branches(&self, condition: &Condition) -> BTreeSet<Facts> {
+    /// The distinct traits of a condition's branches, with every AND multiplied out over its ORs.
+    fn branches(&self, condition: &Condition) -> BTreeSet<Traits> {
         match condition {
             Condition::Any(parts) => parts.iter().flat_map(|part| self.branches(part)).collect(),
             Condition::All(parts) => parts.iter().fold(BTreeSet::from([0]), |so_far, part| {
                 let next = self.branches(part);
                 so_far.iter().flat_map(|a| next.iter().map(move |b| a | b)).collect()
             }),
-            leaf => BTreeSet::from([self.facts(leaf)]),
+            leaf => BTreeSet::from([self.traits(leaf)]),
         }
     }
 
+    /// A column's name, or an empty one if it is another table's.
     fn name<'c>(&self, column: &'c ColumnName) -> &'c str {
         if column.table.as_ref().is_none_or(|table| table == self.alias) {
             &column.name
@@ -101,7 +107,7 @@ impl<'a> Guard<'a> {
         }
     }
 
-    fn facts(&self, leaf: &Condition) -> Facts {
+    fn traits(&self, leaf: &Condition) -> Traits {
         let hidden = if self.hidden_id { MENTIONS_ID } else { 0 };
         let names = |values: &[Literal]| {
             values.iter().all(|value| value.text().is_some_and(|text| !text.is_empty()))
@@ -138,7 +144,7 @@ impl<'a> Guard<'a> {
         }
     }
 
-    /// The tablets that the WHERE looks for.
+    /// The tablets that the WHERE looks for, in the order in which it names them.
     pub fn named_tablets(&self) -> Vec<&'a str> {
         let mut found = Vec::new();
         self.condition.for_each_leaf(&mut |leaf| match leaf {
@@ -160,6 +166,15 @@ impl<'a> Guard<'a> {
             .collect()
     }
 
+    /// Whether every branch of a condition names its keyspaces.
+    fn names_keyspaces(&self, condition: &Condition) -> bool {
+        match condition {
+            Condition::All(parts) => parts.iter().any(|part| self.names_keyspaces(part)),
+            Condition::Any(parts) => parts.iter().all(|part| self.names_keyspaces(part)),
+            leaf => has(self.traits(leaf), SOME_KEYSPACES),
+        }
+    }
+
     fn find_names(
         &self,
         condition: &'a Condition,
@@ -168,8 +183,7 @@ impl<'a> Guard<'a> {
     ) {
         match condition {
             Condition::All(parts) | Condition::Any(parts) => {
-                let places = |facts| has(facts, SOME_KEYSPACES);
-                let placed = placed || self.branches(condition).into_iter().all(places);
+                let placed = placed || self.names_keyspaces(condition);
                 parts.iter().for_each(|part| self.find_names(part, placed, found));
             }
             Condition::Test(column, Test::In(values)) if self.name(column) == "workflow" => {

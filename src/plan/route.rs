@@ -3,186 +3,29 @@
 //! Only a stream's identity is used for this. It never changes, so that a transaction's own writes
 //! cannot make a row match that was left out.
 
+mod restriction;
+mod simplify;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+pub(super) use self::restriction::{Dimension, Restriction};
 use super::Place;
 use crate::cluster::{ShardSpec, StreamKey};
 use crate::fleet::{Filter, ShardRead};
-use crate::statement::{ColumnName, Condition, Literal, Test};
-
-/// A part of a stream's identity.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Dimension {
-    Keyspace,
-    Shard,
-    Tablet,
-    Key,
-    Workflow,
-    Id,
-}
-
-/// A [`Condition`], less all that says nothing of identity.
-#[derive(Debug)]
-pub(super) enum Restriction {
-    All(Vec<Restriction>),
-    Any(Vec<Restriction>),
-    /// A shard's keyspace, name or tablet is, or is not, one of these.
-    Shards {
-        by: Dimension,
-        names: BTreeSet<String>,
-        negated: bool,
-    },
-    /// The ids in each keyspace and shard.
-    Keys(BTreeMap<Arc<str>, BTreeMap<Arc<str>, BTreeSet<i64>>>),
-    Rows(Filter),
-}
 
 /// The shards to ask for one table.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Route {
     pub reads: Vec<ShardRead>,
-    /// What else there is to read of the same workflows, where whole workflows matter.
+    /// The reads for the other streams of the same workflows, which decide their protection.
     pub siblings: Vec<ShardRead>,
     /// The shards that `<>` or `NOT IN` names. They are never contacted.
     pub left_out: Vec<Arc<ShardSpec>>,
     /// The keyspaces that the condition allows, whether or not a shard of theirs can match.
     pub keyspaces: BTreeSet<String>,
-    /// The one keyspace that it would keep to, whatever other keyspaces there were.
+    /// The one keyspace that the condition can hold in, whatever the topology is.
     pub only_keyspace: Option<String>,
-}
-
-impl Restriction {
-    const NONE: Self = Self::All(Vec::new());
-
-    /// `dimension` tells which part of the identity a column is, if any.
-    pub fn of(
-        condition: &Condition,
-        dimension: &impl Fn(&ColumnName) -> Option<Dimension>,
-    ) -> Self {
-        let each = |parts: &[Condition]| parts.iter().map(|it| Self::of(it, dimension)).collect();
-        match condition {
-            Condition::All(parts) => Self::All(each(parts)),
-            Condition::Any(parts) => Self::Any(each(parts)),
-            Condition::Test(column, test) => {
-                dimension(column).and_then(|by| Self::test(by, test)).unwrap_or(Self::NONE)
-            }
-            _ => Self::NONE,
-        }
-    }
-
-    fn test(by: Dimension, test: &Test) -> Option<Self> {
-        use Dimension::*;
-        // A number makes MySQL compare text as numbers, and U+FFFD may stand for any stored bytes.
-        let texts = |values: &[Literal]| -> Option<BTreeSet<String>> {
-            let text =
-                |value: &Literal| Some(value.text().filter(|t| !t.contains('\u{fffd}'))?.into());
-            values.iter().map(text).collect()
-        };
-        Some(match (by, test) {
-            (Keyspace | Shard | Tablet, Test::In(values) | Test::NotIn(values)) => {
-                Self::Shards { by, names: texts(values)?, negated: matches!(test, Test::NotIn(_)) }
-            }
-            (Key, Test::In(values)) => {
-                Self::keys(texts(values)?.iter().filter_map(|key| StreamKey::parse(key)))
-            }
-            (Workflow, Test::In(values)) if values.len() <= Filter::LONGEST_LIST => {
-                Self::Rows(Filter { workflows: Some(texts(values)?), ids: None })
-            }
-            (Id, Test::In(values)) if values.len() <= Filter::LONGEST_LIST => {
-                let ids = values.iter().map(Literal::integer).collect::<Option<_>>()?;
-                Self::Rows(Filter { workflows: None, ids: Some(ids) })
-            }
-            _ => return None,
-        })
-    }
-
-    fn keys(keys: impl IntoIterator<Item = StreamKey>) -> Self {
-        let mut ids = BTreeMap::<_, BTreeMap<_, BTreeSet<_>>>::new();
-        for key in keys {
-            ids.entry(key.keyspace).or_default().entry(key.shard).or_default().insert(key.id);
-        }
-        Self::Keys(ids)
-    }
-
-    /// The rows that can match on a shard; `None` if none can.
-    fn on(&self, shard: &ShardSpec) -> Option<Filter> {
-        match self {
-            Self::All(parts) => {
-                let both = |filter: Filter, part: &Self| Some(filter.and(part.on(shard)?));
-                parts.iter().try_fold(Filter::default(), both).filter(|filter| !filter.is_empty())
-            }
-            Self::Any(parts) => parts.iter().filter_map(|part| part.on(shard)).reduce(Filter::or),
-            Self::Shards { by, names, negated } => {
-                let listed = match (by, &shard.tablet) {
-                    (Dimension::Keyspace, _) => names.contains(&shard.keyspace),
-                    (Dimension::Shard, _) => names.contains(&shard.shard),
-                    (_, Some(tablet)) => names.contains(&tablet.to_string()),
-                    // While a shard has no primary, no tablet's name finds it or leaves it out.
-                    (_, None) => false,
-                };
-                (listed != *negated).then(Filter::default)
-            }
-            Self::Keys(ids) => {
-                let ids = ids.get(shard.keyspace.as_str())?.get(shard.shard.as_str())?;
-                Some(Filter { workflows: None, ids: Some(ids.clone()) })
-            }
-            Self::Rows(filter) => Some(filter.clone()),
-        }
-    }
-
-    /// The ids that can match, in a table that is not spread over shards.
-    pub fn ids(&self) -> Option<BTreeSet<i64>> {
-        match self {
-            Self::All(parts) => parts.iter().filter_map(Self::ids).reduce(|a, b| &a & &b),
-            Self::Any(parts) => parts.iter().try_fold(BTreeSet::new(), |mut all, part| {
-                all.extend(part.ids()?);
-                Some(all)
-            }),
-            Self::Rows(filter) => filter.ids.clone(),
-            _ => None,
-        }
-    }
-
-    /// The keyspace that it names, if no other can match.
-    fn only_keyspace(&self) -> Option<&str> {
-        match self {
-            Self::All(parts) => parts.iter().find_map(Self::only_keyspace),
-            Self::Any(parts) => {
-                let first = parts.first()?.only_keyspace()?;
-                parts[1..].iter().all(|part| part.only_keyspace() == Some(first)).then_some(first)
-            }
-            Self::Shards { by: Dimension::Keyspace, names, negated: false } if names.len() == 1 => {
-                names.first().map(String::as_str)
-            }
-            Self::Keys(ids) if ids.len() == 1 => ids.keys().next().map(Arc::as_ref),
-            _ => None,
-        }
-    }
-
-    /// Whether its conditions on `keyspace` allow this one.
-    fn allows(&self, keyspace: &str) -> bool {
-        match self {
-            Self::All(parts) => parts.iter().all(|part| part.allows(keyspace)),
-            Self::Any(parts) => parts.iter().any(|part| part.allows(keyspace)),
-            Self::Shards { by: Dimension::Keyspace, names, negated } => {
-                names.contains(keyspace) != *negated
-            }
-            _ => true,
-        }
-    }
-
-    /// Whether `<>` and `NOT IN` alone rule a shard out.
-    fn leaves_out(&self, shard: &ShardSpec) -> bool {
-        match self {
-            Self::All(parts) => parts.iter().any(|part| part.leaves_out(shard)),
-            Self::Any(parts) => {
-                parts.iter().any(|part| part.leaves_out(shard)) && self.on(shard).is_none()
-            }
-            Self::Shards { negated: true, .. } => self.on(shard).is_none(),
-            _ => false,
-        }
-    }
 }
 
 impl Route {
@@ -225,16 +68,25 @@ impl Route {
         for ShardRead { shard, filter } in &self.reads {
             let whole = Filter { workflows: filter.workflows.clone(), ids: None };
             let known = wanted.remove(shard.keyspace.as_str());
-            wanted.insert(&shard.keyspace, known.into_iter().fold(whole, Filter::or));
+            wanted.insert(
+                &shard.keyspace,
+                known.into_iter().fold(whole, |whole, known| known.or(whole)),
+            );
             own.insert((&shard.keyspace, &shard.shard), filter);
         }
+        let left_out: BTreeSet<_> =
+            self.left_out.iter().map(|it| (&it.keyspace, &it.shard)).collect();
         let missing = |shard: &Arc<ShardSpec>| {
             let filter = wanted.get(shard.keyspace.as_str())?;
-            let covered = own.get(&(&shard.keyspace, &shard.shard)) == Some(&filter);
-            (!covered && !self.left_out.contains(shard))
+            let name = (&shard.keyspace, &shard.shard);
+            let covered = own.get(&name) == Some(&filter);
+            (!covered && !left_out.contains(&name))
                 .then(|| ShardRead { shard: shard.clone(), filter: filter.clone() })
         };
         self.siblings = shards.iter().filter_map(missing).collect();
         self
     }
 }
+
+#[cfg(test)]
+mod tests;

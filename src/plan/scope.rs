@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::catalog::{OWN, SIDECAR, Schema, Table, information_schema};
 use crate::cluster::{ShardSpec, TabletAlias, User};
-use crate::error::{Result, bail, excerpt, listing};
+use crate::error::{Error, Kind, Result, bail, excerpt, listing};
 use crate::statement::{Query, TableName, TableUse};
 
 /// What a plan depends on, beside its statement.
@@ -138,6 +138,20 @@ impl<'a> Scope<'a> {
         Ok((found, narrowest.map_or(Ok(Place::default()), |database| self.place(database))?))
     }
 
+    /// Fails for the first of these tablets that is not the primary of a visible shard.
+    pub fn require_tablets(&self, aliases: &[&str]) -> Result<()> {
+        if aliases.is_empty() {
+            return Ok(());
+        }
+        let primaries: BTreeSet<_> = self.visible().filter_map(|it| it.tablet.as_ref()).collect();
+        let is_primary =
+            |alias: &str| TabletAlias::parse(alias).is_some_and(|it| primaries.contains(&it));
+        match aliases.iter().find(|alias| !is_primary(alias)) {
+            Some(alias) => Err(self.no_such_tablet(alias)),
+            None => Ok(()),
+        }
+    }
+
     /// The shard whose primary this tablet is.
     pub fn tablet(&self, alias: &str) -> Result<Place> {
         let parsed = TabletAlias::parse(alias);
@@ -146,12 +160,15 @@ impl<'a> Scope<'a> {
                 keyspace: Some(shard.keyspace.clone()),
                 shard: Some(shard.shard.clone()),
             }),
-            None => bail!(
-                NotFound,
-                "Tablet {} is no shard's primary. The primaries are {}.",
-                excerpt(alias),
-                listing(self.visible().filter_map(|shard| shard.tablet.as_ref()))
-            ),
+            None => Err(self.no_such_tablet(alias)),
         }
+    }
+
+    fn no_such_tablet(&self, alias: &str) -> Error {
+        Kind::NotFound.error(format!(
+            "Tablet {} is no shard's primary. The primaries are {}.",
+            excerpt(alias),
+            listing(self.visible().filter_map(|shard| shard.tablet.as_ref()))
+        ))
     }
 }

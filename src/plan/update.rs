@@ -49,7 +49,7 @@ pub(crate) fn plan_update(update: &Update, scope: &Scope) -> Result<UpdatePlan> 
     let guard = Guard::new(update, &target.place);
     guard.check(scope.safe_updates || scope.user.role < Role::Operator)?;
     // A typo, or a primary that has been replaced, must not pass for a tablet with no such stream.
-    guard.named_tablets().into_iter().try_for_each(|alias| scope.tablet(alias).map(drop))?;
+    scope.require_tablets(&guard.named_tablets())?;
 
     let mut gathered = target.stream_columns().union(Columns::of(&assigned));
     let mut compared = compared_columns(gathered);

@@ -28,6 +28,13 @@ pub(crate) enum Condition {
     Other,
 }
 
+/// What joins the parts of a condition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Junction {
+    And,
+    Or,
+}
+
 /// A test of one column. NULL fails all of them except `IsNull`.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Test {

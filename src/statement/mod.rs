@@ -29,7 +29,7 @@ mod token;
 mod update;
 
 pub(crate) use audit::abridged;
-pub(crate) use condition::{ColumnName, Condition, Literal, Test};
+pub(crate) use condition::{ColumnName, Condition, Junction, Literal, Test};
 pub(crate) use footprint::{footprint, is_update};
 pub(crate) use lexer::split;
 pub(crate) use plain::{Aggregate, Item, Limit, Plain, SortKey};

@@ -175,6 +175,24 @@ fn a_parameter_works_wherever_mysql_takes_one() {
 }
 
 #[test]
+fn a_list_of_20_000_rows_is_answered_as_mysql_answers_it() {
+    let cluster = awkward_cluster();
+    let proxy = cluster.proxy();
+    let mut db = proxy.client();
+    let mut oracle = Oracle::of(&cluster, &mut db);
+    let absent: String = (0..20_000).map(|n| format!("('customer', 'w{n}'), ")).collect();
+    let pairs = format!("{absent}('commerce', 'sales'), ('7up', 'orders'), ('7up', 'sales')");
+    for not in ["", "not "] {
+        let sql = format!(
+            "select stream_key from vreplication where (keyspace, workflow) {not}in ({pairs})"
+        );
+        let (expected, actual) = (oracle.db.run(&sql), db.run(&sql));
+        assert!(expected.as_ref().unwrap().values.len() >= 3);
+        assert_eq!(difference(&expected, &actual, false), None, "{not}in");
+    }
+}
+
+#[test]
 fn a_short_tablet_alias_means_the_padded_one() {
     let mut s = Stage::new();
     for (predicate, count) in [

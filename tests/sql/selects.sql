@@ -126,6 +126,10 @@ select stream_key from vreplication where defer_secondary_keys
 select stream_key from vreplication where not workflow
 select stream_key from vreplication where options = '{}'
 select stream_key from vreplication where options = json_object()
+select stream_key from vreplication where (workflow, cell) not in (('sales', ''), ('x', 'zone1'))
+select stream_key from vreplication where (protected, workflow, id) not in (('frozen', 'sales', 5), ('frozen', 'x', 3))
+select stream_key from vreplication where (workflow, workflow, id) in (('sales', 'sales', 5), ('sales', 'orders', 6))
+select stream_key from vreplication where (id = 3 and has_tag(tags, 'pii')) or (id = 3 and has_tag(tags, 'nightly')) or (id = 5 and cell is null)
 
 -- Precedence
 select stream_key from vreplication where shard = '0' || shard = '-80'
@@ -367,6 +371,7 @@ select keyspace, count(*) as shard from vreplication v group by keyspace, v.shar
 select count(*) from vreplication group by tablet order by tablet limit 1, 2
 select count(*) from vreplication order by id
 table vreplication order by stream_key limit 2
+select keyspace, count(*), sum(id), count(*) as n, sum(id) from vreplication group by keyspace, keyspace order by keyspace desc, keyspace
 
 -- Refused by name
 select a.id, b.id from { oj vreplication a left outer join vreplication b on a.id = b.id + 9 }
@@ -434,3 +439,8 @@ select id from vreplication where id = 1 end
 select id from vreplication a full outer join vreplication b on 1
 select id from vreplication)
 select 'unclosed from vreplication
+select id from vreplication limit all
+select id from vreplication order by id nulls last
+select id from vreplication limit 1 offset 1 rows
+select id from (vreplication) v
+select id from vreplication as 'v'

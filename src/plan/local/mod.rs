@@ -1,6 +1,8 @@
 //! Answers a plain query without the evaluator. That saves its round trips, and lets a client log
 //! in and read `vrproxy.shards` while no shard is up.
 
+mod check;
+mod exclusion;
 mod grouping;
 mod pacer;
 mod predicate;
@@ -193,3 +195,6 @@ impl Shortcut {
         orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
     }
 }
+
+#[cfg(test)]
+mod tests;
