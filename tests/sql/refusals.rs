@@ -260,3 +260,61 @@ fn a_query_sees_nothing_of_the_server_that_evaluates_it() {
         assert!(user.starts_with("operator@"), "{function} is {user}");
     }
 }
+
+/// Runs a write, and returns its text in the history.
+fn recorded(s: &mut Stage, sql: &str) -> String {
+    assert_eq!(s.db.execute(sql).affected, 2);
+    s.db.value("select statement from vrproxy.changes order by id desc limit 1")
+}
+
+#[test]
+fn gaps_do_not_hide_a_write_from_the_history() {
+    let mut s = Stage::new();
+    let gaps = [" ".into(), " ".repeat(17_000), "\n".repeat(17_000), "/* x */".repeat(3000)];
+    for (n, gap) in gaps.iter().enumerate() {
+        let sql =
+            format!("update vreplication set tags = _utf8mb4 'a' '{n}' where workflow='sales'");
+        assert_eq!(recorded(&mut s, &sql.replace(' ', gap)), sql);
+    }
+    let sql = set_on_sales("tags = 'b'");
+    let padded = format!("{sql} ").replace(' ', &gaps[1]);
+    let text = recorded(&mut s, &format!("VReplicationExec zone1-100 \"{padded}\""));
+    assert_eq!(text, format!("VReplicationExec zone1-100 {sql}"));
+}
+
+#[test]
+fn a_long_write_keeps_both_ends_of_its_set_and_of_its_where_in_the_history() {
+    let mut s = Stage::new();
+    let paddings = [format!("'{}'", "é".repeat(20_000)), vec!["'x'"; 10_000].join(", ")];
+    for (n, padding) in paddings.iter().enumerate() {
+        let middle = format!("), 'no', 't{n}') where workflow = 'sales' and 'y' not in (");
+        let sql =
+            format!("update vreplication set tags = if('y' in ({padding}{middle}{padding}) and 1");
+        let text = recorded(&mut s, &sql);
+        assert!(text.starts_with("update vreplication set tags = if("), "{text}");
+        assert!(text.contains(&middle) && text.ends_with(") and 1"), "{text}");
+        assert!(text.len() <= 16 << 10);
+        // What remains and what the notices count make up the statement.
+        let pieces: Vec<_> = text.split(" /* ").flat_map(|it| it.split(" bytes cut */ ")).collect();
+        let [head, first_cut, middle, second_cut, tail] = pieces[..] else { panic!("{text}") };
+        let cut: usize =
+            [first_cut, second_cut].map(|it| it.parse::<usize>().unwrap()).iter().sum();
+        assert_eq!(head.len() + middle.len() + tail.len() + cut, sql.len());
+    }
+}
+
+#[test]
+fn a_session_keeps_no_name_of_unbounded_length() {
+    let mut s = Stage::new();
+    let long = "n".repeat(100_000);
+    s.db.execute("begin");
+    for (code, sql) in [
+        (1153, format!("savepoint {long}")),
+        (1049, format!("use {long}")),
+        (1049, format!("use customer/{long}")),
+        (1231, format!("set time_zone = '{long}'")),
+        (1231, format!("set sql_mode = '{long}'")),
+    ] {
+        assert!(s.db.refused(code, &sql).message.len() < 512, "{sql:.40}");
+    }
+}
