@@ -4,9 +4,13 @@
 //! A statement is a template. `«'text'»` marks a literal that may be bound as a parameter, and
 //! `INNER` stands for the table where a subquery reads it.
 
+pub mod filter;
+
 use mysql_async::Value;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
+
+use self::filter::{Equality, Filter, Form};
 
 /// Columns with values that they hold, or nearly hold. Those that prune or push down come first.
 const COLUMNS: &[(&str, &[&str])] = &[
@@ -73,7 +77,7 @@ const STRAYS: &[&str] = &[
 ];
 const TAGS: &[&str] = &["'pii'", "'nightly'", "'PII'", "'a'", "'b'", "'7'", "'é'", "'two words'"];
 
-pub struct Statement(String);
+pub struct Statement(pub String);
 
 impl Statement {
     /// The text, and its parameters if `bind`. Subqueries read the table `inner`.
@@ -93,6 +97,12 @@ impl Statement {
         }
         (sql, parameters)
     }
+}
+
+pub struct Update {
+    pub statement: Statement,
+    /// Its WHERE.
+    pub filter: Filter,
 }
 
 pub struct Generator {
@@ -127,57 +137,85 @@ impl Generator {
     }
 
     /// A condition on the tables in `scope`, given as their prefixes: `a.`, or nothing.
-    fn predicate(&mut self, scope: &[&str], depth: usize) -> String {
+    fn filter(&mut self, scope: &[&str], depth: usize) -> Filter {
         if depth == 0 {
             return self.comparison(scope);
         }
         let (left, right) = (self.below(depth), self.below(depth));
-        let left = self.predicate(scope, left);
+        let left = self.filter(scope, left);
         match self.below(14) {
-            0 => format!("not ({left})"),
-            1 => format!(
-                "({left}) {}",
-                self.pick(&["is true", "is not true", "is false", "is null", "= 0"])
-            ),
-            2 => format!("not {left}"),
+            0 => left.parenthesized().negated(),
+            1 => {
+                let test = self.pick(&["is true", "is not true", "is false", "is null", "= 0"]);
+                Filter::term(format!("({}) {test}", left.sql), &left.columns(), Form::Other)
+            }
+            2 => left.negated(),
             3 => self.subquery(scope, right),
             _ => {
                 let operator =
                     self.pick(&["and", "and", "and", "and", "&&", "or", "or", "or", "||", "xor"]);
-                let both = format!("{left} {operator} {}", self.predicate(scope, right));
-                if self.one_in(2) { format!("({both})") } else { both }
+                let both = left.joined(operator, self.filter(scope, right));
+                if self.one_in(2) { both.parenthesized() } else { both }
             }
         }
     }
 
-    fn comparison(&mut self, scope: &[&str]) -> String {
+    fn predicate(&mut self, scope: &[&str], depth: usize) -> String {
+        self.filter(scope, depth).sql
+    }
+
+    fn comparison(&mut self, scope: &[&str]) -> Filter {
         let table = self.pick(scope);
         let (name, values) = self.column();
         let column = format!("{table}{name}");
         let (a, b, c) = (self.literal(values), self.literal(values), self.literal(values));
         let not = self.pick(&["", "", "not "]);
+        let equality = |column, literals: &[&String]| Equality {
+            column,
+            literals: literals.iter().copied().cloned().collect(),
+        };
+        let equal = |literals: &[&String]| Form::Equal(vec![vec![equality(name, literals)]]);
+        let unequal = |literals: &[&String]| Form::Unequal(equality(name, literals).literals);
+        let listed = |all: &[&String]| if not.is_empty() { equal(all) } else { unequal(all) };
+        let term = |sql, form| Filter::term(sql, &[name], form);
+        let on_tags = |sql| Filter::term(sql, &["tags"], Form::Simple);
         match self.below(20) {
-            0..=5 => format!("{column} = {a}"),
-            6 => format!("{a} = {column}"),
-            7 | 8 => format!("{column} {} {a}", self.pick(&["<>", "!="])),
-            9 => format!("{column} {} {a}", self.pick(&["<=>", "<", ">="])),
-            10 | 11 => format!("{column} {not}in ({a}, {b})"),
-            12 => format!("{column} {not}in ({a}, {b}, {c})"),
-            13 => format!("{column} is {not}null"),
-            14 => format!("{column} {not}between {a} and {b}"),
-            15 => format!("{column} {not}like {}", self.pick(&["'c%'", "'%0'", "'_ales%'"])),
-            16 => format!("{column} = {}{}", self.pick(scope), self.column().0),
+            0..=5 => term(format!("{column} = {a}"), equal(&[&a])),
+            6 => term(format!("{a} = {column}"), equal(&[&a])),
+            7 | 8 => term(format!("{column} {} {a}", self.pick(&["<>", "!="])), unequal(&[&a])),
+            9 => match self.pick(&["<=>", "<", ">="]) {
+                "<=>" => term(format!("{column} <=> {a}"), equal(&[&a])),
+                operator => term(format!("{column} {operator} {a}"), Form::Other),
+            },
+            10 | 11 => term(format!("{column} {not}in ({a}, {b})"), listed(&[&a, &b])),
+            12 => term(format!("{column} {not}in ({a}, {b}, {c})"), listed(&[&a, &b, &c])),
+            13 => term(format!("{column} is {not}null"), Form::Simple),
+            14 => term(format!("{column} {not}between {a} and {b}"), Form::Other),
+            15 => {
+                let pattern = self.pick(&["'c%'", "'%0'", "'_ales%'"]);
+                term(format!("{column} {not}like {pattern}"), Form::Other)
+            }
+            16 => {
+                let (table, other) = (self.pick(scope), self.column().0);
+                Filter::term(format!("{column} = {table}{other}"), &[name, other], Form::Other)
+            }
             17 => {
                 let (other, values) = self.column();
                 let (x, y) = (self.literal(values), self.literal(values));
-                format!("({column}, {table}{other}) {not}in (({a}, {x}), ({b}, {y}))")
+                let row = |own, others| vec![equality(name, &[own]), equality(other, &[others])];
+                let form = match not {
+                    "" => Form::Equal(vec![row(&a, &x), row(&b, &y)]),
+                    _ => unequal(&[&a, &x, &b, &y]),
+                };
+                let sql = format!("({column}, {table}{other}) {not}in (({a}, {x}), ({b}, {y}))");
+                Filter::term(sql, &[name, other], form)
             }
-            18 => format!("has_tag({table}tags, «{}»)", self.pick(TAGS)),
-            _ => format!("find_in_set(«{}», {table}tags)", self.pick(TAGS)),
+            18 => on_tags(format!("has_tag({table}tags, «{}»)", self.pick(TAGS))),
+            _ => on_tags(format!("find_in_set(«{}», {table}tags)", self.pick(TAGS))),
         }
     }
 
-    fn subquery(&mut self, scope: &[&str], depth: usize) -> String {
+    fn subquery(&mut self, scope: &[&str], depth: usize) -> Filter {
         self.aliases += 1;
         let alias = format!("s{}", self.aliases);
         let inner = format!("{alias}.");
@@ -185,14 +223,52 @@ impl Generator {
         let (outer, column, not) = (self.pick(scope), self.column().0, self.pick(&["", "not "]));
         let visible: Vec<_> = [&inner, "", outer].into();
         let from = format!("from INNER {alias} where {}", self.predicate(&visible, depth));
+        let searches = if not.is_empty() { Form::InSubquery } else { Form::Other };
         match self.below(4) {
-            0 => format!("{not}exists (select 1 {from})"),
-            1 => format!("{outer}{column} = (select max({inner}{column}) {from})"),
-            2 => format!(
-                "({outer}keyspace, {outer}workflow) {not}in (select keyspace, workflow {from})"
-            ),
-            _ => format!("{outer}{column} {not}in (select {column} {from})"),
+            0 => Filter::term(format!("{not}exists (select 1 {from})"), &[], Form::Other),
+            1 => {
+                let sql = format!("{outer}{column} = (select max({inner}{column}) {from})");
+                Filter::term(sql, &[column], Form::Other)
+            }
+            2 => {
+                let sql = format!(
+                    "({outer}keyspace, {outer}workflow) {not}in (select keyspace, workflow {from})"
+                );
+                Filter::term(sql, &["keyspace", "workflow"], searches)
+            }
+            _ => {
+                let sql = format!("{outer}{column} {not}in (select {column} {from})");
+                Filter::term(sql, &[column], searches)
+            }
         }
+    }
+
+    /// A list of rows, as IN, NOT IN or the same spelled out with AND and OR.
+    pub fn select_by_list(&mut self) -> Statement {
+        let columns: Vec<_> = (0..2 + self.below(2)).map(|_| self.column()).collect();
+        let names: Vec<_> = columns.iter().map(|(name, _)| *name).collect();
+        let rows: Vec<Vec<_>> = (0..=self.below(12))
+            .map(|_| columns.iter().map(|(_, values)| format!("«{}»", self.pick(values))).collect())
+            .collect();
+        let spelled = |comparison: &str, within: &str, between: &str| {
+            let row = |row: &Vec<String>| {
+                let tests =
+                    names.iter().zip(row).map(|(name, it)| format!("{name} {comparison} {it}"));
+                format!("({})", tests.collect::<Vec<_>>().join(within))
+            };
+            rows.iter().map(row).collect::<Vec<_>>().join(between)
+        };
+        let list: Vec<_> = rows.iter().map(|row| format!("({})", row.join(", "))).collect();
+        let filter = match self.below(8) {
+            0 | 1 => format!("({}) in ({})", names.join(", "), list.join(", ")),
+            2 | 3 => format!("({}) not in ({})", names.join(", "), list.join(", ")),
+            4 => spelled("=", " and ", " or "),
+            5 => spelled("<>", " or ", " and "),
+            6 => spelled("=", " or ", " and "),
+            _ => spelled("<>", " and ", " or "),
+        };
+        let (operator, other) = (self.pick(&["and", "or", "or"]), self.comparison(&[""]).sql);
+        Statement(format!("select stream_key from vreplication where {filter} {operator} {other}"))
     }
 
     /// A condition on `columns`, which are qualified, of the kind that one table may pass to another.
@@ -256,7 +332,7 @@ impl Generator {
         }
         let mut sql = format!("select {} from vreplication", items.join(", "));
         if !self.one_in(4) {
-            sql += &format!(" where {}", self.comparison(&[""]));
+            sql += &format!(" where {}", self.comparison(&[""]).sql);
         }
         if !keys.is_empty() {
             sql += &format!(" group by {}", keys.join(", "));
@@ -324,9 +400,9 @@ impl Generator {
     }
 
     /// Every value that it writes is one that the proxy stores unchanged.
-    pub fn update(&mut self) -> Statement {
+    pub fn update(&mut self) -> Update {
         let depth = self.below(4);
-        let mut filter = self.predicate(&["", "vreplication."], depth);
+        let mut filter = self.filter(&["", "vreplication."], depth);
         let tag = self.pick(TAGS);
         let assignment = match self.below(8) {
             0 => format!("tags = «{tag}»"),
@@ -336,10 +412,13 @@ impl Generator {
             5 => format!("tags = if({}, 'a', '')", self.predicate(&[""], 1)),
             6 => format!("tags = (select count(*) from INNER where {})", self.predicate(&[""], 1)),
             _ => {
-                filter = format!("({filter}) and protected is null");
+                let unprotected =
+                    Filter::term("protected is null".into(), &["protected"], Form::Simple);
+                filter = filter.parenthesized().joined("and", unprotected);
                 format!("tags = «{tag}», cell = «'c{}'»", self.below(3))
             }
         };
-        Statement(format!("update vreplication set {assignment} where {filter}"))
+        let sql = format!("update vreplication set {assignment} where {}", filter.sql);
+        Update { statement: Statement(sql), filter }
     }
 }

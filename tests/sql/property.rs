@@ -2,7 +2,10 @@
 //!
 //! `VRPROXY_SEED` and `VRPROXY_CASES` choose other statements, and more of them.
 
-use crate::generate::{Generator, Statement};
+mod fairness;
+
+use self::fairness::Rules;
+use crate::generate::{Generator, Statement, Update};
 use crate::oracle::{Oracle, awkward_cluster, difference};
 use crate::support::*;
 
@@ -22,18 +25,6 @@ fn send(
 ) -> Result<Table, Failure> {
     let (sql, parameters) = statement.render(inner, prepared);
     if prepared { db.prepared(&sql, parameters) } else { db.run(&sql) }
-}
-
-/// Whether one of the proxy's own rules accounts for the refusal of an UPDATE.
-fn is_fair(failure: &Failure, sql: &str) -> bool {
-    let causes: &[&str] = match failure.code {
-        // An `id` needs its shard, and `orders` is in two keyspaces.
-        1052 => &["id", "'orders'"],
-        // A workflow or a tablet that is named must exist where the statement looks for it.
-        1032 => &["workflow", "tablet"],
-        _ => &[],
-    };
-    causes.iter().any(|cause| sql.contains(cause))
 }
 
 /// The proxy and the judge, side by side.
@@ -91,12 +82,13 @@ impl Trial {
 
     /// Compares an UPDATE's counts. Returns its description, and its changed rows unless it is refused.
     fn update(&mut self) -> (String, Option<u64>) {
-        let statement = self.generator.update();
+        let Update { statement, filter } = self.generator.update();
         let (sql, _) = statement.render("vreplication", false);
         let (prepared, shortcuts) = (self.generator.one_in(2), self.generator.one_in(2));
         let context = self.prepare(&sql, prepared, shortcuts);
+        let mut rules = Rules { filter: &filter, prepared, oracle: &mut self.oracle.db };
         let actual = match send(&mut self.db, &statement, "vreplication", prepared) {
-            Err(failure) if is_fair(&failure, &sql) => return (context, None),
+            Err(failure) if rules.is_fair(&failure) => return (context, None),
             outcome => outcome.expect(&context).done,
         };
         let expected =
@@ -132,6 +124,17 @@ fn selects_give_the_same_names_types_and_rows() {
         with_rows += u64::from(trial.select(&statement));
     }
     assert!(with_rows > cases() / 2, "only {with_rows} statements found a row");
+}
+
+#[test]
+fn lists_of_rows_select_the_same_streams() {
+    let mut trial = Trial::new();
+    let (cases, mut with_rows) = (cases() / 4, 0);
+    for _ in 0..cases {
+        let statement = trial.generator.select_by_list();
+        with_rows += u64::from(trial.select(&statement));
+    }
+    assert!(with_rows > cases / 2, "only {with_rows} statements found a row");
 }
 
 #[test]
