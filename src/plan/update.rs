@@ -13,18 +13,18 @@ use crate::stream::{Column, Columns, values};
 #[derive(Debug)]
 pub(crate) struct UpdatePlan {
     /// Gives `stream_key`, then a new value for each of [`UpdatePlan::assigned`]. Its first source
-    /// is the table under change.
+    /// is the table that is updated.
     pub read: ReadPlan,
     pub assigned: Vec<Column>,
-    /// The columns that must be at COMMIT as they were read.
+    /// The columns that must not have changed between the read and the commit.
     pub compared: Columns,
-    /// The columns to gather of the table under change.
+    /// The columns to gather from the table that is updated.
     pub gathered: Columns,
     pub named: Vec<NamedWorkflow>,
 }
 
 impl UpdatePlan {
-    /// Whether its streams are reloaded even where the value stands.
+    /// Whether it assigns only `state`. Its streams are then reloaded even if they have that state.
     pub fn restates(&self) -> bool {
         self.assigned == [Column::State]
     }
@@ -102,8 +102,8 @@ fn plan_assignments(assignments: &[Assignment], scope: &Scope) -> Result<Vec<Col
         }
         assigned.push(column);
     }
-    // One constant can be judged before any shard is asked. Among several, as an ORM saves them,
-    // a value that could not be written may well be the one that the column has.
+    // A single assignment is checked before any shard is asked. Several are not: an ORM saves every
+    // column, and a value that may not be written is harmless if the column has it already.
     if let ([column], [assignment]) = (&assigned[..], assignments)
         && let Some(role) = column.writer()
     {

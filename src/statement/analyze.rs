@@ -164,7 +164,7 @@ fn alias_of(factor: &TableFactor) -> Option<&str> {
     }
 }
 
-/// The links that a condition's equalities make.
+/// The [`Select::links`] in a condition: each `a.column = b.column` that all of its rows meet.
 fn links(condition: &Condition) -> impl Iterator<Item = (String, String, String)> {
     condition.conjuncts().iter().filter_map(|part| match part {
         Condition::Equal(a, b) if a.name == b.name => {
@@ -206,7 +206,7 @@ impl Walk<'_> {
 
     fn joined(&mut self, tables: &TableWithJoins) -> Result<()> {
         self.factor(&tables.relation)?;
-        // A column of USING is the first table's, until a RIGHT JOIN makes it another's.
+        // USING compares with the first table's column, unless a RIGHT JOIN has come between.
         let mut first = alias_of(&tables.relation);
         for join in &tables.joins {
             use JoinOperator::*;

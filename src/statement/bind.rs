@@ -9,6 +9,29 @@ use crate::error::{Result, bail, excerpt};
 use crate::row::{Parameter, Value};
 use crate::sql;
 
+/// What takes the place of a `?`, a variable or a call.
+struct Substitute {
+    class: Class,
+    sql: String,
+}
+
+impl Substitute {
+    fn new(class: Class, sql: impl Into<String>) -> Self {
+        Self { class, sql: sql.into() }
+    }
+
+    fn replace(self, token: &mut Token) {
+        token.replace(format!(" {} ", self.sql));
+        token.class = self.class;
+    }
+}
+
+/// A system variable, as `@@name` or `@@scope.name` gives it.
+pub(super) struct SystemVariable {
+    pub name: String,
+    pub global: bool,
+}
+
 /// Binds every `?`. Returns how many there are.
 pub(super) fn parameters(tokens: &mut [Token], context: &Context) -> Result<usize> {
     let mut count = 0;
@@ -16,13 +39,13 @@ pub(super) fn parameters(tokens: &mut [Token], context: &Context) -> Result<usiz
         if tokens[at].class != Class::Placeholder {
             continue;
         }
-        let counts = wants_count(tokens, at);
+        let is_count = wants_count(tokens, at);
         let parameter = match context.parameters {
             Parameters::None => return Err(syntax_error(&tokens[at..])),
-            Parameters::Unknown if counts => &Parameter::Int(1),
+            Parameters::Unknown if is_count => &Parameter::Int(1),
             Parameters::Unknown => {
                 count += 1;
-                substitute(&mut tokens[at], Class::Text("?".into()), "?");
+                Substitute::new(Class::Text("?".into()), "?").replace(&mut tokens[at]);
                 continue;
             }
             Parameters::Bound(values) => match values.get(count) {
@@ -31,11 +54,11 @@ pub(super) fn parameters(tokens: &mut [Token], context: &Context) -> Result<usiz
             },
         };
         count += 1;
-        let (class, sql) = match counts {
+        let substitute = match is_count {
             true => as_count(parameter, count)?,
             false => literal(parameter, count, context)?,
         };
-        substitute(&mut tokens[at], class, &sql);
+        substitute.replace(&mut tokens[at]);
     }
     Ok(count)
 }
@@ -66,7 +89,7 @@ fn is_window_offset(tokens: &[Token], at: usize) -> bool {
 }
 
 /// Drivers send a count as a number of any type, or as text.
-fn as_count(parameter: &Parameter, position: usize) -> Result<(Class, String)> {
+fn as_count(parameter: &Parameter, position: usize) -> Result<Substitute> {
     let count = match parameter {
         Parameter::Int(count) => u64::try_from(*count).ok(),
         Parameter::UInt(count) => Some(*count),
@@ -77,25 +100,25 @@ fn as_count(parameter: &Parameter, position: usize) -> Result<(Class, String)> {
         _ => None,
     };
     match count {
-        Some(count) => Ok((Class::Integer(count.into()), count.to_string())),
+        Some(count) => Ok(Substitute::new(Class::Integer(count.into()), count.to_string())),
         None => bail!(BadArgument, "Parameter {position} must be a whole number, 0 or more."),
     }
 }
 
-fn literal(parameter: &Parameter, position: usize, context: &Context) -> Result<(Class, String)> {
-    let typed = |ty, value| (Class::Literal, format!("{ty} {}", sql::text(value)));
-    let binary = |bytes| (Class::Literal, format!("_binary {}", sql::hex(bytes)));
+fn literal(parameter: &Parameter, position: usize, context: &Context) -> Result<Substitute> {
+    let typed = |ty, value| Substitute::new(Class::Literal, format!("{ty} {}", sql::text(value)));
+    let binary = |bytes| Substitute::new(Class::Literal, format!("_binary {}", sql::hex(bytes)));
     Ok(match parameter {
         Parameter::Null => null(),
         Parameter::Int(number) => integer((*number).into(), "SIGNED"),
         Parameter::UInt(number) => integer((*number).into(), "UNSIGNED"),
         Parameter::Double(number) if number.is_finite() => {
-            (Class::Literal, format!("({number:e})"))
+            Substitute::new(Class::Literal, format!("({number:e})"))
         }
         Parameter::Decimal(number) if is_decimal(number) => {
             // Without a point, a whole number would be an integer.
             let point = if number.iter().any(|byte| b".eE".contains(byte)) { "" } else { "." };
-            (Class::Literal, format!("({}{point})", String::from_utf8_lossy(number)))
+            Substitute::new(Class::Literal, format!("({}{point})", String::from_utf8_lossy(number)))
         }
         Parameter::Double(_) | Parameter::Decimal(_) => {
             bail!(BadArgument, "Parameter {position} is not a number.")
@@ -117,34 +140,30 @@ fn is_decimal(number: &[u8]) -> bool {
         && String::from_utf8_lossy(number).parse::<f64>().is_ok()
 }
 
-fn null() -> (Class, String) {
-    (Class::Literal, "NULL".into())
+fn null() -> Substitute {
+    Substitute::new(Class::Literal, "NULL")
 }
 
 /// A bare number would be a position in ORDER BY and GROUP BY, and would lose its type.
-fn integer(number: i128, ty: &str) -> (Class, String) {
-    (Class::Integer(number), format!("CAST({number} AS {ty})"))
+fn integer(number: i128, ty: &str) -> Substitute {
+    Substitute::new(Class::Integer(number), format!("CAST({number} AS {ty})"))
 }
 
 /// The parentheses keep MySQL from joining the string to a neighbour.
-fn text(value: &str) -> (Class, String) {
-    (Class::Text(value.to_owned()), format!("({})", sql::text(value)))
+fn text(value: &str) -> Substitute {
+    Substitute::new(Class::Text(value.to_owned()), format!("({})", sql::text(value)))
 }
 
-fn substitute(token: &mut Token, class: Class, sql: &str) {
-    token.replace(format!(" {sql} "));
-    token.class = class;
-}
-
-/// The name of a system variable, and whether its global value is meant.
-pub(super) fn system_variable(token: &Token) -> Result<(String, bool)> {
+pub(super) fn system_variable(token: &Token) -> Result<SystemVariable> {
     let Some(name) = token.sql.strip_prefix("@@").map(str::to_ascii_lowercase) else {
         bail!(NotSupported, "vrproxy has no user variables ({}).", excerpt(&token.sql));
     };
     Ok(match name.split_once('.') {
-        Some(("session" | "local", name)) => (name.to_owned(), false),
-        Some(("global" | "persist" | "persist_only", name)) => (name.to_owned(), true),
-        _ => (name, false),
+        Some(("session" | "local", name)) => SystemVariable { name: name.into(), global: false },
+        Some(("global" | "persist" | "persist_only", name)) => {
+            SystemVariable { name: name.into(), global: true }
+        }
+        _ => SystemVariable { name, global: false },
     })
 }
 
@@ -158,7 +177,7 @@ pub(super) fn facts(tokens: Vec<Token>, context: &Context) -> Result<Vec<Token>>
         let qualified = bound.last().is_some_and(|previous| previous.is("."));
         let fact = match token.name() {
             _ if token.class == Class::Variable => {
-                let (name, global) = system_variable(&token)?;
+                let SystemVariable { name, global } = system_variable(&token)?;
                 Some(Fact::Variable { name, global })
             }
             Some(name) if !qualified && (called || token.is("current_user")) => function(name),
@@ -168,13 +187,13 @@ pub(super) fn facts(tokens: Vec<Token>, context: &Context) -> Result<Vec<Token>>
             if called && token.class != Class::Variable {
                 tokens.by_ref().take(2).for_each(|parenthesis| token.absorb(&parenthesis));
             }
-            let (class, sql) = match (context.facts)(&fact)? {
+            let substitute = match (context.facts)(&fact)? {
                 Value::Int(number) => integer(number.into(), "SIGNED"),
                 Value::UInt(number) => integer(number.into(), "UNSIGNED"),
                 Value::Bytes(bytes) => text(&String::from_utf8_lossy(&bytes)),
                 _ => null(),
             };
-            substitute(&mut token, class, &sql);
+            substitute.replace(&mut token);
         }
         bound.push(token);
     }

@@ -119,12 +119,12 @@ pub(crate) enum Fact {
     LastInsertId,
 }
 
-/// A statement, and what is known of its text.
+/// A statement, with the number of its `?`s and its audit text.
 #[derive(Debug)]
 pub(crate) struct Parsed {
     pub statement: Statement,
     pub parameters: usize,
-    /// For the log and the journal, where it is a write: the statement with its values bound.
+    /// What the log and the journal keep of a write; empty for any other statement.
     pub text: String,
 }
 

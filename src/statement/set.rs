@@ -1,5 +1,6 @@
 //! `SET`, in all the forms that drivers send.
 
+use super::bind::SystemVariable;
 use super::cursor::Cursor;
 use super::token::{Class, Token, split_list};
 use super::{Context, Query, bind};
@@ -34,18 +35,26 @@ pub(crate) enum SettingValue {
     Computed(Box<Query>),
 }
 
+/// The transactions that a `SET TRANSACTION` is for.
+#[derive(Clone, Copy)]
+enum Applies {
+    Once,
+    FromNowOn,
+}
+
 pub(super) fn parse(tokens: &[Token], context: &Context) -> Result<Vec<Setting>> {
     let mut cursor = Cursor::new(tokens);
     match cursor.eat_any(&["transaction", "session transaction", "local transaction"]) {
-        Some(scope) => {
-            let parse = |item| parse_characteristic(item, scope == "transaction");
+        Some(phrase) => {
+            let applies = if phrase == "transaction" { Applies::Once } else { Applies::FromNowOn };
+            let parse = |item| parse_characteristic(item, applies);
             split_list(cursor.rest).into_iter().map(parse).collect()
         }
         None => split_list(tokens).into_iter().map(|item| parse_item(item, context)).collect(),
     }
 }
 
-fn parse_characteristic(tokens: &[Token], next_only: bool) -> Result<Setting> {
+fn parse_characteristic(tokens: &[Token], applies: Applies) -> Result<Setting> {
     const LEVELS: &[&str] =
         &["read uncommitted", "read committed", "repeatable read", "serializable"];
     let mut cursor = Cursor::new(tokens);
@@ -58,9 +67,11 @@ fn parse_characteristic(tokens: &[Token], next_only: bool) -> Result<Setting> {
         None => return Err(cursor.error()),
     };
     cursor.end()?;
-    Ok(match next_only {
-        true => Setting::NextTransaction { name, value },
-        false => Setting::Variable { name: name.into(), value: SettingValue::Constant(value) },
+    Ok(match applies {
+        Applies::Once => Setting::NextTransaction { name, value },
+        Applies::FromNowOn => {
+            Setting::Variable { name: name.into(), value: SettingValue::Constant(value) }
+        }
     })
 }
 
@@ -88,10 +99,10 @@ fn parse_assignment(mut cursor: Cursor, context: &Context) -> Result<Setting> {
         bail!(NotSupported, "SET {what} is not supported: users are in the configuration file.");
     }
     let scope = cursor.eat_any(&["session", "local", "global", "persist", "persist_only"]);
-    let (name, global) =
+    let SystemVariable { name, global } =
         match cursor.take(|token| Some(token).filter(|t| t.class == Class::Variable)) {
             Ok(variable) => bind::system_variable(variable)?,
-            Err(_) => (cursor.name()?.to_ascii_lowercase(), false),
+            Err(_) => SystemVariable { name: cursor.name()?.to_ascii_lowercase(), global: false },
         };
     if global || !matches!(scope, None | Some("session" | "local")) {
         bail!(

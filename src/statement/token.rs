@@ -39,7 +39,7 @@ pub(super) struct Token {
     pub gap: Cow<'static, str>,
     /// What the client wrote, where `sql` is something else.
     pub original: Option<String>,
-    /// Whether the proxy made it up.
+    /// Whether the proxy added it. An error never quotes such a token.
     pub made_up: bool,
 }
 
@@ -101,7 +101,7 @@ impl Token {
         self.original.get_or_insert(previous);
     }
 
-    /// Takes the following token into this one, for the client's text of both.
+    /// Appends the next token to what the client wrote, so that this one can stand for both.
     pub fn absorb(&mut self, next: &Self) {
         self.original.get_or_insert_with(|| self.sql.clone()).extend([&next.gap, next.shown()]);
     }

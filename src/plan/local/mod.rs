@@ -21,6 +21,7 @@ use crate::statement::{ColumnName, Item, Limit, Query, SortKey};
 /// MySQL sorts by no more than this many bytes of a value.
 const SORTED_BYTES: u32 = 1024;
 
+/// A query that the proxy answers itself: filter, group, sort, limit and project, in that order.
 #[derive(Debug)]
 pub(crate) struct Shortcut {
     pub fields: Vec<Field>,
@@ -33,7 +34,7 @@ pub(crate) struct Shortcut {
 }
 
 impl Shortcut {
-    /// Gives these values for each row that an UPDATE's WHERE matches.
+    /// The shortcut that gives these values for each row that an UPDATE's WHERE matches.
     pub(super) fn of_update(query: &Query, source: &Source, outputs: Vec<Output>) -> Option<Self> {
         let filter = Self::filter(query, source)?;
         let (fields, grouping, order, limit) = Default::default();
@@ -48,6 +49,7 @@ impl Shortcut {
             .filter(|filter| filter.is_exact() && !query.approximate)
     }
 
+    /// The shortcut for a SELECT, if the proxy is sure to answer it as MySQL would.
     pub(super) fn of(query: &Query, source: Option<&Source>) -> Option<Self> {
         let plain = query.plain.as_ref()?;
         let filter = match source {
@@ -137,12 +139,6 @@ impl Shortcut {
         Some(Self { fields, outputs, filter, grouping, order, limit: plain.limit })
     }
 
-    /// [`Shortcut::run`], for a caller that has no deadline.
-    pub fn apply(&self, rows: Grid, admit: impl Fn(Row) -> Result<()>) -> Result<Rows> {
-        let distant = tokio::time::Instant::now() + std::time::Duration::from_hours(24);
-        self.run(rows, &Deadline::new(distant, Default::default()), admit)
-    }
-
     /// Computes the result from the source's rows, and gives up soon after the deadline does.
     ///
     /// `admit` counts memory, and can refuse it. It sees each row of the result once; in a grouped
@@ -186,7 +182,7 @@ impl Shortcut {
         })))
     }
 
-    /// Within a column all values are of one variant, or NULL, which comes first.
+    /// The order of two rows. Within a column all values are of one variant, or NULL, which comes first.
     fn compare(&self, a: Row, b: Row) -> Ordering {
         let mut orders = self.order.iter().map(|&SortKey { column: at, descending }| {
             let order = a.get(at).partial_cmp(&b.get(at)).unwrap_or(Ordering::Equal);

@@ -59,8 +59,7 @@ fn ids(count: i64) -> Grid {
 
 #[test]
 fn a_group_is_admitted_once_and_before_the_next_is_created() {
-    let sql = format!("select id, count(*) from vreplication group by id limit 1");
-    let shortcut = shortcut(&sql);
+    let shortcut = shortcut("select id, count(*) from vreplication group by id limit 1");
     let run = |most: usize| {
         let seen = Cell::new(0);
         let outcome = shortcut.run(ids(100), &Deadline::distant(), |_| {
