@@ -28,7 +28,24 @@ static SHARDS: LazyLock<Vec<Arc<ShardSpec>>> = LazyLock::new(|| match &CONFIG.to
     TopologySource::Vtctld { .. } => unreachable!(),
 });
 
-/// Plans the statements of a text. The bits of the first byte set up the session.
+/// The lexer's symbols, and a token or two of every other class.
+const VOCABULARY: &str = "<=> ->> <= >= <> != << >> || && -> , . = < > + - * / % | & ^ ~ ! \
+    a b n x _binary tablet null a. `a` `a`. 1 1. 1e 1e3 0x1 '' 'z-1' \"a\" x'ff' ? @@v user() (a) \
+    has_tag(a,a) /**/";
+
+/// Reads each byte as a word of [`VOCABULARY`], after a space if its top bit is set, and makes them
+/// a function's arguments. Nearly all mutations of plain text end as syntax errors; sqlparser does
+/// not look into arguments, so these reach the rewrites and the renderer.
+fn from_vocabulary(bytes: &[u8]) -> String {
+    let words: Vec<_> = VOCABULARY.split(' ').collect();
+    let word = |byte: &u8| {
+        [if byte & 0x80 == 0 { "" } else { " " }, words[usize::from(byte & 0x7f) % words.len()]]
+    };
+    format!("select concat({})", bytes.iter().flat_map(word).collect::<String>())
+}
+
+/// Plans the statements of a text. The bits of the first byte set up the session, and say whether
+/// the rest is SQL or input for [`from_vocabulary`].
 ///
 /// No plan may reach a keyspace that the user does not have, or hand the evaluator two statements.
 /// Nor may the SQL that the proxy renders lex to other tokens than were checked: the renderer
@@ -36,6 +53,8 @@ static SHARDS: LazyLock<Vec<Arc<ShardSpec>>> = LazyLock::new(|| match &CONFIG.to
 pub fn statement(input: &[u8]) {
     let Some((mode, text)) = input.split_first() else { return };
     let bit = |bit: u8| mode >> bit & 1 == 1;
+    let spelled = bit(6).then(|| from_vocabulary(text));
+    let text = spelled.as_ref().map_or(text, String::as_bytes);
     let values = [
         Parameter::Text(b"'; \\".to_vec()),
         Parameter::Int(-1),
@@ -60,7 +79,7 @@ pub fn statement(input: &[u8]) {
     for range in statement::split(text) {
         let planned = plan(&text[range], &context, &scope);
         if let Err(error) = &planned {
-            assert_ne!(error.kind(), Kind::Internal, "{error}");
+            assert_ne!(error.kind(), Kind::Internal, "{}: {error}", text.escape_ascii());
         }
         if let Ok(Some(plan)) = planned {
             let routes = plan.sources.iter().map(|source| &source.route);
