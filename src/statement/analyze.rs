@@ -13,7 +13,9 @@ use super::token::{Token, is_keyword, outermost, starts_clause, syntax_error};
 use super::{Condition, Select, TableName, TableUse, functions};
 use crate::error::{Error, Result, bail, excerpt};
 
-/// The most tables that a query may use. MySQL joins at most 61, but subqueries have their own.
+/// The most tables that MySQL joins in one SELECT.
+const MOST_JOINED: usize = 61;
+/// The most tables that a query may use, with those of its subqueries.
 const MOST_TABLES: usize = 512;
 /// The most links that a SELECT keeps, since the planner searches them for each test in its WHERE.
 /// A link that is dropped costs only the pruning that it would have allowed.
@@ -52,7 +54,11 @@ pub(super) fn analyze(tree: &ast::Query, tokens: &[Token]) -> Result<Analysis> {
     if selects.count() != walk.found.selects.len() {
         return Err(syntax_error(tokens));
     }
-    for select in &mut walk.found.selects {
+    for (at, select) in walk.found.selects.iter_mut().enumerate() {
+        // The planner reads a condition once for each table. Spare it that where MySQL will refuse.
+        if walk.found.tables.iter().filter(|table| table.select == at).count() > MOST_JOINED {
+            select.condition = Condition::Other;
+        }
         select.links.sort_unstable();
         select.links.dedup();
         select.links.truncate(MOST_LINKS);

@@ -1,5 +1,6 @@
 use super::*;
 use crate::plan::golden::{list, with_query};
+use crate::statement::Condition;
 
 fn restriction(condition: &str) -> Restriction {
     with_query(&format!("select 1 from vreplication where {condition}"), |query| {
@@ -71,5 +72,17 @@ fn a_list_of_rows_in_one_keyspace_keeps_to_it() {
         "(stream_key, workflow) in (('k1/s1/1', 'a'), ('k1/s5/1', 'b'))",
     ] {
         assert_eq!(restriction(condition).only_keyspace(), Some("k1"), "{condition}");
+    }
+}
+
+#[test]
+fn a_join_that_is_too_wide_for_mysql_is_not_pruned_table_by_table() {
+    for (tables, is_pruned) in [(61, true), (62, false)] {
+        let sql = format!(
+            "select 1 from {} where t0.shard = 's1'",
+            list(tables, ", ", "vreplication t#")
+        );
+        let condition = with_query(&sql, |query| query.selects[0].condition.clone());
+        assert_eq!(condition != Condition::Other, is_pruned);
     }
 }
