@@ -4,6 +4,7 @@ use super::{ReadPlan, Source};
 use crate::row::{ColumnDef, TABLE_COLLATION, Type};
 use crate::sql::{self, Dialect};
 use crate::statement::With;
+use crate::statement::shape::with_written_join_order;
 
 pub(super) fn cte_name(source: usize) -> String {
     format!("vrproxy:{}", source + 1)
@@ -47,13 +48,22 @@ impl Source {
 impl ReadPlan {
     /// The evaluator's statement. Its first parameters are the sources' rows.
     pub fn sql(&self, dialect: Dialect) -> String {
+        self.statement(dialect, &self.body)
+    }
+
+    /// The same, with hints that have MySQL join tables in the written order.
+    pub fn sql_in_written_order(&self, dialect: Dialect) -> String {
+        self.statement(dialect, &with_written_join_order(&self.body))
+    }
+
+    fn statement(&self, dialect: Dialect, body: &str) -> String {
         let ctes = sql::list(self.sources.iter().enumerate().map(|(at, it)| it.cte(at, dialect)));
         let comma = if ctes.is_empty() { "" } else { "," };
         match self.with {
-            With::None if ctes.is_empty() => self.body.clone(),
-            With::None => format!("WITH {ctes} {}", self.body),
-            With::Plain => format!("WITH {ctes}{comma} {}", self.body),
-            With::Recursive => format!("WITH RECURSIVE {ctes}{comma} {}", self.body),
+            With::None if ctes.is_empty() => body.to_owned(),
+            With::None => format!("WITH {ctes} {body}"),
+            With::Plain => format!("WITH {ctes}{comma} {body}"),
+            With::Recursive => format!("WITH RECURSIVE {ctes}{comma} {body}"),
         }
     }
 

@@ -4,6 +4,7 @@
 //! A plan may gather more rows than a query needs, never fewer: the client's own WHERE is always
 //! applied afterwards, by MySQL or by a [`Shortcut`] that gives the same answer.
 
+mod cost;
 mod evaluator_sql;
 mod explain;
 mod guard;
@@ -16,6 +17,7 @@ mod update;
 #[cfg(test)]
 mod golden;
 
+pub(crate) use cost::{Cost, Joins, Load, Restraints, SHARD_LIMIT_MIB, Variables, too_deep};
 pub(crate) use guard::NamedWorkflow;
 pub(crate) use local::Shortcut;
 pub(crate) use route::Route;

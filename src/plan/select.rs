@@ -1,6 +1,6 @@
 //! The plan of a query: which rows and columns stand for each of its tables.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::evaluator_sql::cte_name;
 use super::local::Predicate;
@@ -10,6 +10,7 @@ use crate::catalog::Table;
 use crate::cluster::Role;
 use crate::error::{Result, bail};
 use crate::row::{ColumnDef, Field, Row};
+use crate::statement::shape::Shape;
 use crate::statement::{ColumnName, Query, Select, TableUse, With};
 use crate::stream::{Column, Columns};
 
@@ -21,6 +22,28 @@ pub(crate) struct ReadPlan {
     pub(super) with: With,
     /// The client's query, on the sources' CTEs.
     pub(super) body: String,
+    pub(super) shape: Shape,
+    /// The source of the table at each [`Shape::position`].
+    pub(super) source_at: BTreeMap<usize, usize>,
+}
+
+impl ReadPlan {
+    /// `source_of` gives the source for each of the query's uses of a table.
+    fn new(
+        query: &Query,
+        sources: Vec<Source>,
+        source_of: impl Fn(usize) -> usize,
+    ) -> Result<Self> {
+        let positions = query.tables.iter().map(Shape::position);
+        Ok(Self {
+            sources,
+            shortcut: None,
+            with: query.with,
+            body: query.sql(|at| cte_name(source_of(at)))?,
+            shape: query.shape.clone(),
+            source_at: positions.zip((0..query.tables.len()).map(&source_of)).collect(),
+        })
+    }
 }
 
 /// The rows that stand for a table.
@@ -60,8 +83,7 @@ pub(crate) fn plan_listing(query: &Query, columns: &[ColumnDef]) -> Result<ReadP
         changes: None,
         uses: Vec::new(),
     };
-    let body = query.sql(|_| cte_name(0))?;
-    Ok(ReadPlan { sources: vec![source], shortcut: None, with: query.with, body })
+    ReadPlan::new(query, vec![source], |_| 0)
 }
 
 /// Gives each table one source, however often it is used. With `first_apart`, the first use has
@@ -98,8 +120,7 @@ pub(super) fn plan_sources(query: &Query, scope: &Scope, first_apart: bool) -> R
         sources.push(Source { table: Some(table), place, columns, route, changes, uses });
     }
     check_joins(query, &sources)?;
-    let body = query.sql(|at| cte_name(firsts.partition_point(|&first| first < first_use(at))))?;
-    Ok(ReadPlan { sources, shortcut: None, with: query.with, body })
+    ReadPlan::new(query, sources, |at| firsts.partition_point(|&first| first < first_use(at)))
 }
 
 fn columns_read(query: &Query, table: Table) -> Vec<ColumnDef> {

@@ -4,26 +4,42 @@ use std::io::{self, Write};
 
 use serde::{Serialize, Serializer};
 
+use crate::budget::Deadline;
+use crate::error::{Kind, Result};
 use crate::row::{Cell, Grid, Row};
 
-/// The text is all ASCII, so that no character set of the client's can alter it on the way.
-pub(super) fn encode(relation: Grid) -> Vec<u8> {
-    let mut json = Vec::new();
-    let mut serializer = serde_json::Serializer::with_formatter(&mut json, Ascii);
-    serializer.collect_seq(relation.rows().map(Json)).expect("a Vec takes any bytes");
-    json
+/// Reading the clock for every row would cost as much as encoding it.
+const ROWS_BETWEEN_CHECKS: usize = 256;
+
+/// Encodes into a buffer of `capacity` bytes. The text is all ASCII, so that no character set of
+/// the client's can alter it on the way.
+pub(super) fn encode(relation: &Grid, capacity: usize, deadline: &Deadline) -> Result<Vec<u8>> {
+    let mut json = Vec::with_capacity(capacity);
+    json.push(b'[');
+    for (at, row) in relation.rows().enumerate() {
+        if at > 0 {
+            json.push(b',');
+        }
+        if at.is_multiple_of(ROWS_BETWEEN_CHECKS) {
+            deadline.check()?;
+        }
+        let mut serializer = serde_json::Serializer::with_formatter(&mut json, Ascii);
+        Json(row).serialize(&mut serializer).map_err(|it| Kind::Internal.error(it.to_string()))?;
+    }
+    json.push(b']');
+    Ok(json)
 }
 
 struct Json<T>(T);
 
 impl Serialize for Json<Row<'_>> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
         serializer.collect_seq(self.0.cells().map(Json))
     }
 }
 
 impl Serialize for Json<Cell<'_>> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
         match self.0 {
             Cell::Int(number) => serializer.serialize_i64(number),
             Cell::UInt(number) => serializer.serialize_u64(number),

@@ -11,6 +11,7 @@ mod stage;
 
 mod access;
 mod cookbook;
+mod cost;
 mod derived;
 mod limits;
 mod operating;

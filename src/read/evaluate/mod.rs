@@ -1,59 +1,39 @@
 //! Has a MySQL server run the client's query over the gathered rows.
 //!
 //! The query is prepared, so it is one statement; its connection is read-only and has no default
-//! database; and it is killed on the server as soon as nobody waits for it.
+//! database; and it is killed on the server as soon as nobody waits for it. A shard's server is
+//! given only a query whose [`Cost`] it can bear.
 
-use std::collections::BTreeMap;
+mod queue;
+mod settings;
+
 use std::sync::{Arc, Mutex};
 
 use mysql_async::prelude::Queryable;
 use mysql_async::{Params, Statement};
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::SemaphorePermit;
 
+pub(crate) use self::queue::Evaluations;
+use self::queue::Room;
 use super::gather::Contacted;
 use super::{Caller, json, servers};
-use crate::budget::Budget;
-use crate::config::Limits;
+use crate::budget::{Budget, Reservation};
 use crate::error::{Error, Kind, Result, bail};
 use crate::fleet::{Access, Pool, PooledConn, ShardFault, Shards, Topology};
-use crate::plan::ReadPlan;
+use crate::lock;
+use crate::plan::{Cost, Joins, Load, ReadPlan, Restraints, too_deep};
 use crate::row::{
-    BINARY, Cell, ColumnDef, ColumnFlags, DEFAULT_COLLATION, Field, Grid, Level, Rows, UTF8MB4,
-    Value, Warning,
+    BINARY, Cell, ColumnDef, ColumnFlags, Field, Grid, Level, Rows, UTF8MB4, Value, Warning,
 };
 use crate::sql::Dialect;
-use crate::{lock, sql};
 
-/// MySQL 8.4's defaults for the variables that a client may pass on, whatever the server's are.
-const DEFAULTS: [(&str, &str); 7] = [
-    ("default_week_format", "0"),
-    ("div_precision_increment", "4"),
-    ("group_concat_max_len", "1024"),
-    ("lc_time_names", "'en_US'"),
-    (
-        "sql_mode",
-        "'ONLY_FULL_GROUP_BY,STRICT_TRANS_TABLES,NO_ZERO_IN_DATE,NO_ZERO_DATE,\
-         ERROR_FOR_DIVISION_BY_ZERO,NO_ENGINE_SUBSTITUTION'",
-    ),
-    ("sql_notes", "1"),
-    ("time_zone", "'+00:00'"),
-];
-
-/// Bounds the queries under evaluation. UPDATEs have a queue of their own, so that heavy SELECTs
-/// cannot hold up an operator's change.
-pub(crate) struct Evaluations {
-    reads: Semaphore,
-    writes: Semaphore,
-}
-
-impl Evaluations {
-    pub fn new(limits: &Limits) -> Self {
-        Self {
-            reads: Semaphore::new(limits.evaluations),
-            writes: Semaphore::new(limits.evaluations),
-        }
-    }
-}
+/// The longest part of a packet in MySQL's protocol.
+const FRAME: usize = 16 << 20;
+/// Both ends of a connection keep the buffers of its longest packet, so after one that is longer
+/// than this the connection is closed.
+const LONGEST_KEPT_PACKET: usize = 1 << 20;
+/// MySQL's error at `cte_max_recursion_depth`.
+const RECURSION_ABORTED: u16 = 3636;
 
 /// Kills a query on its server when dropped before the query has ended.
 struct Running(Option<(Arc<Pool>, u32)>);
@@ -71,12 +51,16 @@ pub(crate) struct Prepared<'a> {
     pool: Arc<Pool>,
     conn: PooledConn,
     statement: Statement,
-    _permit: Option<SemaphorePermit<'a>>,
+    access: Access,
+    /// Whether the connection may serve another query. Restraints last as long as it does.
+    reusable: bool,
+    room: Room,
+    place: Option<SemaphorePermit<'a>>,
 }
 
 impl Prepared<'_> {
     async fn close(mut self) {
-        if self.conn.driver.close(self.statement).await.is_ok() {
+        if self.conn.driver.close(self.statement).await.is_ok() && self.reusable {
             self.conn.release();
         }
     }
@@ -120,32 +104,114 @@ impl<'a> Evaluator<'a> {
         Ok(fields)
     }
 
+    /// Runs a prepared query over its sources' rows.
     pub async fn evaluate(
         &self,
-        mut prepared: Prepared<'_>,
+        prepared: Prepared<'a>,
         plan: &ReadPlan,
         relations: Vec<Grid>,
     ) -> Result<Rows> {
-        let parameters: Vec<_> = relations.into_iter().map(|it| json::encode(it).into()).collect();
+        let accepted =
+            self.cost(plan, &relations).and_then(|it| Ok((self.load_on_shard(&it)?, it)));
+        let (load, cost) = match accepted {
+            Ok(accepted) => accepted,
+            Err(refusal) => {
+                prepared.close().await;
+                return Err(refusal);
+            }
+        };
+        // MySQL names a column after its text, in which a hint is not to show.
+        let as_written = prepared.statement.clone();
+        let mut prepared = self.make_room(prepared, plan, load).await?;
+        let _buffers = self.reserve_buffers(&cost).await?;
+        let parameters = self.encode(relations, &cost)?;
+        prepared.reusable &= cost.json_bytes.iter().sum::<usize>() <= LONGEST_KEPT_PACKET;
+
         let pool = prepared.pool.clone();
         let mut running = Running(Some((pool.clone(), prepared.conn.driver.id())));
-        let result = self.execute(&mut prepared.conn, &prepared.statement, plan, parameters).await;
+        let result = self.execute(&mut prepared, plan, parameters).await;
         if matches!(result, Ok(_) | Err(ShardFault::Server(_))) {
             running.0 = None;
             prepared.close().await;
         }
-        result.map_err(|fault| failure(&pool, fault))
+        let Restraints { joins, recursion_depth, .. } = restraints(load);
+        let mut rows = result.map_err(|fault| match (fault, recursion_depth) {
+            (ShardFault::Server(error), Some(depth)) if error.code == RECURSION_ABORTED => {
+                too_deep(depth)
+            }
+            (fault, _) => failure(&pool, fault),
+        })?;
+        if joins == Joins::WrittenOrder {
+            for (field, column) in rows.fields.iter_mut().zip(as_written.columns().iter()) {
+                field.name = column.name_ref().into();
+            }
+        }
+        Ok(rows)
+    }
+
+    fn cost(&self, plan: &ReadPlan, relations: &[Grid]) -> Result<Cost> {
+        self.budget.compute(|| Ok(Cost::of(plan, relations, settings::variables(self.caller))))
+    }
+
+    /// What a query puts on a shard's server, or its refusal. `None` with a configured evaluator.
+    fn load_on_shard(&self, cost: &Cost) -> Result<Option<Load>> {
+        self.shards.config.evaluator.is_none().then(|| cost.on_shard.clone()).transpose()
+    }
+
+    /// Gives a query the room and the restraints that it needs over its rows. If it has to wait, it
+    /// lets go of what it has and is prepared again: two that each kept some could wait for ever.
+    async fn make_room(
+        &self,
+        mut prepared: Prepared<'a>,
+        plan: &ReadPlan,
+        load: Option<Load>,
+    ) -> Result<Prepared<'a>> {
+        let (pool, access) = (prepared.pool.clone(), prepared.access);
+        let queue = self.evaluations.queue(access);
+        let fits = |load: Load| {
+            load.restraints == Restraints::default()
+                && queue.try_grow(&mut prepared.room, &pool.address, load)
+        };
+        if load.is_none_or(fits) {
+            return Ok(prepared);
+        }
+        let place = prepared.place.take();
+        prepared.close().await;
+        let room = queue.room(&pool.address, load).await;
+        let restraints = restraints(load);
+        let again = self.prepare_on(&pool, plan, access, restraints).await;
+        let (conn, statement) = again.map_err(|fault| failure(&pool, fault))?;
+        let reusable = restraints == Restraints::default();
+        Ok(Prepared { pool, conn, statement, access, reusable, room, place })
+    }
+
+    /// Reserves what the driver holds before the proxy can count it: the parameters, and a row
+    /// both as its packet and as its values. Each passes through two buffers of up to a frame.
+    async fn reserve_buffers(&self, cost: &Cost) -> Result<Reservation> {
+        let parameters: usize = cost.json_bytes.iter().sum();
+        let row = cost.row_bytes.min(Pool::longest_evaluator_packet(self.shards.limits()));
+        let frames = 2 * (parameters.min(FRAME) + row.min(FRAME));
+        let buffers = self.budget.memory.sibling();
+        buffers.grow_or_wait(parameters + 2 * row + frames).await?;
+        Ok(buffers)
+    }
+
+    fn encode(&self, relations: Vec<Grid>, cost: &Cost) -> Result<Vec<Value>> {
+        let encode =
+            |(rows, bytes): (Grid, &usize)| json::encode(&rows, *bytes, &self.budget.deadline);
+        let encoded = relations.into_iter().zip(&cost.json_bytes).map(encode);
+        self.budget.compute(|| encoded.map(|json| json.map(Value::Bytes)).collect())
     }
 
     async fn execute(
         &self,
-        conn: &mut PooledConn,
-        statement: &Statement,
+        prepared: &mut Prepared<'_>,
         plan: &ReadPlan,
         parameters: Vec<Value>,
     ) -> Result<Rows, ShardFault> {
+        let Prepared { conn, statement, reusable, .. } = prepared;
         let parameters = if parameters.is_empty() { Params::Empty } else { parameters.into() };
-        let mut result = conn.driver.exec_iter(statement, parameters).await?;
+        let mut result = conn.driver.exec_iter(&*statement, parameters).await?;
         let fields: Vec<_> =
             result.columns_ref().iter().map(|column| field(column, plan)).collect();
         if fields.len() > Rows::MOST_FIELDS {
@@ -156,6 +222,8 @@ impl<'a> Evaluator<'a> {
         while let Some(row) = result.next().await? {
             let row = rows.push(row.unwrap().iter().map(Cell::from));
             counter.admit(row)?;
+            *reusable &= row.cells().filter_map(Cell::bytes).map(<[u8]>::len).sum::<usize>()
+                <= LONGEST_KEPT_PACKET;
         }
         result.drop_result().await?;
         if conn.driver.get_warnings() > 0 {
@@ -179,19 +247,36 @@ impl<'a> Evaluator<'a> {
         access: Access,
         contacted: &Contacted,
     ) -> Result<Prepared<'a>> {
-        let Evaluations { reads, writes } = self.evaluations;
-        let _permit = if access == Access::Write { writes } else { reads }.acquire().await.ok();
+        // MySQL computes some constants while it prepares, so the cost without rows counts now.
+        let load = match self.shards.config.evaluator {
+            None => Some(self.cost(plan, &[])?.on_shard?),
+            Some(_) => None,
+        };
+        let queue = self.evaluations.queue(access);
+        let place = queue.place().await;
         let user = &self.caller.user;
         let pools = servers::candidates(self.shards, self.topology, user, plan, contacted).await;
 
         let limit = self.shards.limits().shard_timeout;
         let mut last = None;
         for pool in pools {
-            let attempt = tokio::time::timeout(limit, self.prepare_on(&pool, plan, access)).await;
+            let room = queue.room(&pool.address, load).await;
+            let attempt = self.prepare_on(&pool, plan, access, Restraints::default());
+            let attempt = tokio::time::timeout(limit, attempt).await;
             let attempt = attempt.unwrap_or(Err(ShardFault::Timeout(limit)));
             pool.set_failed(!matches!(attempt, Ok(_) | Err(ShardFault::Statement(_))));
             match attempt {
-                Ok((conn, statement)) => return Ok(Prepared { pool, conn, statement, _permit }),
+                Ok((conn, statement)) => {
+                    return Ok(Prepared {
+                        pool,
+                        conn,
+                        statement,
+                        access,
+                        reusable: true,
+                        room,
+                        place,
+                    });
+                }
                 Err(ShardFault::Statement(error)) => return Err(error),
                 Err(fault) => last = Some(format!(" {} {fault}.", pool.address)),
             }
@@ -209,6 +294,7 @@ impl<'a> Evaluator<'a> {
         pool: &Arc<Pool>,
         plan: &ReadPlan,
         access: Access,
+        restraints: Restraints,
     ) -> Result<(PooledConn, Statement), ShardFault> {
         loop {
             let mut conn = pool.acquire().await?;
@@ -218,7 +304,13 @@ impl<'a> Evaluator<'a> {
                     "it is too old for JSON_TABLE; set evaluator".into(),
                 ));
             };
-            let settings = self.settings(dialect, access);
+            let restraints = match (dialect, restraints.recursion_depth) {
+                (Dialect::Mysql, _) => restraints,
+                // MariaDB writes no joins to files, but ends a recursion early without an error.
+                (Dialect::Mariadb, None) => Restraints::default(),
+                (Dialect::Mariadb, Some(depth)) => return Err(too_deep(depth).into()),
+            };
+            let settings = settings::statement(self.caller, dialect, access, restraints);
             let mut running = Running(Some((pool.clone(), conn.driver.id())));
             let prepared = async {
                 if conn.settings != settings {
@@ -226,7 +318,11 @@ impl<'a> Evaluator<'a> {
                     conn.driver.query_drop(&settings).await?;
                     conn.settings = settings;
                 }
-                conn.driver.prep(plan.sql(dialect)).await
+                let sql = match restraints.joins {
+                    Joins::WrittenOrder => plan.sql_in_written_order(dialect),
+                    _ => plan.sql(dialect),
+                };
+                conn.driver.prep(sql).await
             };
             let prepared = prepared.await;
             running.0 = None;
@@ -234,39 +330,19 @@ impl<'a> Evaluator<'a> {
                 Ok(statement) => return Ok((conn, statement)),
                 Err(ShardFault::Connection(_)) if conn.reused => pool.clear(),
                 Err(fault @ ShardFault::Server(_)) => {
-                    conn.release();
+                    if restraints == Restraints::default() {
+                        conn.release();
+                    }
                     return Err(failure(pool, fault).into());
                 }
                 Err(fault) => return Err(fault),
             }
         }
     }
+}
 
-    /// The SET that gives a connection the client's variables.
-    fn settings(&self, dialect: Dialect, access: Access) -> String {
-        let mut settings = BTreeMap::from(DEFAULTS.map(|(name, value)| (name, value.to_owned())));
-        let collation = match dialect {
-            Dialect::Mysql => DEFAULT_COLLATION,
-            Dialect::Mariadb => "utf8mb4_general_ci",
-        };
-        settings.insert("collation_connection", sql::text(collation));
-        settings.insert("cte_max_recursion_depth", "1000".into());
-        settings
-            .extend(self.caller.settings.iter().map(|(name, value)| (*name, value.as_sql(false))));
-        if access == Access::Write {
-            // Otherwise an aggregate in a subquery could fold an UPDATE's streams into one row.
-            settings.entry("sql_mode").and_modify(|mode| {
-                *mode = format!("trim(leading ',' from concat({mode}, ',ONLY_FULL_GROUP_BY'))");
-            });
-        }
-        if dialect == Dialect::Mariadb {
-            settings.remove("cte_max_recursion_depth");
-        }
-        format!(
-            "set {}",
-            sql::list(settings.iter().map(|(name, value)| format!("{name} = {value}")))
-        )
-    }
+fn restraints(load: Option<Load>) -> Restraints {
+    load.map(|load| load.restraints).unwrap_or_default()
 }
 
 /// The client's error for a failure on the evaluator. MySQL's verdict on the query is passed on,
@@ -287,6 +363,13 @@ fn failure(pool: &Pool, fault: ShardFault) -> Error {
                 "The gathered rows are more than the max_allowed_packet of {address}. Name a \
                  workflow or a shard, or select fewer columns."
             ))
+        }
+        // The driver tells of its own limit only in these words.
+        ShardFault::Connection(cause) if cause.contains("larger than max_allowed_packet") => {
+            Kind::TooBig.error(
+                "A row of the result is longer than a whole result may be (limits.gathered_bytes). \
+             Select shorter values.",
+            )
         }
         ShardFault::Server(error) if !error.state.starts_with("08") && error.code != 1317 => {
             Error::from_evaluator(error.code, &error.state, error.message)
