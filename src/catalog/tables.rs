@@ -3,7 +3,7 @@
 use super::information_schema;
 use crate::row::Type::{BigInt, Bool, DateTime, Int, MediumText, UnsignedBigInt, Varchar};
 use crate::row::{ColumnDef, TableDef};
-use crate::stream::Column;
+use crate::stream::{Column, Columns};
 
 /// The database of Vitess's tables, whatever the shards call their sidecar.
 pub(crate) const SIDECAR: &str = "_vt";
@@ -51,6 +51,20 @@ impl Table {
             Self::Changes => &CHANGES,
             Self::ChangeStreams => &CHANGE_STREAMS,
             Self::Information(definition) => definition,
+        }
+    }
+
+    /// The columns of `_vt.vreplication` that a column of this table is, or is made from.
+    pub fn stream_columns(self, column: &str) -> Columns {
+        use Column::*;
+        match (self, column) {
+            (Self::Streams, name) => Column::named(name).into_iter().collect(),
+            (Self::Tags, _) => Columns::of(&[Workflow, Tags]),
+            (_, "type") => Columns::of(&[Workflow, WorkflowType]),
+            (_, "state" | "message") => Columns::of(&[Workflow, Status]),
+            (_, "max_lag_seconds") => Columns::of(&[Workflow, LagSeconds]),
+            (_, "uniform") => Columns::of(&[Workflow, Tags, State]).union(Column::settings()),
+            (_, name) => Column::named(name).into_iter().chain([Workflow]).collect(),
         }
     }
 }

@@ -7,7 +7,7 @@ use super::{ReadPlan, Scope, plan_select, plan_update};
 use crate::cluster::{Role, ShardSpec, User};
 use crate::config::Limits;
 use crate::row::{Charset, Parameter, Value};
-use crate::statement::{self, Context, Fact, Parameters, Query, Statement, Write};
+use crate::statement::{self, Context, Fact, Parameters, Parsed, Policy, Query, Statement, Write};
 
 #[test]
 fn grammar_tests() {
@@ -23,7 +23,8 @@ fn grammar_tests() {
 
 /// Parses a SELECT for `inspect`.
 pub(super) fn with_query<T>(sql: &str, inspect: impl FnOnce(&Query) -> T) -> T {
-    let Ok(Statement::Select(query)) = Client::default().parse(sql) else { panic!("{sql:.200}") };
+    let parsed = Client::default().parse(sql).map(|parsed| parsed.statement);
+    let Ok(Statement::Select(query)) = parsed else { panic!("{sql:.200}") };
     inspect(&query)
 }
 
@@ -127,7 +128,7 @@ impl Client {
         })
     }
 
-    fn parse(&self, sql: &str) -> crate::Result<Statement> {
+    fn parse(&self, sql: &str) -> crate::Result<Parsed> {
         let database = self.database.as_deref();
         let context = Context {
             charset: Charset::Utf8mb4,
@@ -141,11 +142,13 @@ impl Client {
                 Ok(if let Fact::Database = fact { database.into() } else { Value::Int(1) })
             },
         };
-        Ok(statement::parse(sql.as_bytes(), &context)?.statement)
+        statement::parse(sql.as_bytes(), &context)
     }
 
     fn plan(&self, sql: &str) -> crate::Result<String> {
-        Ok(match self.parse(sql)? {
+        let parsed = self.parse(sql)?;
+        self.with_scope(|scope| Policy::of(&parsed).check_role(scope.user))?;
+        Ok(match parsed.statement {
             Statement::Select(query) | Statement::ShowWorkflow(query) | Statement::Do(query) => {
                 self.with_scope(|scope| plan_select(&query, scope))?.to_string()
             }

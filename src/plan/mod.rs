@@ -1,5 +1,5 @@
 //! From a statement to a plan: which shards to ask for which columns, and what to do with their
-//! rows. Roles and the guard are checked here. Nothing here does I/O.
+//! rows. The guard and the columns' roles are checked here. Nothing here does I/O.
 //!
 //! A plan may gather more rows than a query needs, never fewer: the client's own WHERE is always
 //! applied afterwards, by MySQL or by a [`Shortcut`] that gives the same answer.

@@ -7,7 +7,6 @@ use super::local::Predicate;
 use super::route::{Dimension, Restriction};
 use super::{Place, Route, Scope, Shortcut};
 use crate::catalog::Table;
-use crate::cluster::Role;
 use crate::error::{Result, bail};
 use crate::row::{ColumnDef, Field, Row};
 use crate::statement::shape::Shape;
@@ -62,9 +61,6 @@ pub(crate) struct Source {
 }
 
 pub(crate) fn plan_select(query: &Query, scope: &Scope) -> Result<ReadPlan> {
-    if query.locking {
-        scope.user.require(Role::Tagger, "SELECT ... FOR UPDATE")?;
-    }
     let mut plan = plan_sources(query, scope, false)?;
     plan.shortcut = scope.shortcuts.then(|| Shortcut::of(query, plan.sources.first())).flatten();
     Ok(plan)
@@ -229,17 +225,8 @@ fn dimension(table: Table, column: &str) -> Option<Dimension> {
 impl Source {
     /// The columns of `_vt.vreplication` that the rows are, or are made from.
     pub fn stream_columns(&self) -> Columns {
-        use Column::*;
-        let behind = |column: &ColumnDef| match (self.table, column.name) {
-            (Some(Table::Streams), name) => Column::named(name).into_iter().collect(),
-            (Some(Table::Tags), _) => Columns::of(&[Workflow, Tags]),
-            (_, "type") => Columns::of(&[Workflow, WorkflowType]),
-            (_, "state" | "message") => Columns::of(&[Workflow, Status]),
-            (_, "max_lag_seconds") => Columns::of(&[Workflow, LagSeconds]),
-            (_, "uniform") => Columns::of(&[Workflow, Tags, Cell, TabletTypes, OnDdl, State]),
-            (_, name) => Column::named(name).into_iter().chain([Workflow]).collect(),
-        };
-        self.columns.iter().map(behind).fold(Columns::default(), Columns::union)
+        let behind = |column: &ColumnDef| self.table.map(|it| it.stream_columns(column.name));
+        self.columns.iter().filter_map(behind).fold(Columns::default(), Columns::union)
     }
 
     /// Whether the query may select this row.

@@ -39,7 +39,6 @@ impl UpdatePlan {
 }
 
 pub(crate) fn plan_update(update: &Update, scope: &Scope) -> Result<UpdatePlan> {
-    scope.user.require(Role::Tagger, "UPDATE")?;
     let mut read = plan_sources(&update.query, scope, true)?;
     let target = match read.sources.first_mut().filter(|_| update.query.tables[0].select == 0) {
         Some(target) if target.table == Some(Table::Streams) => target,

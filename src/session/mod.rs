@@ -2,7 +2,6 @@
 
 mod encode;
 mod execute;
-mod policy;
 mod protocol;
 mod query;
 mod set;
@@ -15,7 +14,6 @@ use std::time::Instant;
 
 use tokio_util::sync::DropGuard;
 
-use self::policy::Policy;
 use self::transaction::Transactions;
 pub(crate) use self::variables::Variables;
 use crate::budget::{Budget, Deadline, Priority, Reservation};
@@ -24,7 +22,7 @@ use crate::error::{Error, Kind, Result, bail};
 use crate::proxy::{Proxy, Registration};
 use crate::read::Caller;
 use crate::row::{Level, Reply, Value, Warning};
-use crate::statement::{self, Fact, Parameters, Parsed};
+use crate::statement::{self, Fact, Parameters, Parsed, Policy};
 use crate::wire::{Answer, Login};
 use crate::write::{Audit, Backends, Tally};
 
@@ -121,15 +119,13 @@ impl Session {
     /// time limit are seen to here, for every kind of statement.
     async fn gate(&mut self, parsed: Parsed, run: &mut Run) -> Result<Reply> {
         let policy = Policy::of(&parsed);
-        if let Some(text) = policy.write {
-            run.audit = Some(self.audit(text));
+        if let Some(text) = &policy.write {
+            run.audit = Some(self.audit(text.clone()));
             if !self.transactions.allows_write(&self.variables) {
                 bail!(ReadOnlyTransaction, "Cannot execute statement in a READ ONLY transaction.");
             }
         }
-        if let Some((role, action)) = policy.role {
-            run.user.require(role, action)?;
-        }
+        policy.check_role(&run.user)?;
         run.budget.memory.set_priority(priority(&run.user, policy.urgent));
         if let Some(limit) = self.variables.max_execution_time().filter(|_| policy.is_select) {
             run.shorten(limit);

@@ -57,6 +57,7 @@ async fn describe(session: &mut Session, sql: &[u8]) -> Result<Prepared> {
     let fields = async {
         match &parsed.statement {
             Statement::Select(query) | Statement::ShowWorkflow(query) => {
+                statement::Policy::of(&parsed).check_role(&run.user)?;
                 query::describe(query, session.caller(&run), &run, &mut session.warnings).await
             }
             Statement::Show(show) => {

@@ -9,7 +9,7 @@ use sqlparser::ast::{
 };
 
 use super::grammar::position;
-use super::token::{Token, is_keyword, outermost, starts_clause, syntax_error};
+use super::token::{MODIFIERS, Token, is_keyword, outermost, starts_clause, syntax_error};
 use super::{Condition, Select, TableName, TableUse, functions};
 use crate::error::{Error, Result, bail, excerpt};
 
@@ -297,17 +297,6 @@ impl Walk<'_> {
 
 /// Where the items of the SELECT at `select` lie. The tree does not say where an expression ends.
 fn items(tokens: &[Token], select: usize) -> Vec<Range<usize>> {
-    const MODIFIERS: &[&str] = &[
-        "all",
-        "distinct",
-        "distinctrow",
-        "high_priority",
-        "straight_join",
-        "sql_small_result",
-        "sql_big_result",
-        "sql_buffer_result",
-        "sql_no_cache",
-    ];
     let first = (select + 1..).find(|at| !is_keyword(tokens, *at, MODIFIERS)).unwrap_or(select);
     let mut items = Vec::new();
     let mut item = first..first;

@@ -1,5 +1,7 @@
 //! The functions that a query may call: MySQL's built-in ones that compute a value from their
 //! arguments. Locks, files, replication and loadable functions are thereby out of reach.
+//!
+//! A function whose value can be much longer than its arguments also belongs in `shape/growth.rs`.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;

@@ -25,6 +25,7 @@ const BASE_STACK: usize = 512 << 10;
 /// More stack for each token of the longest chain.
 const STACK_PER_TOKEN: usize = 4 << 10;
 const STACK_PER_JOIN: usize = 128 << 10;
+const STACK_PER_SUBQUERY: usize = 256 << 10;
 
 /// The position of the token that a span came from.
 pub(super) fn position(span: Span) -> Option<usize> {
@@ -76,7 +77,10 @@ fn with_tree<Tree, T>(
     if joins > MOST_JOINS {
         bail!(StatementTooLarge, "The statement has more than {MOST_JOINS} joins.");
     }
-    let stack = BASE_STACK + STACK_PER_TOKEN * chain + STACK_PER_JOIN * joins;
+    let stack = BASE_STACK
+        + STACK_PER_TOKEN * chain
+        + STACK_PER_JOIN * joins
+        + STACK_PER_SUBQUERY * subquery_depth(tokens);
     stacker::maybe_grow(stack, stack, || {
         let mut parser = Parser::new(&MySqlDialect {})
             .with_recursion_limit(RECURSION_PER_LEVEL * (context.limits.nesting + 4))
@@ -97,6 +101,23 @@ fn with_tree<Tree, T>(
 fn is_join(token: &Sql) -> bool {
     let Sql::Word(word) = token else { return false };
     matches!(word.keyword, Keyword::JOIN | Keyword::STRAIGHT_JOIN)
+}
+
+/// The most subqueries that stand one within another.
+fn subquery_depth(tokens: &[Token]) -> usize {
+    // For each open parenthesis, the subqueries that are open with it.
+    let (mut open, mut deepest) = (Vec::new(), 0);
+    for pair in tokens.windows(2) {
+        if pair[0].is("(") {
+            let depth =
+                open.last().unwrap_or(&0) + usize::from(pair[1].is_any(&["select", "with"]));
+            deepest = deepest.max(depth);
+            open.push(depth);
+        } else if pair[0].is(")") {
+            open.pop();
+        }
+    }
+    deepest
 }
 
 /// sqlparser tells where it failed only in the text of its error.

@@ -14,6 +14,18 @@ use crate::sql;
 const MOST_ADJACENT_STRINGS: usize = 32;
 
 pub(super) const SET_OPERATORS: &[&str] = &["union", "except", "intersect"];
+/// The words that may stand between SELECT and its first item.
+pub(super) const MODIFIERS: &[&str] = &[
+    "all",
+    "distinct",
+    "distinctrow",
+    "high_priority",
+    "straight_join",
+    "sql_small_result",
+    "sql_big_result",
+    "sql_buffer_result",
+    "sql_no_cache",
+];
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Class {

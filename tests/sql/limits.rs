@@ -51,6 +51,8 @@ fn no_shape_of_statement_ends_the_proxy() {
         for (head, piece, middle, tail) in [
             ("select ", "(", "1", ")"),
             ("select ", "(select ", "1", ")"),
+            ("select * from ", "(select hex(a) a from ", "(select 1 a) d", ") d"),
+            ("select ", "(with c as (select 1) select 1, ", "1", " from c)"),
             ("select ", "not ", "1", ""),
             ("select ", "- ", "1", ""),
             ("select ", "binary ", "1", ""),

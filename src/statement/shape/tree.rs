@@ -15,22 +15,11 @@ use super::{
     Value,
 };
 use crate::statement::grammar::position;
-use crate::statement::token::{Class, Token, closing, is_keyword, outermost};
+use crate::statement::token::{Class, MODIFIERS, Token, closing, is_keyword, outermost};
 use crate::statement::{Condition, Test};
 
 const CLAUSES: &[&str] = &["from", "where", "group", "having", "window"];
 const AFTER_SELECT: &[&str] = &["order", "limit", "union", "except", "intersect"];
-const MODIFIERS: &[&str] = &[
-    "all",
-    "distinct",
-    "distinctrow",
-    "high_priority",
-    "straight_join",
-    "sql_small_result",
-    "sql_big_result",
-    "sql_buffer_result",
-    "sql_no_cache",
-];
 
 pub(super) fn read(tree: &ast::Query, tokens: &[Token]) -> Option<Vec<Query>> {
     let mut reader = Reader { tokens, queries: Vec::new(), subqueries: BTreeMap::new() };

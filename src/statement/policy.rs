@@ -1,12 +1,13 @@
 //! What each kind of statement needs and may have. The match has no catch-all arm, so a new kind
 //! does not compile until it has answered these questions.
 
-use crate::cluster::Role;
-use crate::statement::{Parsed, Query, ShowFilter, Statement, Write};
+use super::{Parsed, Query, ShowFilter, Statement, Write};
+use crate::cluster::{Role, User};
+use crate::error::Result;
 
-pub(super) struct Policy {
+pub(crate) struct Policy {
     /// The role that it needs beyond a reader's, and what a refusal calls it.
-    pub role: Option<(Role, &'static str)>,
+    role: Option<(Role, &'static str)>,
     /// The audit text of a statement that writes. Such a one is refused in a read-only transaction.
     pub write: Option<String>,
     /// Whether an operator's may use the last of the memory: it is a write, or may be needed on the
@@ -52,6 +53,10 @@ impl Policy {
             Statement::Transaction(_) => harmless,
             Statement::Set(_) | Statement::Use(_) | Statement::Kill { .. } => harmless,
         }
+    }
+
+    pub fn check_role(&self, user: &User) -> Result<()> {
+        self.role.map_or(Ok(()), |(role, action)| user.require(role, action))
     }
 }
 
