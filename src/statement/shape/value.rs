@@ -51,6 +51,14 @@ impl Values<'_> {
 
     pub fn value(&mut self, range: Range<usize>) -> Value {
         let tokens = self.tokens;
+        // A size is often written as `1 << 20`.
+        if let [left, shift, right] = &tokens[range.clone()]
+            && let (Class::Integer(left), Class::Integer(right)) = (&left.class, &right.class)
+            && shift.is("<<")
+            && *left >= 0
+        {
+            return Value::Integer(*left as f64 * (*right as f64).exp2());
+        }
         let (mut operands, mut outside) = (Vec::new(), Vec::new());
         let (mut at, mut literal_bytes) = (range.start, 0.0);
         while at < range.end {
