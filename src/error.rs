@@ -166,7 +166,7 @@ catalogue! {
     Unreachable = 1429, "HY000";
     /// The connection has `limits.prepared_statements` statements open already.
     TooManyStatements = 1461, "42000";
-    /// Vitess has the stream in hand, so that only its tags may change.
+    /// Vitess has the stream in hand, or a group's start would skip a DDL. Its tags may still change.
     Protected = 1644, "45000";
     /// A write in a read-only transaction.
     ReadOnlyTransaction = 1792, "25006";

@@ -30,6 +30,7 @@ mod fleet;
 pub mod fuzzing;
 mod journal;
 mod metrics;
+mod monitor;
 mod plan;
 mod proxy;
 mod read;

@@ -24,7 +24,8 @@ impl Proxy {
     pub fn start(config: &ProxyConfig) -> Self {
         const READY: &str = "listening on ";
         let home = Scratch::new().unwrap();
-        let path = config.write(home.path());
+        // The monitor runs as it does by default.
+        let path = config.clone().unset("monitor").write(home.path());
         let process =
             Process::spawn(binary(), |command| command.args(["serve", "--config"]).arg(path));
         let line = process.wait_for_log(READY);

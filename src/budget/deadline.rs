@@ -24,7 +24,7 @@ impl Deadline {
     }
 
     /// One that does not come, for tests of what takes a deadline.
-    #[cfg(any(test, fuzzing))]
+    #[cfg(test)]
     pub fn distant() -> Self {
         Self::new(Instant::now() + std::time::Duration::from_hours(24), CancellationToken::new())
     }
@@ -32,6 +32,11 @@ impl Deadline {
     /// The same statement, given up at this time at the latest.
     pub fn no_later_than(self, at: Instant) -> Self {
         Self { at: self.at.min(at), ..self }
+    }
+
+    /// The same limits for a write within the statement, which has a point of no return of its own.
+    pub fn fork(&self) -> Self {
+        Self::new(self.at, self.interrupted.clone())
     }
 
     /// Fails once the statement has to give up. A long computation calls it every so often.

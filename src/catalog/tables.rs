@@ -19,6 +19,7 @@ pub(crate) enum Table {
     Workflows,
     Tags,
     Shards,
+    Locks,
     Changes,
     ChangeStreams,
     Information(&'static TableDef),
@@ -28,14 +29,20 @@ impl Table {
     /// The tables of `_vt`, and of each keyspace's database.
     pub const OF_SIDECAR: &[Self] = &[Self::CopyState, Self::Streams, Self::Log];
     /// The tables of `vrproxy`.
-    pub const OWN: &[Self] =
-        &[Self::ChangeStreams, Self::Changes, Self::Shards, Self::Tags, Self::Workflows];
+    pub const OWN: &[Self] = &[
+        Self::ChangeStreams,
+        Self::Changes,
+        Self::Locks,
+        Self::Shards,
+        Self::Tags,
+        Self::Workflows,
+    ];
 
     pub fn of_information_schema() -> impl Iterator<Item = Self> {
         information_schema::TABLES.iter().map(Self::Information)
     }
 
-    /// Whether its rows come from the shards, and not from the journal or the catalogue.
+    /// Whether its rows come from the cluster, and not from the journal or the catalogue.
     pub fn is_on_shards(self) -> bool {
         !matches!(self, Self::Changes | Self::ChangeStreams | Self::Information(_))
     }
@@ -48,6 +55,7 @@ impl Table {
             Self::Workflows => &WORKFLOWS,
             Self::Tags => &TAGS,
             Self::Shards => &SHARDS,
+            Self::Locks => &LOCKS,
             Self::Changes => &CHANGES,
             Self::ChangeStreams => &CHANGE_STREAMS,
             Self::Information(definition) => definition,
@@ -166,6 +174,20 @@ static SHARDS: TableDef = TableDef {
         ColumnDef::nullable("error", Varchar(4096)),
     ],
     primary_key: &["keyspace", "shard"],
+};
+
+static LOCKS: TableDef = TableDef {
+    schema: OWN,
+    name: "locks",
+    columns: &[
+        KEYSPACE,
+        WORKFLOW,
+        ColumnDef::new("action", Varchar(255)),
+        ColumnDef::new("host", Varchar(255)),
+        ColumnDef::nullable("since", DateTime),
+        ColumnDef::new("waiting", Int),
+    ],
+    primary_key: &[],
 };
 
 static CHANGES: TableDef = TableDef {

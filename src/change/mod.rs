@@ -2,10 +2,12 @@
 //!
 //! A [`ChangeSet`] is a write that is not committed yet: for each stream, the values that were read
 //! and those to store. A [`Change`] is a committed one as the journal keeps it, with how far each
-//! stream has come.
+//! stream has come. A [`Lineage`] is what is remembered of a workflow's tags.
 
+mod lineage;
 mod record;
 mod set;
 
+pub(crate) use self::lineage::{Lineage, Lineages, ShardLineage, Sighted, Sighting};
 pub(crate) use self::record::{Change, ChangeStatus, Edit, Progress, StreamChange};
 pub(crate) use self::set::{ChangeSet, StreamWrite};

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use bytes::Bytes;
 
 use crate::cluster::{StreamKey, User, WorkflowKey};
-use crate::stream::{Column, shown};
+use crate::stream::{Column, shown, values};
 
 /// One committed statement or transaction.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -104,7 +104,7 @@ pub(super) fn workflow_keys<'a>(
     distinct.into_iter().map(|(keyspace, name)| workflow_key(keyspace, name)).collect()
 }
 
-fn workflow_key(keyspace: &str, name: &Option<Bytes>) -> WorkflowKey {
+pub(super) fn workflow_key(keyspace: &str, name: &Option<Bytes>) -> WorkflowKey {
     let name = shown(name.as_deref().unwrap_or_default()).into_owned();
     WorkflowKey { keyspace: keyspace.to_owned(), name }
 }
@@ -124,8 +124,7 @@ impl StreamChange {
     }
 
     pub fn stops(&self) -> bool {
-        let stopped = |edit: &Edit| edit.new.as_deref() == Some(b"Stopped");
-        self.edits.iter().any(|edit| edit.column == Column::State && stopped(edit))
+        self.edits.iter().any(|edit| values::is_stop(edit.column, edit.new.as_deref()))
     }
 
     /// Whether a protected stream may take it.

@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::record::workflow_keys;
-use super::{Edit, Progress, StreamChange};
+use super::record::{workflow_key, workflow_keys};
+use super::{Edit, Lineages, Progress, StreamChange};
 use crate::cluster::{ShardSpec, StreamKey, User, WorkflowKey};
 use crate::error::{Result, bail};
 use crate::stream::source::OnDdlSite;
-use crate::stream::{Column, Columns, Protection, Stream, values};
+use crate::stream::{Column, Columns, Protection, Stream, shown, values};
 
 /// The streams that a statement or a transaction has matched, changed or not.
 #[derive(Clone, Debug, Default)]
@@ -66,10 +66,19 @@ impl StreamWrite {
         let is_unchanged = |(column, seen): &(Column, Option<Bytes>)| {
             values::equivalent(*column, seen.as_deref(), observed(stream, *column).as_deref())
         };
+        let stops =
+            self.writes.iter().any(|(column, new)| values::is_stop(*column, new.as_deref()));
         let splices = self.writes.iter().any(|(column, _)| *column == Column::OnDdl);
         stream.get(Column::Workflow) == self.workflow
             && self.seen.iter().all(is_unchanged)
+            && !(stops && stream.vdiff.is_some())
             && (!splices || stream.on_ddl_site() == self.site)
+    }
+
+    /// The tags that it stores, if it stores any.
+    pub fn new_tags(&self) -> Option<&[u8]> {
+        let (_, tags) = self.writes.iter().find(|(column, _)| *column == Column::Tags)?;
+        Some(tags.as_deref().unwrap_or_default())
     }
 
     /// The memory that it takes until its change is finished: in a statement's set, in a
@@ -167,6 +176,24 @@ impl ChangeSet {
     /// The workflows that have to be locked for it.
     pub fn workflows(&self) -> BTreeSet<WorkflowKey> {
         workflow_keys(self.streams.iter().map(|(key, write)| (key, &write.workflow)))
+    }
+
+    /// The workflows in which it stores tags.
+    pub fn retagged_workflows(&self) -> BTreeSet<WorkflowKey> {
+        let retagged = self.streams.iter().filter(|(_, write)| write.new_tags().is_some());
+        workflow_keys(retagged.map(|(key, write)| (key, &write.workflow)))
+    }
+
+    /// Notes the tags that it stores in their workflows' lineages.
+    pub fn retag(&self, lineages: &mut Lineages) {
+        for (key, write) in &self.streams {
+            if let Some(tags) = write.new_tags()
+                && let Some(lineage) =
+                    lineages.get_mut(&workflow_key(&key.keyspace, &write.workflow))
+            {
+                lineage.retag(&key.shard, key.id, shown(tags).into_owned());
+            }
+        }
     }
 
     /// What there is to do, as the journal keeps it.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use mysql_async::prelude::Queryable;
-use mysql_async::{Conn, DriverError, Error};
+use mysql_async::{Conn, Error};
 use tokio::time::timeout;
 
 use super::grants::{self, Grants, identifier};
@@ -13,13 +13,10 @@ use crate::fleet;
 use crate::stream::Writable;
 use crate::vitess::Tablet;
 
-const ACCESS_DENIED: u16 = 1045;
 const UNKNOWN_DATABASE: u16 = 1049;
-const HOST_NOT_ALLOWED: u16 = 1130;
 const TABLE_DENIED: u16 = 1142;
 const COLUMN_DENIED: u16 = 1143;
 const UNKNOWN_TABLE: u16 = 1146;
-const PLUGIN_NOT_LOADED: u16 = 1524;
 
 /// All that was learnt of one shard.
 pub(super) struct Shard {
@@ -109,15 +106,12 @@ async fn visit<T>(
     };
     match timeout(limit, visit).await {
         Ok(Ok(answer)) => Ok(answer),
-        Ok(Err(Error::Server(error))) if matches!(error.code, ACCESS_DENIED | HOST_NOT_ALLOWED) => {
+        Ok(Err(Error::Server(error))) if fleet::is_refused_login(&error.clone().into()) => {
             Err(Failure::Login { cause: error.message })
         }
-        // To hide that an account does not exist, MySQL pretends that it has a plugin, at random.
-        Ok(Err(Error::Server(error))) if error.code == PLUGIN_NOT_LOADED => {
-            Err(Failure::Login { cause: error.message })
-        }
-        Ok(Err(Error::Driver(error @ DriverError::UnknownAuthPlugin { .. }))) => {
-            Err(Failure::Login { cause: error.to_string().trim_end_matches('.').to_owned() })
+        Ok(Err(error)) if fleet::is_refused_login(&error) => {
+            let cause = crate::vitess::root_cause(&error).trim_end_matches('.').to_owned();
+            Err(Failure::Login { cause })
         }
         Ok(Err(Error::Server(error))) => Err(Failure::Unreachable { cause: error.message }),
         Ok(Err(error)) => Err(Failure::Unreachable { cause: crate::vitess::root_cause(&error) }),

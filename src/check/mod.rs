@@ -26,7 +26,13 @@ const PARALLEL_SHARDS: usize = 32;
 pub(crate) async fn run(config: &Config) -> Report {
     let mut sections = Vec::new();
     let specs = match &config.topology {
-        TopologySource::Listed(specs) => specs.clone(),
+        TopologySource::Listed(specs) => {
+            let mut section = Section::new("listed shards".into());
+            section
+                .note("Vitess's locks are not seen: a cutover shows once it has marked a stream");
+            sections.push(section);
+            specs.clone()
+        }
         TopologySource::Vtctld { address, grpc } => {
             let mut section = Section::new(format!("vtctld {address}"));
             let specs = discover(address, grpc, config, &mut section).await;
@@ -54,7 +60,18 @@ async fn discover(
     section: &mut Section,
 ) -> Vec<ShardSpec> {
     let discovery = match Vtctld::new(address, grpc) {
-        Ok(vtctld) => vtctld.discover(config.limits.shard_timeout).await,
+        Ok(vtctld) => {
+            let timeout = config.limits.shard_timeout;
+            let (discovery, locks) =
+                tokio::join!(vtctld.discover(timeout), vtctld.locks(&[], timeout));
+            if let (Ok(_), Err(cause)) = (&discovery, locks) {
+                section.warning(format!(
+                    "Vitess's locks cannot be read: {cause}. A cutover will show only once it has \
+                     marked a stream."
+                ));
+            }
+            discovery
+        }
         Err(error) => Err(error.to_string()),
     };
     let shards = match discovery {

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use super::ShardSpec;
 
+const REVERSE: &str = "_reverse";
+
 /// A tablet's alias. `zone1-100` and `zone1-0000000100` are the same one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct TabletAlias {
@@ -35,6 +37,18 @@ pub(crate) struct WorkflowKey {
     pub keyspace: String,
     /// As clients see it; empty where it is NULL.
     pub name: String,
+}
+
+impl WorkflowKey {
+    /// Whether it is named as Vitess names the workflow that a cutover makes for the way back.
+    pub fn is_reverse(&self) -> bool {
+        self.name.ends_with(REVERSE)
+    }
+
+    /// The name of the workflow that runs the other way, in this one's source keyspace.
+    pub fn partner_name(&self) -> String {
+        self.name.strip_suffix(REVERSE).map_or_else(|| self.name.clone() + REVERSE, str::to_owned)
+    }
 }
 
 /// `keyspace/shard/id`: a stream's name in the cluster, which a reparent does not change.

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
+use std::time::Duration;
 
 use secrecy::ExposeSecret;
 
@@ -10,7 +11,8 @@ use super::address::{self, is_private};
 use super::limits::{self, LIMITS};
 use super::table::{Checked, Document, Mistake, Shape, Table, Value, nearest};
 use super::{
-    Account, Config, JournalLocation, ListenerTls, MysqlServer, TopologySource, secrets, shards,
+    Account, Config, JournalLocation, ListenerTls, Monitor, MysqlServer, TopologySource, secrets,
+    shards,
 };
 use crate::cluster::{Role, User};
 use crate::error::{Error, Kind, Result};
@@ -31,7 +33,7 @@ macro_rules! shapes {
 }
 
 shapes! {
-    TOP "": listen insecure metrics journal evaluator tls users mysql vitess tablets shards limits;
+    TOP "": listen insecure metrics journal evaluator tls users mysql vitess tablets shards monitor limits;
     TLS "[tls]": cert key required;
     USER "[[users]]": name password password_env password_file role keyspaces;
     MYSQL "[mysql]": user password password_env password_file tls;
@@ -41,6 +43,7 @@ shapes! {
     TABLETS "[tablets]": user password password_env password_file credentials_file tls;
     TABLETS_TLS "[tablets.tls]": ca cert key server_name;
     SHARD "[[shards]]": keyspace shard tablet mysql rpc db_name sidecar;
+    MONITOR "[monitor]": interval carry_tags reverse_tags;
     JOURNAL "[journal]": url password password_env password_file tls;
     JOURNAL_TLS "[journal.tls]": ca cert key server_name;
     EVALUATOR "[evaluator]": url password password_env password_file tls;
@@ -87,6 +90,7 @@ fn config(source: &Document) -> Checked<Config> {
         evaluator: top.optional("evaluator", evaluator)?,
         users: top.optional("users", |list| users(list, listen))?.unwrap_or_default(),
         tablets: top.optional("tablets", tablets)?.unwrap_or_default(),
+        monitor: top.optional("monitor", monitor)?.unwrap_or_default(),
         limits: top.optional("limits", limits::read)?.unwrap_or_default(),
         mysql: account(&top)?,
         topology: topology(&top)?,
@@ -101,6 +105,18 @@ fn metrics(value: Value, listen: SocketAddr) -> Checked<SocketAddr> {
         }
         address => Ok(address),
     }
+}
+
+fn monitor(section: Value) -> Checked<Monitor> {
+    let (table, default) = (section.table(&MONITOR)?, Monitor::default());
+    let interval = |value| limits::duration(value, Duration::ZERO..=Duration::from_hours(24));
+    Ok(Monitor {
+        interval: table.optional("interval", interval)?.unwrap_or(default.interval),
+        carry_tags: table.optional("carry_tags", Value::boolean)?.unwrap_or(default.carry_tags),
+        reverse_tags: table
+            .optional("reverse_tags", Value::boolean)?
+            .unwrap_or(default.reverse_tags),
+    })
 }
 
 /// No statement crosses a network in the clear unless the file says so.

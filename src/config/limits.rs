@@ -59,7 +59,7 @@ limits! {
     evaluations: count 1..=1024,
 }
 
-fn duration(value: Value, range: RangeInclusive<Duration>) -> Checked<Duration> {
+pub(super) fn duration(value: Value, range: RangeInclusive<Duration>) -> Checked<Duration> {
     let malformed =
         |_| value.fault("must be a time with its unit, as in \"500ms\", \"5s\" or \"2h\".");
     let time = humantime::parse_duration(value.text()?).map_err(malformed)?;

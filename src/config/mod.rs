@@ -35,6 +35,7 @@ pub struct Config {
     pub(crate) topology: TopologySource,
     /// How to call the tablets.
     pub(crate) tablets: Grpc,
+    pub(crate) monitor: Monitor,
     pub(crate) limits: Limits,
 }
 
@@ -98,6 +99,23 @@ pub(crate) struct Grpc {
     pub tls: Option<ClientTls>,
     /// The user name and password of Vitess's static authentication.
     pub credentials: Option<(String, SecretString)>,
+}
+
+/// The periodic look at all streams. The fields are named as the keys of `[monitor]`.
+#[derive(Clone, Debug)]
+pub(crate) struct Monitor {
+    /// Between rounds. Zero switches them off.
+    pub interval: Duration,
+    /// Whether a stream that Vitess recreates gets its workflow's tags.
+    pub carry_tags: bool,
+    /// Whether a new reverse workflow gets its partner's.
+    pub reverse_tags: bool,
+}
+
+impl Default for Monitor {
+    fn default() -> Self {
+        Self { interval: Duration::from_secs(10), carry_tags: true, reverse_tags: true }
+    }
 }
 
 /// Bounds on time and size. The fields are named as the keys of `[limits]`.

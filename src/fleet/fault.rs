@@ -4,13 +4,15 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mysql_async::ServerError;
+use mysql_async::{DriverError, ServerError};
 
 use crate::cluster::ShardSpec;
 use crate::error::{Error, Kind};
+use crate::sql;
 use crate::vitess::root_cause;
 
-const NO_SUCH_COLUMN: u16 = 1054;
+/// No such column; no right to a table; no such table.
+const MISSING: [u16; 3] = [1054, 1142, 1146];
 /// A lock wait timed out; a deadlock.
 const LOCKED: [u16; 2] = [1205, 1213];
 /// `read_only` or `super_read_only`; InnoDB in read-only mode.
@@ -21,6 +23,8 @@ const DISCONNECTING: [u16; 6] = [1053, 1152, 1158, 1159, 1927, 4031];
 #[derive(Clone, Debug)]
 pub(crate) enum ShardFault {
     NoPrimary,
+    /// The server lacks the proxy's account, or has another password for it.
+    NoAccount,
     /// The connection failed, so that what was sent may or may not have run.
     Connection(String),
     Timeout(Duration),
@@ -40,6 +44,7 @@ pub(crate) enum ShardFault {
 impl From<mysql_async::Error> for ShardFault {
     fn from(error: mysql_async::Error) -> Self {
         match error {
+            _ if is_refused_login(&error) => Self::NoAccount,
             mysql_async::Error::Server(error) => match error.code {
                 code if LOCKED.contains(&code) => Self::Locked,
                 code if READ_ONLY.contains(&code) => Self::ReadOnly,
@@ -55,6 +60,18 @@ impl From<mysql_async::Error> for ShardFault {
     }
 }
 
+/// Whether a server lacks an account, or has another password for it. MySQL hides the first by
+/// pretending that the account has some password plugin, which it or the driver may lack.
+pub(crate) fn is_refused_login(error: &mysql_async::Error) -> bool {
+    /// Access denied; the host may not connect; the plugin is not loaded.
+    const REFUSALS: [u16; 3] = [1045, 1130, 1524];
+    match error {
+        mysql_async::Error::Server(error) => REFUSALS.contains(&error.code),
+        mysql_async::Error::Driver(DriverError::UnknownAuthPlugin { .. }) => true,
+        _ => false,
+    }
+}
+
 impl From<Error> for ShardFault {
     fn from(error: Error) -> Self {
         Self::Statement(error)
@@ -62,8 +79,9 @@ impl From<Error> for ShardFault {
 }
 
 impl ShardFault {
-    pub fn is_unknown_column(&self) -> bool {
-        matches!(self, Self::Server(error) if error.code == NO_SUCH_COLUMN)
+    /// Whether a statement named a column or a table that the account cannot find.
+    pub fn is_missing_object(&self) -> bool {
+        matches!(self, Self::Server(error) if MISSING.contains(&error.code))
     }
 }
 
@@ -72,6 +90,9 @@ impl fmt::Display for ShardFault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NoPrimary => f.write_str("has no primary with a known address"),
+            Self::NoAccount => f.write_str(
+                "lacks the proxy's account, or has denied its password or certificate (see vrproxy check)",
+            ),
             Self::Connection(cause) => write!(f, "is unreachable: {cause}"),
             Self::Timeout(limit) => write!(f, "did not answer within {limit:?}"),
             Self::ReadOnly => f.write_str("is read-only"),
@@ -112,6 +133,24 @@ impl ShardFaults {
         })
     }
 
+    /// One condition that leaves all these shards out. A shard's name alone would leave out its
+    /// namesakes in other keyspaces too.
+    fn exclusion(&self) -> String {
+        let shards = || self.0.iter().map(|(shard, _)| shard);
+        let tablets = shards().map(|shard| Some(sql::text(&shard.tablet.as_ref()?.to_string())));
+        let pair = |it: &Arc<ShardSpec>| {
+            format!("({}, {})", sql::text(&it.keyspace), sql::text(&it.shard))
+        };
+        let (subject, values) = match tablets.collect::<Option<Vec<_>>>() {
+            Some(tablets) => ("tablet", tablets),
+            None => ("(keyspace, shard)", shards().map(pair).collect()),
+        };
+        match &values[..] {
+            [only] => format!("{subject} <> {only}"),
+            _ => format!("{subject} NOT IN ({})", sql::list(values)),
+        }
+    }
+
     /// Fails the statement if any shard has failed.
     pub fn check(self) -> Result<(), Error> {
         if self.0.is_empty() { Ok(()) } else { Err(self.into()) }
@@ -133,16 +172,11 @@ impl From<ShardFaults> for Error {
             Some((_, ShardFault::Locked)) => {
                 Kind::LockTimeout.error(format!("{message} Try again."))
             }
-            Some((shard, fault)) if !matches!(fault, ShardFault::Server(_)) => {
-                // A shard's name alone would leave out its namesakes in other keyspaces.
-                let condition = match &shard.tablet {
-                    Some(tablet) => format!("tablet <> '{tablet}'"),
-                    None => {
-                        format!("(keyspace, shard) <> ('{}', '{}')", shard.keyspace, shard.shard)
-                    }
-                };
-                let way_out = format!("Try again, or leave it out: AND {condition}.");
-                Kind::Unreachable.error(format!("{message} {way_out}"))
+            Some((_, fault)) if !matches!(fault, ShardFault::Server(_)) => {
+                let (them, condition) =
+                    (if faults.0.len() > 1 { "them" } else { "it" }, faults.exclusion());
+                Kind::Unreachable
+                    .error(format!("{message} Try again, or leave {them} out: AND {condition}."))
             }
             _ => Kind::Unreachable.error(format!("{message} Run vrproxy check.")),
         }

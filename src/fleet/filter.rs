@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::cluster::ShardSpec;
+use crate::cluster::{ShardSpec, WorkflowKey};
 
 /// The rows of one shard that are wanted. `None` is any.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -25,6 +25,16 @@ impl Filter {
 
     pub fn ids(ids: impl IntoIterator<Item = i64>) -> Self {
         Self { workflows: None, ids: Some(ids.into_iter().collect()) }
+    }
+
+    /// At least those of these workflows that are in a shard's keyspace.
+    pub fn of(workflows: &BTreeSet<WorkflowKey>, shard: &ShardSpec) -> Self {
+        let own = workflows.iter().filter(|workflow| workflow.keyspace == shard.keyspace);
+        let names: BTreeSet<_> = own.map(|workflow| workflow.name.clone()).collect();
+        // A name that is NULL, or is not UTF-8, is not stored as it is shown.
+        let is_exact =
+            |name: &String| !name.is_empty() && !name.contains(char::REPLACEMENT_CHARACTER);
+        Self { workflows: names.iter().all(is_exact).then_some(names), ids: None }
     }
 
     /// The rows that both want.

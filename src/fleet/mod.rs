@@ -1,8 +1,11 @@
 //! The cluster: which shards there are, and the connections to their MySQL servers and tablets.
 
+mod activity;
 mod connect;
+pub(crate) mod creations;
 mod fault;
 mod filter;
+pub(crate) mod locks;
 mod pool;
 pub(crate) mod shard_sql;
 pub(crate) mod streams;
@@ -15,7 +18,7 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 pub(crate) use connect::options;
-pub(crate) use fault::{ShardFault, ShardFaults};
+pub(crate) use fault::{ShardFault, ShardFaults, is_refused_login};
 pub(crate) use filter::{Filter, ShardRead};
 pub(crate) use pool::{Pool, PooledConn, Purpose};
 pub(crate) use streams::Access;
@@ -28,7 +31,7 @@ use crate::config::{Config, Limits};
 use crate::error::Result;
 use crate::lock;
 use crate::metrics::Metrics;
-use crate::vitess::Tablet;
+use crate::vitess::{Tablet, VitessLock};
 
 /// The shards of one configuration. Connections are made when first needed.
 pub(crate) struct Shards {
@@ -84,12 +87,26 @@ impl Shards {
         Ok(topology)
     }
 
+    /// Vitess's locks: every workflow's, and at least those of these keyspaces. A read may get an
+    /// answer that is a second old. `None` where the shards are listed, so that there is no vtctld.
+    pub async fn locks(
+        &self,
+        topology: &Topology,
+        access: Access,
+        keyspaces: &[&str],
+    ) -> Result<Option<Arc<[VitessLock]>>, String> {
+        self.provider.locks(topology, access, keyspaces, self.limits().shard_timeout).await
+    }
+
     /// The connections to a shard's primary.
     pub fn pool(&self, shard: &ShardSpec) -> Result<Arc<Pool>, ShardFault> {
         let address = shard.mysql.as_ref().ok_or(ShardFault::NoPrimary)?;
         let key = (address.clone(), shard.keyspace.clone(), shard.shard.clone());
         let new = || Pool::new(address, &self.config.mysql, Purpose::Shard, self.limits());
-        Ok(lock(&self.links).shards.entry(key).or_insert_with(new).clone())
+        let pool = lock(&self.links).shards.entry(key).or_insert_with(new).clone();
+        // With its tablet down, the topology no longer vouches for the address.
+        pool.pin_server(shard.rpc == Rpc::Down);
+        Ok(pool)
     }
 
     /// The read-only connections on which a server evaluates clients' queries.

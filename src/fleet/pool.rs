@@ -10,13 +10,13 @@ use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Opts};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::streams::Missing;
 use super::{ShardFault, options};
 use crate::cluster::Address;
 use crate::config::{Account, Limits};
 use crate::lock;
 use crate::row::{Cell, Grid, Row};
 use crate::sql::Dialect;
-use crate::stream::Columns;
 
 /// What a pool's connections are for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,8 +32,9 @@ pub(crate) type Admit<'a> = &'a (dyn Fn(Row) -> crate::Result<()> + Sync);
 
 pub(crate) struct Pool {
     pub address: Address,
-    /// The columns that the shard's `vreplication` lacked when last asked.
-    pub(super) missing: Mutex<Columns>,
+    /// What the shard's sidecar lacked when last asked.
+    pub(super) missing: Mutex<Missing>,
+    identity: Mutex<Identity>,
     options: Opts,
     purpose: Purpose,
     limits: Limits,
@@ -41,6 +42,15 @@ pub(crate) struct Pool {
     idle: Mutex<Vec<(Conn, String)>>,
     /// When it last failed to evaluate, unless it has succeeded since.
     failed_at: Mutex<Option<Instant>>,
+}
+
+/// Which server has answered at a pool's address.
+#[derive(Default)]
+struct Identity {
+    /// Vitess gives each MySQL server a random one.
+    server_id: Option<u64>,
+    /// Whether a new connection has to reach that very server.
+    pinned: bool,
 }
 
 /// A connection in use.
@@ -80,6 +90,7 @@ impl Pool {
         Arc::new(Self {
             address: address.clone(),
             missing: Mutex::default(),
+            identity: Mutex::default(),
             options: options.into(),
             purpose,
             limits: limits.clone(),
@@ -93,6 +104,12 @@ impl Pool {
     /// parameter goes in pieces of 16 MiB, which have to fit.
     pub fn longest_evaluator_packet(limits: &Limits) -> usize {
         limits.gathered_bytes.max(32 << 20).max(2 * limits.packet_bytes).min(1 << 30)
+    }
+
+    /// Says whether new connections must reach the server that the earlier ones did. On Kubernetes
+    /// a free address may go to a sibling shard, which has the same account and the same `db_name`.
+    pub(super) fn pin_server(&self, pinned: bool) {
+        lock(&self.identity).pinned = pinned;
     }
 
     pub fn failed_at(&self) -> Option<Instant> {
@@ -135,6 +152,7 @@ impl Pool {
         };
         let stall = whole_seconds(limit);
         let lock_wait = whole_seconds(self.limits.lock_timeout);
+        let server_id: Option<u64> = conn.query_first("select @@server_id").await?;
         conn.query_drop(format!(
             "set names utf8mb4, autocommit = 1, sql_mode = 'STRICT_ALL_TABLES', \
              time_zone = '+00:00', sql_select_limit = {}, sql_safe_updates = 0, {time_limit}, \
@@ -144,6 +162,12 @@ impl Pool {
             u64::MAX
         ))
         .await?;
+        let mut identity = lock(&self.identity);
+        if identity.pinned && identity.server_id != server_id {
+            let cause = "its tablet is down, and another server may have its last known address";
+            return Err(ShardFault::Connection(cause.into()));
+        }
+        identity.server_id = server_id;
         Ok(conn)
     }
 

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 
 use super::pool::Admit;
-use super::{Filter, Pool, PooledConn, ShardFault, ShardFaults, ShardRead, Shards, shard_sql};
+use super::{
+    Filter, Pool, PooledConn, ShardFault, ShardFaults, ShardRead, Shards, activity, shard_sql,
+};
 use crate::cluster::ShardSpec;
 use crate::row::text::parse;
 use crate::row::{Cell, Grid};
@@ -49,9 +51,10 @@ pub(crate) async fn survey(
     shards: &Shards,
     reads: &[ShardRead],
     columns: Columns,
+    access: Access,
     admit: Admit<'_>,
 ) -> (Vec<Stream>, ShardFaults) {
-    let answers = join_all(reads.iter().map(|it| read(shards, it, columns, Access::Read, admit)));
+    let answers = join_all(reads.iter().map(|it| read(shards, it, columns, access, admit)));
     let (mut streams, mut faults) = (Vec::new(), ShardFaults::default());
     for (answer, read) in answers.await.into_iter().zip(reads) {
         match answer {
@@ -71,7 +74,15 @@ pub(crate) async fn check_writable(
     read(shards, &nothing, Columns::default(), Access::Write, &|_| Ok(())).await.map(drop)
 }
 
-/// The answer to [`shard_sql::streams`].
+/// What an older Vitess lacks of the sidecar, or the account may not see.
+#[derive(Clone, Default)]
+pub(super) struct Missing {
+    columns: Columns,
+    /// Among [`activity::TABLES`].
+    tables: Vec<&'static str>,
+}
+
+/// The answer to [`shard_sql::streams`], after that to [`activity::select`] if that was asked.
 pub(super) struct Selected {
     shard: Arc<ShardSpec>,
     rows: Grid,
@@ -88,13 +99,22 @@ pub(super) async fn select(
     packet: impl Fn(String) -> String,
     admit: Admit<'_>,
 ) -> Result<(PooledConn, Selected), ShardFault> {
-    // A column that was missing may have come with an upgrade, so it is looked for each time.
-    let mut unsure = !lock(&pool.missing).intersection(columns.inputs()).is_empty();
+    let wants_activity = columns.contains(Column::Protected);
+    // What was missing may have come with an upgrade, so it is looked for each time.
+    let known = lock(&pool.missing).clone();
+    let mut unsure = !known.columns.intersection(columns.inputs()).is_empty()
+        || (wants_activity && !known.tables.is_empty());
     loop {
-        let missing =
-            if unsure { find_missing(pool, &read.shard).await? } else { Columns::default() };
-        match pool.query(&packet(shard_sql::streams(read, columns, missing)), admit).await {
-            Err(fault) if fault.is_unknown_column() && !unsure => unsure = true,
+        let Missing { columns: missing, tables } =
+            if unsure { find_missing(pool, &read.shard).await? } else { Missing::default() };
+        let mut sql = shard_sql::streams(read, columns, missing);
+        if let Some(first) =
+            wants_activity.then(|| activity::select(&read.shard, &tables)).flatten()
+        {
+            sql = format!("{first}; {sql}");
+        }
+        match pool.query(&packet(sql), admit).await {
+            Err(fault) if fault.is_missing_object() && !unsure => unsure = true,
             answer => {
                 let (conn, rows) = answer?;
                 return Ok((conn, Selected { shard: read.shard.clone(), rows, columns, missing }));
@@ -103,13 +123,19 @@ pub(super) async fn select(
     }
 }
 
-async fn find_missing(pool: &Arc<Pool>, shard: &ShardSpec) -> Result<Columns, ShardFault> {
-    let sql = format!("show columns from {}.vreplication", sql::name(&shard.sidecar));
+async fn find_missing(pool: &Arc<Pool>, shard: &ShardSpec) -> Result<Missing, ShardFault> {
+    let sidecar = sql::name(&shard.sidecar);
+    let sql = format!("show columns from {sidecar}.vreplication; show tables from {sidecar}");
     let (conn, rows) = pool.query(&sql, &|_| Ok(())).await?;
     conn.release();
-    let present = rows.rows().filter_map(|row| Column::named(&shown(row.get(0).bytes()?)));
-    let missing = Columns::of(&Column::ALL[..Column::STORED]).without(present.collect());
-    *lock(&pool.missing) = missing;
+    // No column has the name of a table.
+    let names: Vec<_> = rows.rows().filter_map(|row| row.get(0).bytes().map(shown)).collect();
+    let present = names.iter().filter_map(|name| Column::named(name)).collect();
+    let missing = Missing {
+        columns: Columns::of(&Column::ALL[..Column::STORED]).without(present),
+        tables: activity::TABLES.into_iter().filter(|it| !names.contains(&(*it).into())).collect(),
+    };
+    *lock(&pool.missing) = missing.clone();
     Ok(missing)
 }
 
@@ -134,7 +160,9 @@ impl Selected {
             (stream.now, stream.copying, stream.missing) = (progress(0), progress(1) != 0, missing);
             stream
         };
-        let mut streams: Vec<_> = (0..rows.len()).map(stream).collect();
+        let activities = rows.rows().take_while(activity::is_activity).count();
+        let mut streams: Vec<_> = (activities..rows.len()).map(stream).collect();
+        rows.rows().take(activities).for_each(|row| activity::apply(row, &mut streams));
         streams.sort_by_key(|stream| stream.id);
         streams
     }

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use super::Access;
 use crate::cluster::{Address, Replica, ShardSpec};
 use crate::config::{Config, TopologySource};
 use crate::error::{Result, bail};
 use crate::lock;
 use crate::row::Warning;
-use crate::vitess::{Discovery, Vtctld};
+use crate::vitess::{Discovery, VitessLock, Vtctld};
 
 /// How old a topology may be for a read. Vitess takes longer to give a new shard a workflow.
 const RECENT: Duration = Duration::from_millis(500);
@@ -17,6 +18,9 @@ const RECENT: Duration = Duration::from_millis(500);
 /// How old a topology may be for a write that confirms only its own keyspaces. An address in another
 /// keyspace that is much older may be a stranger's, who should not see the proxy log in.
 const REMEMBERED: Duration = Duration::from_mins(1);
+
+/// How old Vitess's locks may be for a read.
+const RECENT_LOCKS: Duration = Duration::from_secs(1);
 
 /// The shards at one moment.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -71,7 +75,12 @@ pub(super) struct Discoverer {
     /// Held while vtctld is asked, so that those who wait share the next answer.
     asking: tokio::sync::Mutex<()>,
     last: Mutex<Option<LastAnswer>>,
+    /// The locks that reads share, with when they were asked for. It is held while they are.
+    locks: tokio::sync::Mutex<Option<(Instant, Locks)>>,
 }
+
+/// Vitess's locks, or why vtctld did not tell them.
+type Locks = Result<Arc<[VitessLock]>, String>;
 
 #[derive(Clone)]
 struct LastAnswer {
@@ -101,6 +110,7 @@ impl Provider {
                     vtctld,
                     asking: tokio::sync::Mutex::default(),
                     last: Mutex::new(last),
+                    locks: tokio::sync::Mutex::default(),
                 }))
             }
         })
@@ -111,6 +121,37 @@ impl Provider {
             Self::Listed(topology) => Ok(topology.clone()),
             Self::Discovered(discoverer) => discoverer.get(freshness, timeout).await,
         }
+    }
+
+    /// See [`super::Shards::locks`].
+    pub async fn locks(
+        &self,
+        topology: &Topology,
+        access: Access,
+        keyspaces: &[&str],
+        timeout: Duration,
+    ) -> Result<Option<Arc<[VitessLock]>>, String> {
+        let Self::Discovered(discoverer) = self else { return Ok(None) };
+        if let Some(cause) = &topology.stale {
+            return Err(cause.clone());
+        }
+        let ask = async |mut keyspaces: Vec<&str>| {
+            keyspaces.dedup();
+            discoverer.vtctld.locks(&keyspaces, timeout).await.map(Arc::from)
+        };
+        if access == Access::Write {
+            return ask(keyspaces.to_vec()).await.map(Some);
+        }
+        let called = Instant::now();
+        let mut shared = discoverer.locks.lock().await;
+        let (_, locks) = match shared.take().filter(|(asked, _)| called < *asked + RECENT_LOCKS) {
+            Some(recent) => shared.insert(recent),
+            None => {
+                let all = topology.shards.iter().map(|shard| shard.keyspace.as_str()).collect();
+                shared.insert((Instant::now(), ask(all).await))
+            }
+        };
+        locks.clone().map(Some)
     }
 
     /// vtctld's last answer, unless that is old, or it has failed since.

@@ -74,6 +74,9 @@ impl WorkflowLock {
         wait: Duration,
     ) -> Result<()> {
         self.release().await;
+        if workflows.is_empty() {
+            return Ok(());
+        }
         let (journal, started) = (&self.journal, Instant::now());
         let keys: BTreeMap<_, _> = workflows.iter().map(|it| (key(it), &*it.name)).collect();
         let position = journal.queue.join(keys.keys().copied().collect());
@@ -175,22 +178,20 @@ impl Tenure {
 
 /// Draws a ticket, or renews the one that the holder has, and looks who is ahead.
 ///
-/// A proxy of release 0.1.0 may share the journal, and locks by a workflow's name alone. So a holder
-/// has rows for the bare `names` too, at which it waits only for such a proxy. It tells the others
-/// by one more row, whose key is the holder itself.
+/// A lock that was taken under format 1 has the keys of the bare `names`. It cannot be renewed, but
+/// its holder may still be committing, and so it counts until it lapses.
 async fn draw(
     journal: &Journal,
     holder: i64,
     keys: &BTreeMap<i64, &str>,
     names: &BTreeMap<i64, &str>,
 ) -> Result<Draw, StorageFault> {
-    let rows = keys.keys().chain(names.keys()).chain([&holder]);
     let batch = vec![
         "UPDATE vrproxy_journal SET last_ticket = last_ticket + 1".to_owned(),
         format!(
             "{} INTO vrproxy_turns (holder, workflow, ticket, expires_ms) VALUES {}",
             journal.store.syntax().insert_missing,
-            list(rows.map(|key| format!("({holder}, {key}, 0, 0)"))),
+            list(keys.keys().map(|key| format!("({holder}, {key}, 0, 0)"))),
         ),
         format!(
             "UPDATE vrproxy_turns SET {}, ticket = CASE ticket \
@@ -199,15 +200,14 @@ async fn draw(
             extension(journal),
         ),
         format!(
-            "SELECT mine.ticket, ahead.workflow, \
+            "SELECT mine.ticket, COALESCE(ahead.workflow, \
+             (SELECT MIN(workflow) FROM vrproxy_turns WHERE workflow IN ({}))), \
              EXISTS (SELECT 1 FROM vrproxy_changes WHERE status = 'pending') \
              FROM vrproxy_turns AS mine \
              LEFT JOIN vrproxy_turns AS ahead \
              ON ahead.workflow = mine.workflow AND ahead.ticket < mine.ticket \
-             AND (mine.workflow IN ({}) OR NOT EXISTS (SELECT 1 FROM vrproxy_turns AS mark \
-             WHERE mark.holder = ahead.holder AND mark.workflow = ahead.holder)) \
              WHERE mine.holder = {holder} ORDER BY ahead.workflow IS NULL LIMIT 1",
-            list(keys.keys().chain([&holder])),
+            list(names.keys()),
         ),
     ];
     let rows = journal.store.run(BatchKind::Write, batch).await?;
@@ -258,7 +258,7 @@ fn extension(journal: &Journal) -> String {
 }
 
 /// A workflow's key in the journal. Two workflows with one key would only wait for each other.
-fn key(WorkflowKey { keyspace, name }: &WorkflowKey) -> i64 {
+pub(super) fn key(WorkflowKey { keyspace, name }: &WorkflowKey) -> i64 {
     name_key(&format!("{keyspace}\0{name}"))
 }
 

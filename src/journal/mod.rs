@@ -1,5 +1,5 @@
 //! The journal: the redo log of every change that the proxy has promised to finish, their history,
-//! and the locks that keep two writers off one workflow.
+//! each workflow's tags, and the locks that keep two writers off one workflow.
 //!
 //! It lives in a SQLite file or a MySQL database, and any number of proxies may share either. The
 //! logic is written once, as SQL that both understand; [`store`] runs it. A write is accepted only
@@ -8,6 +8,7 @@
 
 mod fault;
 mod format;
+mod lineages;
 mod lock;
 mod mysql;
 mod queue;
@@ -27,7 +28,8 @@ pub(crate) use self::lock::WorkflowLock;
 use self::queue::Queue;
 use self::store::{BatchKind, Store, StoredRow, millis};
 use crate::budget::Reservation;
-use crate::change::{Change, ChangeStatus, StreamChange};
+use crate::change::{Change, ChangeStatus, Lineages, StreamChange};
+use crate::cluster::WorkflowKey;
 use crate::config::{JournalLocation, Limits};
 use crate::error::{Error, Result, bail};
 use crate::sql::{hex, list};
@@ -89,13 +91,15 @@ impl Journal {
         self.store.run(BatchKind::Write, vec![read]).await.map(drop)
     }
 
-    /// Stores a change durably, and returns its id: the point of no return.
+    /// Stores a change durably, and returns its id: the point of no return. The `lineages` that it
+    /// leads to are stored with it, or not at all.
     pub async fn record(
         &self,
         lock: &WorkflowLock,
         user: &str,
         statement: &str,
         streams: &[StreamChange],
+        lineages: &Lineages,
     ) -> Result<u64, RecordError> {
         // The token finds the change again if the answer is lost.
         let token: i64 = rand::random();
@@ -120,8 +124,10 @@ impl Journal {
         let refused = |fault| RecordError::Refused(self.explain(&fault));
         let unknown = |fault| RecordError::Unknown(self.explain(&fault));
 
-        let written =
-            self.store.run(BatchKind::DurableWrite, vec![insert, count, find.clone()]).await;
+        let mut batch = vec![insert, count];
+        batch.extend(lineages::store(lineages, self.store.now(), &lock.fence()));
+        batch.push(find.clone());
+        let written = self.store.run(BatchKind::DurableWrite, batch).await;
         let (rows, why_not) = match written {
             Ok(rows) => (rows, StorageFault::lapsed()),
             Err(fault) if !fault.in_doubt => return Err(refused(fault)),
@@ -160,11 +166,35 @@ impl Journal {
             ChangeStatus::Pending | ChangeStatus::Done => BatchKind::Write,
             ChangeStatus::Overtaken | ChangeStatus::Abandoned => BatchKind::DurableWrite,
         };
-        let check = format!("SELECT 1 FROM vrproxy_journal WHERE {held}");
-        match self.run(kind, vec![update, check]).await?.is_empty() {
+        self.run_locked(kind, lock, vec![update]).await
+    }
+
+    /// Stores lineages for which no stream has to change.
+    pub async fn save_lineages(&self, lock: &WorkflowLock, lineages: &Lineages) -> Result<()> {
+        let statements = lineages::store(lineages, self.store.now(), &lock.fence());
+        self.run_locked(BatchKind::Write, lock, statements).await
+    }
+
+    /// Runs statements that have the lock's fence, and fails if the lock had lapsed.
+    async fn run_locked(
+        &self,
+        kind: BatchKind,
+        lock: &WorkflowLock,
+        mut statements: Vec<String>,
+    ) -> Result<()> {
+        statements.push(format!("SELECT 1 FROM vrproxy_journal WHERE {}", lock.fence()));
+        match self.run(kind, statements).await?.is_empty() {
             true => Err(self.explain(&StorageFault::lapsed())),
             false => Ok(()),
         }
+    }
+
+    /// The lineages of these workflows, with those that may be their partners'; or else all.
+    pub async fn lineages(&self, workflows: Option<&BTreeSet<WorkflowKey>>) -> Result<Lineages> {
+        let kind = if workflows.is_some() { BatchKind::Read } else { BatchKind::History };
+        let rows = self.run(kind, vec![lineages::select(workflows)]).await?;
+        let lineages: Result<_, _> = rows.iter().map(lineages::decode).collect();
+        lineages.map_err(|fault| self.explain(&fault))
     }
 
     /// The changes that are not finished, oldest first.
@@ -219,13 +249,18 @@ impl Journal {
         self.read(BatchKind::History, &format!("{wanted} AND id <= {last}"), with_streams).await
     }
 
-    /// Forgets the finished changes that are older than `limits.history_age`.
+    /// Forgets the finished changes that are older than `limits.history_age`, and the workflows that
+    /// have been gone for that long.
     pub async fn prune(&self) -> Result<()> {
+        let horizon = format!("{} - {}", self.store.now(), millis(self.limits.history_age));
+        let gone = format!("FROM vrproxy_workflows WHERE gone_ms < {horizon}");
+        if !self.run(BatchKind::History, vec![format!("SELECT 1 {gone} LIMIT 1")]).await?.is_empty()
+        {
+            self.run(BatchKind::Write, vec![format!("DELETE {gone}")]).await?;
+        }
         let old = format!(
             "SELECT id FROM vrproxy_changes WHERE status IN ('done', 'overtaken', 'abandoned') \
-             AND time_ms < {} - {} LIMIT {PRUNED_AT_ONCE}",
-            self.store.now(),
-            millis(self.limits.history_age),
+             AND time_ms < {horizon} LIMIT {PRUNED_AT_ONCE}",
         );
         // A long backlog is left for the next call.
         let started = std::time::Instant::now();

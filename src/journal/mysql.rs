@@ -45,7 +45,8 @@ impl Connection {
         Ok(connection)
     }
 
-    /// Sets the session up, and creates the database and the tables where there is no version yet.
+    /// Sets the session up, and creates the database and the tables where there is no version yet,
+    /// or upgrades them.
     async fn prepare(&mut self, database: &str) -> mysql_async::Result<()> {
         let database = crate::sql::name(database);
         let setup = format!(
@@ -57,6 +58,9 @@ impl Connection {
             wait = self.lock_wait,
         );
         match self.query(&setup).await {
+            Ok(version) if schema::is_outdated(&version) => {
+                return self.query(&schema::MYSQL.upgrade().join("; ")).await.map(drop);
+            }
             Ok(version) if !version.is_empty() => return Ok(()),
             Ok(_) => {}
             Err(error) if code(&error) == Some(NO_TABLE) => {}

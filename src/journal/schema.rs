@@ -4,7 +4,7 @@ use super::fault::{Cause, StorageFault};
 use super::store::StoredRow;
 
 /// Raised by any change to these tables or to [`super::format`] that an older release would misread.
-pub(super) const VERSION: u32 = 1;
+pub(super) const VERSION: u32 = 2;
 
 pub(super) const READ_VERSION: &str = "SELECT version FROM vrproxy_journal";
 
@@ -30,6 +30,12 @@ pub(super) const SQLITE: Syntax = Syntax {
             holder INTEGER NOT NULL, workflow INTEGER NOT NULL, ticket INTEGER NOT NULL,
             expires_ms INTEGER NOT NULL, PRIMARY KEY (holder, workflow)) WITHOUT ROWID",
         "CREATE INDEX IF NOT EXISTS by_workflow ON vrproxy_turns (workflow)",
+        "CREATE TABLE IF NOT EXISTS vrproxy_workflows (
+            workflow INTEGER PRIMARY KEY, name INTEGER NOT NULL, gone_ms INTEGER,
+            lineage BLOB NOT NULL)",
+        "CREATE INDEX IF NOT EXISTS by_name ON vrproxy_workflows (name)",
+        "CREATE TABLE IF NOT EXISTS vrproxy_actions (
+            change_id INTEGER PRIMARY KEY, action BLOB NOT NULL)",
         "CREATE TABLE IF NOT EXISTS vrproxy_journal (
             id INTEGER PRIMARY KEY, version INTEGER NOT NULL, last_change INTEGER NOT NULL,
             last_ticket INTEGER NOT NULL)",
@@ -49,6 +55,11 @@ pub(super) const MYSQL: Syntax = Syntax {
             holder BIGINT NOT NULL, workflow BIGINT NOT NULL, ticket BIGINT NOT NULL,
             expires_ms BIGINT NOT NULL, PRIMARY KEY (holder, workflow),
             KEY by_workflow (workflow)) ENGINE = InnoDB",
+        "CREATE TABLE IF NOT EXISTS vrproxy_workflows (
+            workflow BIGINT PRIMARY KEY, name BIGINT NOT NULL, gone_ms BIGINT,
+            lineage LONGBLOB NOT NULL, KEY by_name (name)) ENGINE = InnoDB",
+        "CREATE TABLE IF NOT EXISTS vrproxy_actions (
+            change_id BIGINT PRIMARY KEY, action LONGBLOB NOT NULL) ENGINE = InnoDB",
         "CREATE TABLE IF NOT EXISTS vrproxy_journal (
             id INT PRIMARY KEY, version INT NOT NULL, last_change BIGINT NOT NULL,
             last_ticket BIGINT NOT NULL) ENGINE = InnoDB",
@@ -67,6 +78,16 @@ impl Syntax {
         self.tables.iter().map(|&table| table.to_owned()).chain([version]).collect()
     }
 
+    /// Brings a journal of format 1 up to date. That only adds tables, and sets the version last, so
+    /// it too can be repeated, or done by two proxies at once.
+    pub fn upgrade(&self) -> Vec<String> {
+        // A table of format 1 that has been lost must not pass for an empty one.
+        let intact = "SELECT 1 FROM vrproxy_changes, vrproxy_turns LIMIT 0".to_owned();
+        let version = format!("UPDATE vrproxy_journal SET version = {VERSION} WHERE version = 1");
+        let tables = self.tables.iter().map(|&table| table.to_owned());
+        [intact].into_iter().chain(tables).chain([version]).collect()
+    }
+
     /// What every write begins with.
     pub fn preamble(&self) -> [String; 2] {
         [
@@ -79,6 +100,11 @@ impl Syntax {
             format!("DELETE FROM vrproxy_turns WHERE expires_ms <= {}", self.now),
         ]
     }
+}
+
+/// Whether the answer to [`READ_VERSION`] calls for [`Syntax::upgrade`].
+pub(super) fn is_outdated(rows: &[StoredRow]) -> bool {
+    rows.first().is_some_and(|row| row.bytes(0) == b"1")
 }
 
 /// Judges the answer to [`READ_VERSION`].

@@ -46,7 +46,7 @@ async fn blocking<T: Send + 'static>(
 }
 
 impl File {
-    /// Writes nothing to a file until it is known to be empty, or a sound journal of this version.
+    /// Writes nothing to a file until it is known to be empty, or a sound journal of a known version.
     fn open(path: &Path, kind: BatchKind, lock_wait: Duration) -> Result<Self, StorageFault> {
         // An absolute path is never taken for `:memory:` or a URI.
         let path =
@@ -64,8 +64,12 @@ impl File {
         } else if !tables.iter().any(|table| table.bytes(0).starts_with(b"vrproxy_")) {
             return Err(StorageFault::new(Cause::Foreign, "it has none of vrproxy's tables"));
         }
-        schema::check_version(&query(&file.db, READ_VERSION)?)?;
-        if kind.writes() {
+        let version = query(&file.db, READ_VERSION)?;
+        let is_outdated = schema::is_outdated(&version);
+        if !is_outdated {
+            schema::check_version(&version)?;
+        }
+        if kind.writes() || is_outdated {
             let verdict: String =
                 file.db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
             if verdict != "ok" {
@@ -73,6 +77,9 @@ impl File {
             }
             file.use_wal(lock_wait)?;
             file.db.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+        }
+        if is_outdated {
+            file.write(&schema::SQLITE.upgrade())?;
         }
         Ok(file)
     }

@@ -56,6 +56,7 @@ fn describe_source(
                 shard_sql::details(table, read, &source.columns, true, true)
             }
             Table::Shards => "probe".into(),
+            Table::Locks => continue,
             _ => shard_sql::streams(read, columns, Columns::default()),
         };
         ask(read, "", sql)?;

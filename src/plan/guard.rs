@@ -144,16 +144,21 @@ impl<'a> Guard<'a> {
         }
     }
 
-    /// The tablets that the WHERE looks for, in the order in which it names them.
-    pub fn named_tablets(&self) -> Vec<&'a str> {
+    /// The values that the WHERE looks for in a column.
+    pub fn sought(&self, wanted: &str) -> Vec<&'a Literal> {
         let mut found = Vec::new();
         self.condition.for_each_leaf(&mut |leaf| match leaf {
-            Condition::Test(column, Test::In(values)) if self.name(column) == "tablet" => {
-                found.extend(values.iter().filter_map(Literal::text));
+            Condition::Test(column, Test::In(values)) if self.name(column) == wanted => {
+                found.extend(values)
             }
             _ => {}
         });
         found
+    }
+
+    /// The tablets that the WHERE looks for, in the order in which it names them.
+    pub fn named_tablets(&self) -> Vec<&'a str> {
+        self.sought("tablet").into_iter().filter_map(Literal::text).collect()
     }
 
     /// The workflows that the WHERE names, in the order of their names.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::catalog::{OWN, SIDECAR, Schema, Table, information_schema};
 use crate::cluster::{ShardSpec, TabletAlias, User};
 use crate::error::{Error, Kind, Result, bail, excerpt, listing};
+use crate::sql;
 use crate::statement::{Query, TableName, TableUse};
 
 /// What a plan depends on, beside its statement.
@@ -111,7 +112,7 @@ impl<'a> Scope<'a> {
         let Some(found) = Self::tables(database).into_iter().find(is_meant) else {
             let all = Table::OF_SIDECAR.iter().chain(Table::OWN).map(|table| table.definition());
             let name = excerpt(&format!("{database}.{name}"));
-            bail!(UnknownTable, "Table '{name}' doesn't exist. vrproxy has {}.", listing(all));
+            bail!(UnknownTable, "Table '{name}' doesn't exist. vrproxy has {}.", sql::list(all));
         };
         Ok(found)
     }

@@ -1,5 +1,7 @@
 //! The plan of an UPDATE: the read that resolves it, and the columns that it assigns.
 
+use std::collections::HashSet;
+
 use super::guard::Guard;
 use super::select::{compared_columns, plan_sources};
 use super::{NamedWorkflow, ReadPlan, Scope, Shortcut};
@@ -7,8 +9,8 @@ use crate::catalog::Table;
 use crate::cluster::Role;
 use crate::error::{Result, bail, excerpt};
 use crate::row::Output;
-use crate::statement::{Assignment, Update};
-use crate::stream::{Column, Columns, values};
+use crate::statement::{Assignment, Literal, Update};
+use crate::stream::{Column, Columns, Stream, values};
 
 #[derive(Debug)]
 pub(crate) struct UpdatePlan {
@@ -21,12 +23,27 @@ pub(crate) struct UpdatePlan {
     /// The columns to gather from the table that is updated.
     pub gathered: Columns,
     pub named: Vec<NamedWorkflow>,
+    /// The streams that the WHERE names: by their keys, and by their ids on a shard that it names.
+    named_keys: HashSet<String>,
+    named_ids: HashSet<i64>,
 }
 
 impl UpdatePlan {
     /// Whether it assigns only `state`. Its streams are then reloaded even if they have that state.
     pub fn restates(&self) -> bool {
         self.assigned == [Column::State]
+    }
+
+    /// Whether the WHERE names a stream's workflow.
+    pub fn names_workflow_of(&self, stream: &Stream) -> bool {
+        self.named.binary_search_by(|named| named.name.as_str().cmp(&stream.workflow())).is_ok()
+    }
+
+    /// Whether the WHERE names a stream or its workflow, and has not merely found it in a group.
+    pub fn names(&self, stream: &Stream) -> bool {
+        self.names_workflow_of(stream)
+            || self.named_ids.contains(&stream.id)
+            || self.named_keys.contains(&stream.key().to_string())
     }
 
     /// The keyspace whose shards are all that it needs of the topology, if there is one.
@@ -57,6 +74,14 @@ pub(crate) fn plan_update(update: &Update, scope: &Scope) -> Result<UpdatePlan> 
         target.route = std::mem::take(&mut target.route).with_siblings(scope.shards);
     }
     gathered = gathered.union(compared).with(Column::Workflow);
+    let may_start = |(column, assignment): (&Column, &Assignment)| {
+        *column == Column::State
+            && !assignment.constant.as_ref().is_some_and(|it| it.eq_ignore_ascii_case("Stopped"))
+    };
+    if assigned.iter().zip(&update.assignments).any(may_start) {
+        // It says whether the start can last.
+        gathered = gathered.with(Column::Source);
+    }
 
     let constant = |it: &Assignment| Some(Output::Constant(it.constant.as_deref()?.into()));
     let key = target.columns.iter().position(|column| column.name == Column::StreamKey.name());
@@ -64,7 +89,11 @@ pub(crate) fn plan_update(update: &Update, scope: &Scope) -> Result<UpdatePlan> 
         [key.map(Output::Column)].into_iter().chain(update.assignments.iter().map(constant));
     let outputs = outputs.collect::<Option<_>>().filter(|_| scope.shortcuts);
     read.shortcut = outputs.and_then(|outputs| Shortcut::of_update(&update.query, target, outputs));
-    Ok(UpdatePlan { read, assigned, compared, gathered, named: guard.named_workflows() })
+    let keys = guard.sought("stream_key").into_iter().filter_map(Literal::text);
+    let named_keys = keys.map(str::to_owned).collect();
+    let named_ids = guard.sought("id").into_iter().filter_map(Literal::integer).collect();
+    let named = guard.named_workflows();
+    Ok(UpdatePlan { read, assigned, compared, gathered, named, named_keys, named_ids })
 }
 
 fn plan_assignments(assignments: &[Assignment], scope: &Scope) -> Result<Vec<Column>> {

@@ -10,17 +10,17 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub(crate) use self::clients::{Clients, Registration};
-use crate::budget::Memory;
+use crate::budget::{Budget, Deadline, Memory, Priority};
 use crate::config::Config;
 use crate::error::Result;
 use crate::fleet::{Freshness, Shards};
 use crate::journal::Journal;
-use crate::lock;
 use crate::metrics::Metrics;
 use crate::read::Evaluations;
 use crate::write::{self, Backends};
+use crate::{lock, monitor};
 
-/// How often the journal is looked after while recovery is switched off.
+/// How often the configuration is looked at while recovery or the monitor is switched off.
 const IDLE_ROUND: Duration = Duration::from_secs(2);
 /// The longest pause between prunings of the history.
 const PRUNE_INTERVAL: Duration = Duration::from_mins(10);
@@ -37,7 +37,7 @@ pub(crate) struct Proxy {
 }
 
 impl Proxy {
-    /// Opens the journal and starts recovery. No shard has to be up.
+    /// Opens the journal, and starts recovery and the monitor. No shard has to be up.
     pub async fn start(config: Config) -> Result<Arc<Self>> {
         let (config, metrics) = (Arc::new(config), Arc::<Metrics>::default());
         let shards = Shards::new(config.clone(), metrics.clone(), None)?;
@@ -53,6 +53,7 @@ impl Proxy {
             tasks,
         });
         proxy.tasks.spawn(upkeep(Arc::downgrade(&proxy), proxy.stopping.clone()));
+        proxy.tasks.spawn(watch_streams(Arc::downgrade(&proxy), proxy.stopping.clone()));
         Ok(proxy)
     }
 
@@ -96,7 +97,7 @@ impl Proxy {
         backends.journal.ping().await
     }
 
-    /// Stops recovery, and waits for the changes in flight.
+    /// Stops recovery and the monitor, and waits for the changes in flight.
     pub async fn shutdown(&self) {
         self.stopping.cancel();
         self.tasks.close();
@@ -139,6 +140,41 @@ async fn upkeep(proxy: Weak<Proxy>, stopping: CancellationToken) {
         drop(backends);
         let pause = Some(limits.recovery_interval).filter(|it| !it.is_zero()).unwrap_or(IDLE_ROUND);
         if stopping.run_until_cancelled(tokio::time::sleep(pause)).await.is_none() {
+            return;
+        }
+    }
+}
+
+/// Runs the monitor's rounds, for as long as the proxy lives.
+async fn watch_streams(proxy: Weak<Proxy>, stopping: CancellationToken) {
+    let mut last_fault = None;
+    while let Some((backends, memory)) =
+        proxy.upgrade().map(|it| (it.backends(), it.memory.clone()))
+    {
+        let (config, limits) = (&backends.shards.config.monitor, backends.shards.limits());
+        let pause = Some(config.interval).filter(|it| !it.is_zero() && config.carry_tags);
+        let budget = || {
+            let until = tokio::time::Instant::now() + limits.statement_timeout;
+            Budget::new(
+                limits,
+                Deadline::new(until, stopping.clone()),
+                memory.reservation(Priority::Ordinary),
+            )
+        };
+        if pause.is_some() {
+            let round = stopping.run_until_cancelled(monitor::round(&backends, budget));
+            let Some(fault) = round.await.map(Result::err) else { return };
+            if let Some(error) = fault.as_ref().filter(|_| fault != last_fault) {
+                tracing::warn!(%error, "the monitor cannot carry tags");
+            }
+            last_fault = fault;
+        }
+        drop(backends);
+        if stopping
+            .run_until_cancelled(tokio::time::sleep(pause.unwrap_or(IDLE_ROUND)))
+            .await
+            .is_none()
+        {
             return;
         }
     }

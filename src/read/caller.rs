@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use crate::change::ChangeSet;
-use crate::cluster::User;
+use crate::cluster::{Role, User};
 use crate::fleet::Topology;
 use crate::plan::Scope;
 use crate::row::Value;
 
 /// A copy of those parts of a session, so that a write can outlive its client.
+#[derive(Clone)]
 pub(crate) struct Caller {
     pub user: Arc<User>,
     pub database: Option<String>,
@@ -16,6 +17,8 @@ pub(crate) struct Caller {
     pub safe_updates: bool,
     /// `vrproxy_shortcuts`.
     pub shortcuts: bool,
+    /// `vrproxy_ignore_locks`.
+    pub ignores_locks: bool,
     /// Whether `sql_mode` makes a warning from an UPDATE's expressions an error.
     pub strict: bool,
     /// The variables that the evaluator has to share.
@@ -25,6 +28,26 @@ pub(crate) struct Caller {
 }
 
 impl Caller {
+    /// The proxy itself, which writes nothing but tags.
+    pub fn proxy() -> Self {
+        let user = User {
+            name: "vrproxy".into(),
+            password: "".into(),
+            role: Role::Tagger,
+            keyspaces: None,
+        };
+        Self {
+            user: user.into(),
+            database: None,
+            safe_updates: true,
+            shortcuts: true,
+            ignores_locks: false,
+            strict: true,
+            settings: Vec::new(),
+            uncommitted: None,
+        }
+    }
+
     pub fn scope<'a>(&'a self, topology: &'a Topology) -> Scope<'a> {
         Scope {
             user: &self.user,

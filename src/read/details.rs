@@ -52,7 +52,7 @@ async fn read_shard(
     let admit = |row: Row| gatherer.admit(row);
     let pool = gatherer.shards.pool(shard)?;
     let (conn, rows) = match pool.query(&sql(true), &admit).await {
-        Err(fault) if fault.is_unknown_column() => pool.query(&sql(false), &admit).await?,
+        Err(fault) if fault.is_missing_object() => pool.query(&sql(false), &admit).await?,
         result => result?,
     };
     conn.release();

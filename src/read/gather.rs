@@ -1,29 +1,32 @@
 //! Reads streams from the shards, all at once.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use futures_util::future::join_all;
 
 use super::Caller;
 use crate::budget::{Budget, RowCounter};
-use crate::change::ChangeSet;
 use crate::cluster::ShardSpec;
 use crate::error::{Result, listing};
-use crate::fleet::{Access, ShardFault, ShardFaults, ShardRead, Shards, Topology, streams};
+use crate::fleet::{self, Access, ShardFault, ShardFaults, ShardRead, Shards, Topology, streams};
 use crate::lock;
 use crate::plan::{Route, Scope};
 use crate::row::{Row, Warning};
-use crate::stream::{Column, Columns, Protection, Stream};
+use crate::stream::{Column, Columns, Stream};
+use crate::vitess::VitessLock;
 
 /// Asks the shards on behalf of one statement, and keeps track of what they have sent.
 pub(crate) struct Gatherer<'a> {
     pub shards: &'a Shards,
+    pub topology: &'a Topology,
     pub scope: Scope<'a>,
     pub budget: &'a Budget,
     /// Whether a shard that does not answer is left out, with a warning.
     pub partial: bool,
-    uncommitted: Option<&'a ChangeSet>,
+    /// If this is set, every stream whose tags are read is added to it.
+    pub tagged: Option<Mutex<Vec<Stream>>>,
+    caller: &'a Caller,
     counter: RowCounter<'a>,
     contacted: Mutex<Contacted>,
     warnings: Mutex<Vec<Warning>>,
@@ -59,7 +62,9 @@ impl<'a> Gatherer<'a> {
             scope: caller.scope(topology),
             budget,
             partial: false,
-            uncommitted: caller.uncommitted.as_deref(),
+            tagged: None,
+            topology,
+            caller,
             counter: budget.counter(),
             contacted: Mutex::default(),
             warnings: Mutex::default(),
@@ -73,6 +78,8 @@ impl<'a> Gatherer<'a> {
         columns: Columns,
         access: Access,
     ) -> Result<Gathered> {
+        let tagged = self.tagged.as_ref().filter(|_| columns.contains(Column::Tags));
+        let columns = if tagged.is_some() { columns.with(Column::Workflow) } else { columns };
         let protection = Columns::of(&[Column::Protected]);
         let own = route.reads.iter().map(|read| (read, columns, access));
         let others = route.siblings.iter().map(|read| (read, protection, Access::Read));
@@ -81,12 +88,19 @@ impl<'a> Gatherer<'a> {
             (read.shard.clone(), streams::read(self.shards, read, columns, access, &admit).await)
         });
         self.reserve(route.reads.iter().chain(&route.siblings))?;
-        let mut parts = self.answers(join_all(reads.collect::<Vec<_>>()).await)?;
+        let protects = columns.contains(Column::Protected);
+        let locks =
+            async { if protects { self.locks(route, access).await } else { Arc::default() } };
+        let (answers, locks) = tokio::join!(join_all(reads.collect::<Vec<_>>()), locks);
+        let mut parts = self.answers(answers)?;
         let siblings = parts.split_off(route.reads.len());
 
         let mut streams: Vec<_> = parts.into_iter().flatten().collect();
-        if let Some(own) = self.uncommitted {
+        if let Some(own) = &self.caller.uncommitted {
             streams.iter_mut().for_each(|stream| own.overlay(stream));
+        }
+        if let Some(tagged) = tagged {
+            lock(tagged).extend(streams.iter().cloned());
         }
         let mut siblings: Vec<_> = siblings.into_iter().flatten().collect();
         if !siblings.is_empty() {
@@ -94,8 +108,14 @@ impl<'a> Gatherer<'a> {
                 streams.iter().map(|it| (Arc::as_ptr(&it.shard), it.id)).collect();
             siblings.retain(|it| !known.contains(&(Arc::as_ptr(&it.shard), it.id)));
         }
-        if columns.contains(Column::Protected) {
-            extend_protection(&mut streams, &siblings);
+        if protects {
+            let locked =
+                streams.iter().filter(|_| !locks.is_empty()).map(Stream::workflow_key).collect();
+            let mut holds =
+                fleet::locks::holds(self.shards, self.topology, &locks, &locked, &route.left_out)
+                    .await;
+            holds.add_streams(streams.iter().chain(&siblings));
+            holds.apply(&mut streams);
             self.warn_of_left_out(route);
         }
         Ok(Gathered { streams, siblings })
@@ -107,7 +127,7 @@ impl<'a> Gatherer<'a> {
         reads: &[ShardRead],
         columns: Columns,
     ) -> (Vec<Stream>, ShardFaults) {
-        streams::survey(self.shards, reads, columns, &|row| self.admit(row)).await
+        streams::survey(self.shards, reads, columns, Access::Read, &|row| self.admit(row)).await
     }
 
     pub fn contacted(&self) -> Contacted {
@@ -162,6 +182,24 @@ impl<'a> Gatherer<'a> {
         }
     }
 
+    /// The locks that may hold a route's workflows. Where they cannot be read, the rows' marks decide.
+    async fn locks(&self, route: &Route, access: Access) -> Arc<[VitessLock]> {
+        if self.caller.ignores_locks {
+            return Arc::default();
+        }
+        let keyspaces: Vec<_> =
+            route.reads.iter().map(|read| read.shard.keyspace.as_str()).collect();
+        let locks = self.shards.locks(self.topology, access, &keyspaces).await;
+        // A topology that is stale has its own warning.
+        if let (Err(cause), None) = (&locks, &self.topology.stale) {
+            self.warn(Warning::new(format!(
+                "Vitess's locks cannot be read ({cause}), so a cutover shows only once it has \
+                 marked a stream."
+            )));
+        }
+        locks.ok().flatten().unwrap_or_default()
+    }
+
     fn warn_of_left_out(&self, route: &Route) {
         let shards =
             listing(route.left_out.iter().filter(|it| route.keyspaces.contains(&it.keyspace)));
@@ -171,14 +209,5 @@ impl<'a> Gatherer<'a> {
                  cutover that only they show has not been seen."
             )));
         }
-    }
-}
-
-/// One stream that is frozen or in cutover protects its whole workflow.
-fn extend_protection(streams: &mut [Stream], siblings: &[Stream]) {
-    let all = streams.iter().chain(siblings);
-    let protected: HashMap<_, _> = all.filter_map(Protection::of_workflow).collect();
-    if !protected.is_empty() {
-        streams.iter_mut().for_each(|it| it.inherited = protected.get(&it.workflow_key()).copied());
     }
 }

@@ -1,6 +1,6 @@
 //! The rows of `vrproxy.changes` and `vrproxy.change_streams`, from the journal.
 
-use super::typing::typed;
+use super::typing::{datetime, typed};
 use crate::budget::Budget;
 use crate::catalog::Table;
 use crate::change::Change;
@@ -33,10 +33,9 @@ pub(super) async fn rows(
 }
 
 fn change_row(change: &Change, streams: usize) -> Vec<Value> {
-    let time = humantime::format_rfc3339_seconds(change.time).to_string();
     vec![
         Value::Int(change.id as i64),
-        typed(Some(time.replace('T', " ").trim_end_matches('Z').as_bytes()), Type::DateTime).into(),
+        datetime(change.time),
         change.user.as_str().into(),
         change.statement.as_str().into(),
         change.status.name().into(),

@@ -7,6 +7,7 @@ mod evaluate;
 mod gather;
 mod history;
 mod json;
+mod locks;
 mod servers;
 mod shards;
 mod summaries;

@@ -36,9 +36,8 @@ pub(super) fn workflows(streams: &[Stream]) -> Grid {
         let ty = each(Column::WorkflowType).filter_map(|number| number.parse::<usize>().ok()).max();
         let lag = each(Column::LagSeconds).filter_map(|lag| lag.parse::<i64>().ok()).max();
         let failing = |stream: &&&Stream| text(stream, Column::Status).as_deref() == Some("Error");
-        let messages =
-            streams.iter().filter(failing).chain(&streams).map(|it| it.bytes(Column::Message));
-        let message = messages.into_iter().find(|message| !message.is_empty()).unwrap_or_default();
+        let mut messages = streams.iter().filter(failing).map(|it| it.bytes(Column::Message));
+        let message = messages.find(|message| !message.is_empty()).unwrap_or_default();
         vec![
             keyspace.into(),
             name.into(),

@@ -1,7 +1,7 @@
 //! Where each table's rows come from.
 
 use super::typing::typed;
-use super::{Gatherer, details, history, shards, summaries};
+use super::{Gatherer, details, history, locks, shards, summaries};
 use crate::budget::Budget;
 use crate::catalog::{Table, information_schema};
 use crate::error::Result;
@@ -30,6 +30,7 @@ pub(crate) async fn rows_of_source(
         Table::Workflows => summarize(summaries::workflows).await?,
         Table::Tags => summarize(summaries::tags).await?,
         Table::Shards => shards::rows(source, gatherer).await,
+        Table::Locks => locks::rows(source, gatherer).await?,
         Table::Changes | Table::ChangeStreams => {
             history::rows(table, source, journal, scope.user, budget).await?
         }

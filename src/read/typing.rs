@@ -1,9 +1,10 @@
 //! From the text that a shard sends to the typed values of a table.
 
 use std::borrow::Cow;
+use std::time::SystemTime;
 
 use crate::row::text::parse;
-use crate::row::{Datum, Type};
+use crate::row::{Datum, Type, Value};
 use crate::stream::shown;
 
 /// A value as a shard prints it, as a value of its column's type.
@@ -33,4 +34,10 @@ pub(super) fn typed<'a>(bytes: Option<impl Into<Cow<'a, [u8]>>>, ty: Type) -> Da
             shown(&bytes).chars().take(longest).collect::<String>().into_bytes().into(),
         ),
     }
+}
+
+/// A time in UTC, to the second.
+pub(super) fn datetime(time: SystemTime) -> Value {
+    let text = humantime::format_rfc3339_seconds(time).to_string().replace('T', " ");
+    typed(Some(text.trim_end_matches('Z').as_bytes()), Type::DateTime).into()
 }

@@ -86,14 +86,16 @@ const SCHEMA_HISTORY: [(u32, &str); 10] = [
     (18, "ALTER TABLE vreplication_log DROP KEY vrepl_id_idx"),
     (
         16,
-        "ALTER TABLE vreplication DROP defer_secondary_keys;
+        "DROP TABLE post_copy_action;
+         ALTER TABLE vreplication DROP defer_secondary_keys;
          DELETE older FROM copy_state older JOIN copy_state newer USING (vrepl_id, table_name)
              WHERE older.id < newer.id;
          ALTER TABLE copy_state DROP id, DROP KEY vrepl_id, ADD PRIMARY KEY (vrepl_id, table_name)",
     ),
     (
         15,
-        "ALTER TABLE vreplication DROP time_throttled, DROP component_throttled, DROP workflow_sub_type",
+        "DROP TABLE vdiff;
+         ALTER TABLE vreplication DROP time_throttled, DROP component_throttled, DROP workflow_sub_type",
     ),
     (14, "ALTER TABLE vreplication DROP workflow_type, MODIFY source blob NOT NULL"),
     (13, "ALTER TABLE vreplication DROP time_heartbeat"),

@@ -118,9 +118,9 @@ async fn submit(session: &mut Session, origin: Origin, run: &Run) -> Result<Reso
 }
 
 async fn decide(session: &mut Session, decision: Decision, id: u64, run: &Run) -> Result<u64> {
-    let (user, deadline, audit) =
-        (run.user.clone(), run.budget.deadline.clone(), audit(run)?.clone());
-    let decided = write::decide(&run.backends, decision, id, user, deadline, audit).await?;
+    let (caller, deadline, audit) =
+        (session.caller(run), run.budget.deadline.clone(), audit(run)?.clone());
+    let decided = write::decide(&run.backends, decision, id, caller, deadline, audit).await?;
     session.warnings.extend(decided.warning);
     Ok(decided.streams)
 }
@@ -166,6 +166,11 @@ async fn set(session: &mut Session, settings: &[Setting], run: &mut Run) -> Resu
     }
     if session.variables.safe_updates() && !variables.safe_updates() {
         run.user.require(Role::Operator, "SET sql_safe_updates = 0")?;
+    }
+    if variables.ignores_locks() && !session.variables.ignores_locks() {
+        run.user.require(Role::Operator, "SET vrproxy_ignore_locks = 1")?;
+        let (user, client) = (&run.user.name, session.login.peer.to_string());
+        tracing::warn!(user, client, "a client ignores Vitess's locks");
     }
     if variables.autocommit() && !session.variables.autocommit() {
         commit(session, run).await?;

@@ -215,6 +215,7 @@ impl Session {
             database: self.database.clone(),
             safe_updates: self.variables.safe_updates(),
             shortcuts: self.variables.shortcuts(),
+            ignores_locks: self.variables.ignores_locks(),
             strict: self.variables.strict(),
             settings: self.variables.evaluator_settings(),
             uncommitted: self.transactions.open.as_ref().map(|it| it.changes().clone()),

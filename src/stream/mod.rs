@@ -2,6 +2,7 @@
 //! Nothing here does I/O.
 
 mod column;
+mod holds;
 mod progress;
 mod protection;
 mod row;
@@ -11,6 +12,7 @@ pub(crate) mod values;
 mod writable;
 
 pub(crate) use column::{Column, Columns};
+pub(crate) use holds::{Hold, Holds};
 pub(crate) use protection::{Protection, UNPROTECTED};
-pub(crate) use row::{Stream, shown};
+pub(crate) use row::{Stream, WorkflowType, shown};
 pub(crate) use writable::{Cells, WRITABLE, Writable};

@@ -4,8 +4,9 @@ use std::borrow::Cow;
 
 use super::{Column, Stream, shown};
 
-/// A running stream that has not touched its row for longer than this is lagging.
-const LAGGING_AFTER_SECONDS: i64 = 10;
+/// A running stream that has not touched its row for longer than this is lagging. An idle one
+/// touches it at each heartbeat, and a tablet's flag, which no row shows, may set those 60 s apart.
+const LAGGING_AFTER_SECONDS: i64 = 70;
 
 /// A new row holds `YYYYMMDDhhmmss` in `time_updated`, not Unix seconds, until it first runs.
 const NEVER_RAN: i64 = 10_000_000_000_000;

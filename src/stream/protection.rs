@@ -1,7 +1,6 @@
-//! The streams that Vitess has in hand. Their tags may change, and nothing else.
+//! The streams that Vitess has in hand. Their tags may always change.
 
-use super::{Column, Stream};
-use crate::cluster::WorkflowKey;
+use super::{Column, Stream, WorkflowType};
 
 /// Why a stream is protected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -10,13 +9,17 @@ pub(crate) enum Protection {
     Cutover,
     OnlineDdl,
     AtomicCopy,
-    Vdiff,
+    /// A reload would wait for the ALTER, and hold up every workflow of the tablet meanwhile.
+    IndexBuild,
+    VdiffSnapshot,
     LookupIndex,
     StopPosition,
+    Locked,
+    /// A VDiff that is under way. It starts the workflow after each table's snapshot, and so rules
+    /// out only a stop.
+    Vdiff,
 }
 
-const LOOKUP_INDEX: i64 = 2;
-const ONLINE_DDL: i64 = 5;
 const ATOMIC_COPY: i64 = 2;
 
 /// [`Protection::of`] as a condition for a tablet's own UPDATE, which closes the gap between the
@@ -28,30 +31,43 @@ pub(crate) const UNPROTECTED: &str = "ifnull(stop_pos, '') = '' \
     'stopped for online ddl cutover')";
 
 impl Protection {
-    /// The protection that a stream's own row shows.
+    /// The protection that a stream's own shard shows, and that rules out every change but of tags.
     pub fn of(stream: &Stream) -> Option<Self> {
         let message = stream.bytes(Column::Message).to_ascii_lowercase();
-        let workflow_type = stream.number(Column::WorkflowType);
         let atomic = stream.number(Column::WorkflowSubType) == ATOMIC_COPY;
         Some(match &message[..] {
             b"frozen" => Self::Frozen,
             b"stopped for cutover" | b"for cutover" | b"synchronizing for cutover" => Self::Cutover,
             b"stopped for online ddl cutover" => Self::OnlineDdl,
-            _ if workflow_type == ONLINE_DDL => Self::OnlineDdl,
+            _ if stream.is_of_type(WorkflowType::OnlineDdl) => Self::OnlineDdl,
             _ if is_migration_id(stream.bytes(Column::Workflow)) => Self::OnlineDdl,
             _ if atomic && stream.copying => Self::AtomicCopy,
-            b"for vdiff" | b"synchronizing for vdiff" => Self::Vdiff,
-            b"stopped after copy." if workflow_type == LOOKUP_INDEX => Self::LookupIndex,
+            _ if stream.indexed_table.is_some() => Self::IndexBuild,
+            b"for vdiff" | b"synchronizing for vdiff" => Self::VdiffSnapshot,
+            b"stopped after copy." if stream.is_of_type(WorkflowType::LookupIndex) => {
+                Self::LookupIndex
+            }
             _ if !stream.bytes(Column::StopPos).is_empty() => Self::StopPosition,
             _ => return None,
         })
     }
 
-    /// The protection that a stream extends to its whole workflow.
-    pub fn of_workflow(stream: &Stream) -> Option<(WorkflowKey, Self)> {
-        let protection =
-            Self::of(stream).filter(|it| matches!(it, Self::Frozen | Self::Cutover))?;
-        Some((stream.workflow_key(), protection))
+    /// Whether it holds for a whole workflow if one stream shows it.
+    pub fn covers_workflow(self) -> bool {
+        matches!(self, Self::Frozen | Self::Cutover | Self::Vdiff)
+    }
+
+    /// Whether Vitess may start the stream when it is done, though its row says Stopped now.
+    pub fn may_restart(self) -> bool {
+        use Protection::*;
+        matches!(self, Cutover | VdiffSnapshot | StopPosition | Locked | Vdiff)
+    }
+
+    /// Whether [`UNPROTECTED`] keeps a reload from a stream that has it. The others may well come
+    /// of a start that has worked.
+    pub fn blocks_reload(self) -> bool {
+        use Protection::*;
+        matches!(self, Frozen | Cutover | OnlineDdl | VdiffSnapshot | StopPosition)
     }
 
     /// The value of the `protected` column.
@@ -61,7 +77,9 @@ impl Protection {
             Self::Cutover => "cutover",
             Self::OnlineDdl => "online ddl",
             Self::AtomicCopy => "atomic copy",
-            Self::Vdiff => "vdiff",
+            Self::IndexBuild => "index build",
+            Self::VdiffSnapshot | Self::Vdiff => "vdiff",
+            Self::Locked => "locked",
             Self::LookupIndex => "lookup index",
             Self::StopPosition => "stop position",
         }
@@ -71,10 +89,12 @@ impl Protection {
     pub fn release(self) -> &'static str {
         match self {
             Self::Frozen => "vtctldclient MoveTables or Reshard complete, or reversetraffic",
-            Self::Cutover => "the end of vtctldclient MoveTables or Reshard switchtraffic",
+            Self::Cutover => "the end of switchtraffic, reversetraffic, complete or cancel",
             Self::OnlineDdl => "vtctldclient OnlineDDL complete or cancel",
             Self::AtomicCopy => "the end of the copy, or vtctldclient MoveTables cancel",
-            Self::Vdiff => "the end of the snapshot, or vtctldclient VDiff stop",
+            Self::IndexBuild => "the end of the ALTER TABLE",
+            Self::VdiffSnapshot | Self::Vdiff => "the end of the VDiff, or vtctldclient VDiff stop",
+            Self::Locked => "the end of the command that holds the lock",
             Self::LookupIndex => "vtctldclient LookupVindex externalize or cancel",
             Self::StopPosition => "the end of the vtctldclient VDiff or switchtraffic that set it",
         }

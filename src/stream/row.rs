@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::source::{self, Field, OnDdlSite};
-use super::{Column, Columns, Protection, progress};
+use super::{Column, Columns, Hold, Protection, progress, values};
 use crate::cluster::{ShardSpec, StreamKey, WorkflowKey};
 use crate::row::text::parse;
 use crate::row::{Cell, Grid};
@@ -24,8 +24,12 @@ pub(crate) struct Stream {
     pub copying: bool,
     /// The shard's clock, in Unix seconds, when the row was read.
     pub now: i64,
-    /// The protection that another stream of its workflow extends to it.
-    pub inherited: Option<Protection>,
+    /// The uuid of a VDiff of its workflow that is under way on its shard.
+    pub vdiff: Option<Arc<str>>,
+    /// The table whose deferred indexes it is building.
+    pub indexed_table: Option<Arc<str>>,
+    /// What holds its whole workflow: another of its streams, or a lock.
+    pub inherited: Vec<Hold>,
     /// The columns that its shard's version of Vitess lacks.
     pub missing: Columns,
     /// The stored columns that were gathered, with which its row begins.
@@ -33,6 +37,15 @@ pub(crate) struct Stream {
     /// Its shard's answer, and its row there.
     answer: Arc<Grid>,
     row: usize,
+}
+
+/// The values of `workflow_type` that the proxy treats specially.
+#[derive(Clone, Copy)]
+pub(crate) enum WorkflowType {
+    LookupIndex = 2,
+    Migrate = 3,
+    Reshard = 4,
+    OnlineDdl = 5,
 }
 
 /// Bytes as a client sees them.
@@ -43,8 +56,20 @@ pub(crate) fn shown(bytes: &[u8]) -> Cow<'_, str> {
 impl Stream {
     /// `id` is among the `gathered` columns.
     pub fn new(shard: Arc<ShardSpec>, gathered: Columns, answer: Arc<Grid>, row: usize) -> Self {
-        let (id, copying, now, inherited, missing) = Default::default();
-        let stream = Self { shard, id, copying, now, inherited, missing, gathered, answer, row };
+        let (id, copying, now, vdiff, indexed_table, inherited, missing) = Default::default();
+        let stream = Self {
+            shard,
+            id,
+            copying,
+            now,
+            vdiff,
+            indexed_table,
+            inherited,
+            missing,
+            gathered,
+            answer,
+            row,
+        };
         Self { id: stream.number(Column::Id), ..stream }
     }
 
@@ -76,9 +101,30 @@ impl Stream {
         parse(self.bytes(column)).unwrap_or(0)
     }
 
-    /// Why only the tags may change, for a reason of its own or of its workflow.
+    /// Whether two streams are of one workflow on one shard.
+    pub fn is_beside(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.shard, &other.shard)
+            && self.bytes(Column::Workflow) == other.bytes(Column::Workflow)
+    }
+
+    pub fn is_of_type(&self, ty: WorkflowType) -> bool {
+        self.number(Column::WorkflowType) == ty as i64
+    }
+
+    /// Every reason why it is protected, its own or its workflow's.
+    pub fn holds(&self) -> impl Iterator<Item = Hold> {
+        Hold::of(self).chain(self.inherited.iter().cloned())
+    }
+
+    /// The `protected` column.
     pub fn protection(&self) -> Option<Protection> {
-        Protection::of(self).or(self.inherited)
+        self.holds().map(|hold| hold.protection).min()
+    }
+
+    /// The DDL at which `on_ddl = 'STOP'` has halted it. Its position is past the DDL already.
+    pub fn halting_ddl(&self) -> Option<Cow<'_, str>> {
+        let ddl = self.bytes(Column::Message).strip_prefix(b"Stopped at DDL")?;
+        (!values::is_live(self.bytes(Column::State))).then(|| shown(ddl.trim_ascii()))
     }
 
     /// Any column's value, numbers in decimal.

@@ -84,6 +84,12 @@ pub(crate) fn get(source: &[u8], field: Field) -> Option<Vec<u8>> {
     }
 }
 
+/// Whether the stream stops whenever it has nothing left to copy.
+pub(crate) fn stops_after_copy(source: &[u8]) -> bool {
+    let entry = find(source, "stop_after_copy").ok().flatten();
+    entry.is_some_and(|entry| matches!(&source[entry.value], b"true" | b"True" | b"t" | b"1"))
+}
+
 /// The source with another `on_ddl`; `None` if the text does not parse.
 pub(crate) fn with_on_ddl(source: &[u8], action: &[u8]) -> Option<Vec<u8>> {
     let (Splice { from, to, text }, end) = (OnDdlSite::of(source)?.set(action), source.len());

@@ -77,6 +77,11 @@ pub(crate) fn equivalent(column: Column, a: Option<&[u8]>, b: Option<&[u8]>) -> 
     }
 }
 
+/// Whether storing this value stops a stream.
+pub(crate) fn is_stop(column: Column, value: Option<&[u8]>) -> bool {
+    column == Column::State && value.is_some_and(|state| state.eq_ignore_ascii_case(b"Stopped"))
+}
+
 /// Whether a tablet runs a stream in this state: it runs any but these two.
 pub(crate) fn is_live(state: &[u8]) -> bool {
     !matches!(state, b"Stopped" | b"Error")

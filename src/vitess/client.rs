@@ -87,6 +87,39 @@ impl Client {
         Q: Message + Clone + 'static,
         R: Message + Default + 'static,
     {
+        self.exchange(method, request, deadline).await?.map_err(|status| cause(&status))
+    }
+
+    /// The same for a key of the topology server: `None` if there is no such key.
+    pub async fn find<Q, R>(
+        &self,
+        method: &'static str,
+        request: Q,
+        deadline: CallDeadline,
+    ) -> Result<Option<R>, String>
+    where
+        Q: Message + Clone + 'static,
+        R: Message + Default + 'static,
+    {
+        match self.exchange(method, request, deadline).await? {
+            Ok(found) => Ok(Some(found)),
+            // No status code tells this from a failure.
+            Err(status) if status.message().contains("node doesn't exist") => Ok(None),
+            Err(status) => Err(cause(&status)),
+        }
+    }
+
+    /// The server's answer, unless the deadline passes first.
+    async fn exchange<Q, R>(
+        &self,
+        method: &'static str,
+        request: Q,
+        deadline: CallDeadline,
+    ) -> Result<Result<R, Status>, String>
+    where
+        Q: Message + Clone + 'static,
+        R: Message + Default + 'static,
+    {
         let attempts = async {
             let was_connected = self.channel().is_some();
             match self.attempt(method, request.clone()).await {
@@ -97,13 +130,10 @@ impl Client {
                 outcome => outcome,
             }
         };
-        match timeout_at(deadline.at, attempts).await {
-            Ok(outcome) => outcome.map_err(|status| cause(&status)),
-            Err(_) => {
-                *self.channel() = None;
-                Err(deadline.missed())
-            }
-        }
+        timeout_at(deadline.at, attempts).await.map_err(|_| {
+            *self.channel() = None;
+            deadline.missed()
+        })
     }
 
     async fn attempt<Q, R>(&self, method: &'static str, message: Q) -> Result<R, Status>

@@ -1,15 +1,17 @@
-//! Calls to Vitess over gRPC: a [`Vtctld`] says which shards there are, and a [`Tablet`] makes a
+//! Calls to Vitess over gRPC: a [`Vtctld`] says which shards and locks there are, and a [`Tablet`] makes a
 //! stored change take effect.
 //!
 //! A call that fails gives a short cause, such as `connection refused`, for the caller to put in a
 //! message that names the shard.
 
 mod client;
+mod locks;
 mod proto;
 mod tablet;
 mod topology;
 mod vtctld;
 
 pub(crate) use client::root_cause;
+pub(crate) use locks::VitessLock;
 pub(crate) use tablet::Tablet;
 pub(crate) use vtctld::{Discovery, Vtctld};

@@ -56,16 +56,9 @@ pub(super) struct NamedKeyspace {
 
 #[derive(Message)]
 pub(super) struct Keyspace {
-    #[prost(int32, tag = "5")]
-    pub keyspace_type: i32,
     /// Since Vitess 17. Empty means `_vt`.
     #[prost(string, tag = "10")]
     pub sidecar_db_name: String,
-}
-
-impl Keyspace {
-    /// The type of a keyspace that is restored from another's backups, and only read.
-    pub const SNAPSHOT: i32 = 1;
 }
 
 /// `GetKeyspaceRequest`, and `FindAllShardsInKeyspaceRequest`.
@@ -92,6 +85,9 @@ pub(super) struct NamedShard {
 pub(super) struct Shard {
     #[prost(message, optional, tag = "1")]
     pub primary_alias: Option<TabletAlias>,
+    /// Set when a tablet first becomes the primary, and never cleared. Only its presence matters.
+    #[prost(message, optional, tag = "8")]
+    pub primary_term_start_time: Option<()>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -154,4 +150,28 @@ pub(super) struct GetCellInfoNamesResponse {
 pub(super) struct GetCellsAliasesResponse {
     #[prost(btree_map = "string, message", tag = "1")]
     pub aliases: BTreeMap<String, ()>,
+}
+
+#[derive(Clone, Message)]
+pub(super) struct GetTopologyPathRequest {
+    #[prost(string, tag = "1")]
+    pub path: String,
+}
+
+#[derive(Message)]
+pub(super) struct GetTopologyPathResponse {
+    #[prost(message, required, tag = "1")]
+    pub cell: TopologyCell,
+}
+
+/// A key or a folder of the topology server.
+#[derive(Message)]
+pub(super) struct TopologyCell {
+    #[prost(bytes = "vec", tag = "3")]
+    pub data: Vec<u8>,
+    #[prost(string, repeated, tag = "4")]
+    pub children: Vec<String>,
+    /// Since Vitess 21. In etcd, the revision at which the key was last written.
+    #[prost(int64, tag = "5")]
+    pub version: i64,
 }

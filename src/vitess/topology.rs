@@ -2,9 +2,22 @@
 
 use std::collections::HashMap;
 use std::net::IpAddr;
+use std::time::{Duration, Instant};
 
 use super::proto;
 use crate::cluster::{Address, Replica, Rpc, ShardSpec, TabletAlias};
+
+/// Where a primary's MySQL was when its tablet last told.
+#[derive(Debug)]
+pub(super) struct LastSeen {
+    pub mysql: Address,
+    pub time: Instant,
+}
+
+impl LastSeen {
+    /// Long enough for a tablet's restart. An older address may well have gone to someone else.
+    const LIFETIME: Duration = Duration::from_mins(10);
+}
 
 /// A shard, as the global topology has it.
 pub(super) struct ShardRecord {
@@ -13,7 +26,7 @@ pub(super) struct ShardRecord {
     sidecar: String,
     /// The primary that the shard's record names. A former primary's record may still claim the type.
     primary: Option<proto::TabletAlias>,
-    snapshot: bool,
+    has_had_primary: bool,
 }
 
 impl ShardRecord {
@@ -26,23 +39,19 @@ impl ShardRecord {
     }
 
     fn new(named: &proto::NamedKeyspace, name: String, shard: proto::Shard) -> Self {
+        let primary = shard.primary_alias.filter(|alias| !alias.cell.is_empty());
         let sidecar = &named.keyspace.sidecar_db_name;
         Self {
             keyspace: named.name.clone(),
             shard: name,
             sidecar: if sidecar.is_empty() { "_vt" } else { sidecar }.to_owned(),
-            primary: shard.primary_alias.filter(|alias| !alias.cell.is_empty()),
-            snapshot: named.keyspace.keyspace_type == proto::Keyspace::SNAPSHOT,
+            has_had_primary: primary.is_some() || shard.primary_term_start_time.is_some(),
+            primary,
         }
     }
 
     pub fn primary_cell(&self) -> Option<&str> {
         self.primary.as_ref().map(|alias| alias.cell.as_str())
-    }
-
-    /// A snapshot's tablets are all replicas by design, and so run no streams.
-    fn never_has_a_primary(&self) -> bool {
-        self.snapshot && self.primary.is_none()
     }
 }
 
@@ -71,7 +80,7 @@ impl Tablets {
     pub fn is_decided(&self, record: &ShardRecord) -> bool {
         match record.primary {
             Some(_) => self.primary(record).is_some(),
-            None => record.never_has_a_primary() || !self.of(record).is_empty(),
+            None => !record.has_had_primary || !self.of(record).is_empty(),
         }
     }
 
@@ -79,16 +88,20 @@ impl Tablets {
     pub fn locate(
         &self,
         record: &ShardRecord,
-        last_seen: &HashMap<TabletAlias, Address>,
+        last_seen: &HashMap<TabletAlias, LastSeen>,
     ) -> Option<ShardSpec> {
         let tablets = self.of(record);
-        if record.never_has_a_primary() || (tablets.is_empty() && self.unread_cells == 0) {
+        // Only a primary makes streams. A Reshard's new shard has none at first, and a snapshot's never.
+        if !record.has_had_primary || (tablets.is_empty() && self.unread_cells == 0) {
             return None;
         }
         let alias = record.primary.clone().map(|it| TabletAlias { cell: it.cell, uid: it.uid });
         let primary = self.primary(record);
         let mysql = primary.and_then(|tablet| {
-            mysql_address(tablet).or_else(|| last_seen.get(alias.as_ref()?).cloned())
+            mysql_address(tablet).or_else(|| {
+                let seen = last_seen.get(alias.as_ref()?)?;
+                (seen.time.elapsed() < LastSeen::LIFETIME).then(|| seen.mysql.clone())
+            })
         });
         let db_name = match primary.or(tablets.first()) {
             Some(tablet) if !tablet.db_name_override.is_empty() => tablet.db_name_override.clone(),
@@ -163,7 +176,7 @@ mod tests {
         ShardRecord::new(
             &keyspace,
             "-80".into(),
-            proto::Shard { primary_alias: primary.map(alias) },
+            proto::Shard { primary_alias: primary.map(alias), primary_term_start_time: Some(()) },
         )
     }
 
@@ -189,9 +202,12 @@ mod tests {
 
     /// The shard's MySQL and gRPC addresses, with `-` for none.
     fn addresses(tablets: &Tablets, record: &ShardRecord) -> Option<String> {
-        let remembered =
-            (TabletAlias { cell: "zone1".into(), uid: 1 }, address("seen", 1).unwrap());
-        let spec = tablets.locate(record, &[remembered].into())?;
+        let seen = |uid, age| {
+            let (mysql, time) = (address("seen", 1).unwrap(), Instant::now().checked_sub(age)?);
+            Some((TabletAlias { cell: "zone1".into(), uid }, LastSeen { mysql, time }))
+        };
+        let remembered = [seen(1, Duration::ZERO), seen(2, LastSeen::LIFETIME)];
+        let spec = tablets.locate(record, &remembered.into_iter().flatten().collect())?;
         let mysql = spec.mysql.map_or("-".into(), |address| address.to_string());
         Some(match spec.rpc {
             Rpc::At(rpc) => format!("{mysql} {rpc}"),
@@ -243,13 +259,13 @@ mod tests {
     }
 
     #[test]
-    fn a_snapshot_without_a_primary_is_left_out() {
-        let snapshot = ShardRecord { snapshot: true, ..shard(None) };
-        assert_eq!(addresses(&cells([Some(vec![tablet(1)]), None]), &snapshot), None);
+    fn a_shard_that_has_never_had_a_primary_is_left_out() {
+        let new = ShardRecord { has_had_primary: false, ..shard(None) };
+        assert_eq!(addresses(&cells([Some(vec![tablet(1)]), None]), &new), None);
     }
 
     #[test]
-    fn a_tablet_that_shut_down_keeps_the_mysql_address_last_seen() {
+    fn a_tablet_that_shut_down_keeps_its_mysql_address_for_a_while() {
         let blank = |uid| proto::Tablet {
             hostname: String::new(),
             mysql_hostname: String::new(),

@@ -4,16 +4,16 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use futures_util::future::{join_all, try_join_all};
 use futures_util::stream::FuturesUnordered;
 
 use super::client::{CallDeadline, Client};
-use super::proto;
-use super::topology::{ShardRecord, Tablets};
-use crate::cluster::{Address, Replica, ShardSpec, TabletAlias};
+use super::topology::{LastSeen, ShardRecord, Tablets};
+use super::{VitessLock, locks, proto};
+use crate::cluster::{Address, Replica, Rpc, ShardSpec, TabletAlias};
 use crate::config::Grpc;
 use crate::error::Result;
 
@@ -33,7 +33,7 @@ pub(crate) struct Vtctld {
     client: Client,
     /// Where each primary's MySQL was last seen. A vttablet that shuts down takes the address out
     /// of its record, while the rows can still be read and tagged.
-    last_seen: Arc<Mutex<HashMap<TabletAlias, Address>>>,
+    last_seen: Arc<Mutex<HashMap<TabletAlias, LastSeen>>>,
 }
 
 impl Vtctld {
@@ -66,7 +66,10 @@ impl Vtctld {
             records.iter().filter_map(|record| tablets.locate(record, &last_seen)).collect();
         let primaries: BTreeSet<_> = shards.iter().flat_map(|shard| &shard.tablet).collect();
         last_seen.retain(|alias, _| primaries.contains(alias));
-        last_seen.extend(shards.iter().filter_map(|s| s.tablet.clone().zip(s.mysql.clone())));
+        for shard in shards.iter().filter(|shard| shard.rpc != Rpc::Down) {
+            let seen = |mysql| LastSeen { mysql, time: Instant::now() };
+            last_seen.extend(shard.tablet.clone().zip(shard.mysql.clone().map(seen)));
+        }
 
         let cells = cells.names.into_iter().chain(aliases.aliases.into_keys()).collect();
         let replicas = records.iter().flat_map(|record| tablets.replicas(record)).collect();
@@ -90,8 +93,18 @@ impl Vtctld {
         let mut tablets = Tablets::of_cells(listings.len() + 1);
         listings.into_iter().for_each(|listing| tablets.add_cell(listing));
         let last_seen = self.last_seen();
-        let found = ShardRecord::all(&keyspace, shards).map(|it| tablets.locate(&it, &last_seen));
-        found.eq(known.iter().map(|&shard| Some(shard.clone())))
+        let found =
+            ShardRecord::all(&keyspace, shards).filter_map(|it| tablets.locate(&it, &last_seen));
+        found.eq(known.iter().map(|&shard| shard.clone()))
+    }
+
+    /// The locks of every workflow, and of these keyspaces.
+    pub async fn locks(
+        &self,
+        keyspaces: &[&str],
+        timeout: Duration,
+    ) -> Result<Vec<VitessLock>, String> {
+        locks::read(&self.client, keyspaces, CallDeadline::after(timeout)).await
     }
 
     /// Every shard's record, and as few cells' tablets as it takes to place them. Asking about a
@@ -138,7 +151,7 @@ impl Vtctld {
         Ok((records, tablets))
     }
 
-    fn last_seen(&self) -> MutexGuard<'_, HashMap<TabletAlias, Address>> {
+    fn last_seen(&self) -> MutexGuard<'_, HashMap<TabletAlias, LastSeen>> {
         crate::lock(&self.last_seen)
     }
 

@@ -12,6 +12,8 @@ pub(crate) struct Audit {
     pub user: String,
     pub statement: String,
     client: String,
+    /// Whether it gets a line only if it has changed a stream.
+    quiet: bool,
     logged: AtomicBool,
 }
 
@@ -19,12 +21,19 @@ impl Audit {
     /// A transaction that only locked rows has no `statement`, and gets no line.
     pub fn new(user: &str, client: SocketAddr, statement: String) -> Self {
         let logged = statement.is_empty().into();
-        Self { user: user.to_owned(), statement, client: client.to_string(), logged }
+        Self { user: user.to_owned(), statement, client: client.to_string(), quiet: false, logged }
+    }
+
+    /// A carry has no client. Whoever began it reports its failure.
+    pub(super) fn of_carry(user: &str) -> Self {
+        let statement = "/* carry tags to the streams that Vitess has made */".to_owned();
+        let (client, logged) = Default::default();
+        Self { user: user.to_owned(), statement, client, quiet: true, logged }
     }
 
     /// Logs a failure, or an outcome for which the journal has no new change.
     pub fn log(&self, result: Result<&str, &Error>) {
-        let Some(Self { user, client, statement, .. }) = self.claim() else { return };
+        let Some(Self { user, client, statement, quiet: false, .. }) = self.claim() else { return };
         match result {
             Ok(outcome) => tracing::info!(user, client, statement, outcome, "write"),
             Err(error) => {

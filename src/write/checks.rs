@@ -5,7 +5,7 @@ use bytes::Bytes;
 use crate::cluster::{Rpc, User};
 use crate::error::{Error, Kind, Result, bail, excerpt};
 use crate::row::Type;
-use crate::stream::{Cells, Column, Stream, shown, values};
+use crate::stream::{Cells, Column, Hold, Stream, WorkflowType, shown, tags, values};
 
 /// Validates the value that a statement assigns. Returns it as it is to be stored, unless the stream
 /// has it already.
@@ -21,6 +21,13 @@ pub(super) fn new_value(
     if column.writer().is_some() && stream.missing.contains(column) {
         return Err(too_old(stream, column));
     }
+    // Vitess may have stopped the stream itself, and then an OK would be a promise that it breaks.
+    if unchanged
+        && values::is_stop(column, value)
+        && let Some(hold) = stream.holds().filter(|hold| hold.protection.may_restart()).min()
+    {
+        return Err(protected(stream, &hold));
+    }
     // A list of tags is tidied even so, where it can be.
     if unchanged && column != Column::Tags {
         return Ok(None);
@@ -29,6 +36,7 @@ pub(super) fn new_value(
         let way_out = "From an ORM, save only the fields that you change.";
         return Err(values::denied(column, user).and(way_out));
     }
+    let cells = if column == Column::Cell { known_cells(stream, value, cells)? } else { cells };
     match values::validate(column, value, cells) {
         Ok(new) => Ok((old.as_deref() != Some(new.as_bytes())).then(|| new.into())),
         Err(_) if unchanged => Ok(None),
@@ -51,8 +59,42 @@ fn too_old(stream: &Stream, column: Column) -> Error {
         .error(format!("Shard {} has no column '{column}': its Vitess is too old.", stream.shard))
 }
 
-/// Whether this stream's column can be changed here and now, whatever the value.
-pub(super) fn check_writable(stream: &Stream, column: Column, user: &User) -> Result<()> {
+fn protected(stream: &Stream, hold: &Hold) -> Error {
+    Kind::Protected.error(format!(
+        "Stream {} of workflow '{}' is protected {hold}. To leave such streams out, add AND \
+         protected IS NULL.",
+        stream.key(),
+        excerpt(&stream.workflow()),
+    ))
+}
+
+/// The cells against which a stream's new `cell` is checked. A Migrate's are those of the cluster
+/// that it reads from, which vtctld cannot list; a name from this one would halt it.
+fn known_cells<'a>(stream: &Stream, value: Option<&[u8]>, local: Cells<'a>) -> Result<Cells<'a>> {
+    if !stream.is_of_type(WorkflowType::Migrate) {
+        return Ok(local);
+    }
+    let (old, new) = (shown(stream.bytes(Column::Cell)), shown(value.unwrap_or_default()));
+    let is_local = |cell: &&str| local.is_some_and(|local| local.contains(*cell));
+    match tags::items(&new).filter(is_local).find(|cell| !tags::items(&old).any(|it| it == *cell)) {
+        Some(cell) => bail!(
+            InvalidValue,
+            "'{cell}' is a cell of this cluster, and stream {} is a Migrate, whose cells are those \
+             of its external cluster. If that has one of the same name, use vtctldclient workflow \
+             update.",
+            stream.key()
+        ),
+        None => Ok(None),
+    }
+}
+
+/// Whether this stream's column can be changed here and now, to a value that is valid.
+pub(super) fn check_writable(
+    stream: &Stream,
+    column: Column,
+    new: Option<&[u8]>,
+    user: &User,
+) -> Result<()> {
     let shard = &stream.shard;
     if !values::may_write(user, column) {
         return Err(values::denied(column, user));
@@ -63,15 +105,10 @@ pub(super) fn check_writable(stream: &Stream, column: Column, user: &User) -> Re
     if column == Column::Tags {
         return Ok(());
     }
-    if let Some(protection) = stream.protection() {
-        return Err(Kind::Protected.error(format!(
-            "Stream {} of workflow '{}' is protected ({}), so only its tags may change. It is \
-             released by {}. To leave such streams out, add AND protected IS NULL.",
-            stream.key(),
-            excerpt(&stream.workflow()),
-            protection.name(),
-            protection.release(),
-        )));
+    if let Some(hold) =
+        stream.holds().filter(|hold| hold.forbids(values::is_stop(column, new))).min()
+    {
+        return Err(protected(stream, &hold));
     }
     if shard.rpc == Rpc::Unconfigured {
         bail!(

@@ -5,7 +5,7 @@ use futures_util::future::join_all;
 
 use super::Audit;
 use super::prepare::Prepared;
-use crate::change::{Progress, StreamChange};
+use crate::change::{Lineages, Progress, StreamChange};
 use crate::error::{Kind, Result, bail};
 use crate::fleet::{ShardFault, ShardFaults, Shards};
 use crate::journal::{Journal, RecordError, WorkflowLock};
@@ -20,22 +20,29 @@ pub(super) struct Committed {
     pub faults: ShardFaults,
 }
 
-/// Stores a change durably, and returns its id. Where there is nothing to store, or that fails, the
+/// Stores a change durably, and returns its id. Where no stream changes, or that fails, the
 /// shards are rolled back.
 pub(super) async fn record<'a>(
     journal: &Journal,
     lock: &WorkflowLock,
     audit: &Audit,
+    lineages: &Lineages,
     prepared: Prepared<'a>,
 ) -> Result<Option<(u64, Prepared<'a>)>> {
     if prepared.streams.is_empty() {
         prepared.roll_back().await;
+        if !lineages.is_empty() {
+            journal.save_lineages(lock, lineages).await?;
+        }
         return Ok(None);
     }
     if prepared.has_expired() {
         bail!(LockTimeout, "The shards' locks ran out before COMMIT. Try again.");
     }
-    let error = match journal.record(lock, &audit.user, &audit.statement, &prepared.streams).await {
+    let error = match journal
+        .record(lock, &audit.user, &audit.statement, &prepared.streams, lineages)
+        .await
+    {
         Ok(id) => return Ok(Some((id, prepared))),
         Err(RecordError::Refused(error)) => error,
         Err(RecordError::Unknown(error)) => {

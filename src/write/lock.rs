@@ -23,7 +23,7 @@ pub(super) async fn lock_workflows(
     if lock.covers(workflows) {
         return Ok(());
     }
-    let wait = backends.shards.limits().turn_timeout;
+    let wait = plan.patience(backends.shards.limits());
     // The changes that have been rolled forward, each with why it got no further.
     let mut tried = HashMap::<u64, String>::new();
     loop {

@@ -6,6 +6,7 @@
 //! a connection that writes.
 
 mod audit;
+pub(crate) mod carry;
 mod checks;
 mod commit;
 mod explain;
@@ -21,6 +22,7 @@ mod report;
 mod resolve;
 mod resolved;
 mod roll_forward;
+mod starts;
 mod undo;
 
 use std::sync::Arc;
@@ -28,6 +30,7 @@ use std::sync::Arc;
 use tokio_util::task::TaskTracker;
 
 pub(crate) use self::audit::Audit;
+pub(crate) use self::carry::Carry;
 pub(crate) use self::explain::explain;
 pub(crate) use self::recovery::{Decision, decide, recover_all};
 pub(crate) use self::resolved::{Resolved, Tally};
@@ -57,6 +60,8 @@ pub(crate) enum Origin {
     InTransaction(Write),
     /// What a transaction's statements resolved to. A conflict fails it.
     Commit(Arc<ChangeSet>),
+    /// The tags that streams are due from their predecessors. After a conflict it is resolved again.
+    Carry(Carry),
 }
 
 /// A write, with all that it needs of its session.

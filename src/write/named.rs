@@ -46,10 +46,7 @@ pub(super) async fn check(
 
 /// A stream of every workflow on every shard, without the neighbours that repeat it.
 pub(super) fn one_of_each(streams: &[Stream]) -> impl Iterator<Item = &Stream> {
-    let alike = |a: &Stream, b: &Stream| {
-        Arc::ptr_eq(&a.shard, &b.shard) && a.bytes(Column::Workflow) == b.bytes(Column::Workflow)
-    };
-    streams.chunk_by(alike).map(|run| &run[0])
+    streams.chunk_by(Stream::is_beside).map(|run| &run[0])
 }
 
 /// A name that was not gathered may be on a shard, or have ids, that the rest of the WHERE rules

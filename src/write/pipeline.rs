@@ -9,8 +9,8 @@ use super::prepare::{prepare, probe};
 use super::reload::reload;
 use super::report::report;
 use super::resolve::resolve;
-use super::{Backends, Origin, Request, Resolved};
-use crate::error::{Kind, Result, bail};
+use super::{Backends, Origin, Request, Resolved, carry};
+use crate::error::{Error, Kind, Result};
 use crate::journal::WorkflowLock;
 use crate::row::Warning;
 
@@ -30,21 +30,26 @@ pub(super) async fn run(
         let (mut resolved, prepared) = loop {
             lock_workflows(&mut lock, &workflows, &plan, backends).await?;
             let mut resolved = resolve(&plan, backends, caller, budget).await?;
-            // Rows that were read without their workflow's lock may show half of another change.
-            if !lock.covers(&resolved.workflows) {
-                if attempts.next().is_none() {
-                    bail!(Conflict, "The workflows that match keep changing. Try again.");
-                }
-                workflows.append(&mut resolved.workflows);
+            if let Some(first) = plan.carry_for(&mut resolved, shards.limits()) {
+                lock.release().await;
+                carry::run(backends, first, budget).await?;
+                attempts.next().ok_or_else(keeps_changing)?;
                 continue;
             }
-            if resolved.set.is_empty() || matches!(origin, Origin::InTransaction(_)) {
+            // Rows that were read without their workflow's lock may show half of another change.
+            if !lock.covers(&resolved.workflows) {
+                workflows.append(&mut resolved.workflows);
+                attempts.next().ok_or_else(keeps_changing)?;
+                continue;
+            }
+            let is_empty = resolved.set.is_empty() && resolved.lineages.is_empty();
+            if is_empty || matches!(origin, Origin::InTransaction(_)) {
                 warnings.append(&mut resolved.warnings);
                 return Ok(resolved);
             }
             probe(shards, &plan.topology, &resolved.set).await?;
-            let may_retry = matches!(origin, Origin::Autocommit(_)) && attempts.next().is_some();
-            match prepare(shards, &plan.topology, &resolved.set).await {
+            let may_retry = !matches!(origin, Origin::Commit(_)) && attempts.next().is_some();
+            match prepare(shards, &plan, &resolved.set).await {
                 Err(error) if error.kind() == Kind::Conflict && may_retry => continue,
                 prepared => break (resolved, prepared?),
             }
@@ -52,7 +57,9 @@ pub(super) async fn run(
         warnings.append(&mut resolved.warnings);
 
         budget.deadline.lift()?;
-        if let Some((id, prepared)) = record(journal, &lock, audit, prepared).await? {
+        if let Some((id, prepared)) =
+            record(journal, &lock, audit, &resolved.lineages, prepared).await?
+        {
             let mut committed = commit(shards, id, prepared).await;
             reload(shards, &plan.topology, &lock, &mut committed, warnings).await;
             let saved = journal.save_progress(&lock, id, &committed.streams).await;
@@ -68,4 +75,8 @@ pub(super) async fn run(
         _ => audit.log(result.as_ref().map(|_| "unchanged")),
     }
     result
+}
+
+fn keeps_changing() -> Error {
+    Kind::Conflict.error("The workflows that match keep changing. Try again.")
 }

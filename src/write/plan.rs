@@ -2,14 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 
 use super::roll_forward::Reach;
-use super::{Origin, undo};
+use super::{Carry, Origin, Resolved, undo};
 use crate::budget::Budget;
 use crate::change::{Change, ChangeSet};
 use crate::cluster::{StreamKey, WorkflowKey};
+use crate::config::Limits;
 use crate::error::Result;
 use crate::fleet::{Freshness, ShardRead, Shards, Topology};
 use crate::journal::Journal;
@@ -26,12 +28,14 @@ const MOST_LOCKED_UNSEEN: usize = 4096;
 pub(super) struct Plan<'a> {
     pub action: Action<'a>,
     pub topology: Arc<Topology>,
+    ignores_locks: bool,
 }
 
 pub(super) enum Action<'a> {
     Update(Box<UpdatePlan>),
     Undo(Change),
     Commit(&'a Arc<ChangeSet>),
+    Carry(&'a Carry),
 }
 
 /// Where a write keeps to known keyspaces, vtctld is asked only to confirm those, so that the size
@@ -58,9 +62,13 @@ pub(super) async fn plan<'a>(
                 set.check_allowed(&caller.user)?;
                 Action::Commit(set)
             }
+            Origin::Carry(carry) => Action::Carry(carry),
         };
-        Ok(Plan { action, topology })
+        Ok(Plan { action, topology, ignores_locks: caller.ignores_locks })
     };
+    if let Origin::Carry(carry) = origin {
+        return plan_on(carry.topology.clone()).await;
+    }
     if let Some(remembered) = shards.remembered()
         && let Ok(plan) = plan_on(remembered).await
         && let Some(keyspaces) = plan.depends_only_on(caller)
@@ -109,6 +117,7 @@ impl Plan<'_> {
             }
             Action::Undo(change) => change.workflows(),
             Action::Commit(set) => set.workflows(),
+            Action::Carry(carry) => carry.workflows.clone(),
         }
     }
 
@@ -122,8 +131,12 @@ impl Plan<'_> {
             }
             Action::Undo(_) => (of_workflows(), Vec::new()),
             Action::Commit(set) => (of_workflows(), set.left_out.clone()),
+            Action::Carry(carry) => {
+                let unread = self.topology.shards.iter().filter(|it| !carry.shards.contains(it));
+                (of_workflows(), unread.cloned().collect())
+            }
         };
-        Reach { keyspaces: Some(keyspaces), left_out }
+        Reach { keyspaces: Some(keyspaces), left_out, ignores_locks: self.ignores_locks }
     }
 
     /// Whether it may write this stream, given that it concerns the stream's workflow.
@@ -132,7 +145,25 @@ impl Plan<'_> {
             Action::Update(plan) => target(plan).reads.iter().any(|read| key.is_on(&read.shard)),
             Action::Undo(_) => true,
             Action::Commit(set) => set.streams.contains_key(key),
+            Action::Carry(carry) => carry.shards.iter().any(|shard| key.is_on(shard)),
         }
+    }
+
+    /// How long it waits for its workflows' lock.
+    pub fn patience(&self, limits: &Limits) -> Duration {
+        if let Action::Carry(carry) = self.action { carry.wait } else { limits.turn_timeout }
+    }
+
+    /// The carry that has to come first, if there is one.
+    pub fn carry_for(&self, resolved: &mut Resolved, limits: &Limits) -> Option<Carry> {
+        if resolved.to_carry.is_empty() {
+            return None;
+        }
+        let mut shards = std::mem::take(&mut resolved.read);
+        shards.sort_by(|a, b| (&a.keyspace, &a.shard).cmp(&(&b.keyspace, &b.shard)));
+        shards.dedup();
+        let (workflows, topology) = (std::mem::take(&mut resolved.to_carry), self.topology.clone());
+        Some(Carry { workflows, topology, shards, wait: limits.turn_timeout })
     }
 }
 

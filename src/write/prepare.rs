@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 use futures_util::future::{join_all, try_join_all};
 use tokio::sync::SemaphorePermit;
 
+use super::plan::Plan;
+use super::protection::check_locks;
 use crate::change::{ChangeSet, StreamChange, StreamWrite};
 use crate::cluster::{ShardSpec, StreamKey};
 use crate::error::{Error, Kind, Result};
@@ -38,12 +40,14 @@ pub(super) async fn probe(shards: &Shards, topology: &Topology, set: &ChangeSet)
     ShardFaults(join_all(probes.collect::<Vec<_>>()).await.into_iter().flatten().collect()).check()
 }
 
-/// Fails with [`Kind::Conflict`] if a stream is no longer as it was read.
+/// Fails with [`Kind::Conflict`] if a stream is no longer as it was read, or Vitess has locked its
+/// workflow meanwhile.
 pub(super) async fn prepare<'a>(
     shards: &'a Shards,
-    topology: &Topology,
+    plan: &Plan<'_>,
     set: &ChangeSet,
 ) -> Result<Prepared<'a>> {
+    let topology = &plan.topology;
     let writes: Vec<_> = set.streams.iter().collect();
     let mut parts = Vec::new();
     for part in writes.chunk_by(|(a, _), (b, _)| a.shares_shard_with(b)) {
@@ -57,6 +61,7 @@ pub(super) async fn prepare<'a>(
         step.await.map_err(|fault| ShardFaults::one(shard, fault))
     });
     let transactions = try_join_all(steps.collect::<Vec<_>>()).await?;
+    check_locks(shards, topology, &streams, &plan.reach()).await?;
     Ok(Prepared { transactions, streams, began, lifetime, _permit })
 }
 

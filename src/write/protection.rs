@@ -1,50 +1,87 @@
-//! Looks again at whole workflows, for a cutover that Vitess has begun since a change was resolved.
-//! It may show only on a stream that the change does not lock.
+//! Looks again at whole workflows, for what Vitess has begun since a change was resolved. That may
+//! show only in Vitess's locks, or on a stream that the change does not touch.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use super::roll_forward::Reach;
-use crate::change::{ChangeSet, StreamChange};
+use crate::change::StreamChange;
 use crate::cluster::WorkflowKey;
 use crate::error::{Result, bail};
-use crate::fleet::{Filter, ShardFaults, ShardRead, Shards, Topology, streams};
-use crate::stream::{Column, Columns, Protection};
+use crate::fleet::{self, Access, Filter, ShardFaults, ShardRead, Shards, Topology, streams};
+use crate::stream::{Column, Columns, Holds};
 
-/// Fails a COMMIT if Vitess has taken one of its workflows in hand while the client thought.
-pub(super) async fn check_unprotected(
+/// The last look before the point of no return, while the rows are locked. Whoever takes one of
+/// Vitess's locks after it has to wait for the commit before writing those rows.
+pub(super) async fn check_locks(
     shards: &Shards,
     topology: &Topology,
-    set: &ChangeSet,
+    changes: &[StreamChange],
+    reach: &Reach,
 ) -> Result<()> {
-    let (changes, reach) =
-        (set.changes(), Reach { keyspaces: None, left_out: set.left_out.clone() });
-    let (protected, silent) = protected_workflows(shards, topology, &changes, &reach).await;
+    check(changes, &locked(shards, topology, &restricted(changes), reach).await)
+}
+
+/// Fails a COMMIT if Vitess has taken one of its workflows in hand while the client thought.
+pub(super) async fn check_workflows(
+    shards: &Shards,
+    topology: &Topology,
+    changes: &[StreamChange],
+    reach: &Reach,
+) -> Result<()> {
+    let (holds, silent) = holds(shards, topology, changes, reach).await;
     silent.check()?;
+    check(changes, &holds)
+}
+
+fn check(changes: &[StreamChange], holds: &Holds) -> Result<()> {
     for change in changes.iter().filter(|change| !change.only_tags()) {
-        if let Some(protection) = protected.get(&change.workflow_key()) {
-            bail!(Conflict, "Stream {} has become protected ({}).", change.key, protection.name());
+        if let Some(hold) = holds.forbidding(&change.workflow_key(), change.stops()) {
+            bail!(Conflict, "Stream {} has become protected {hold}.", change.key);
         }
     }
     Ok(())
 }
 
-/// Those workflows of these streams that are frozen or in cutover now, and the shards that did not
-/// answer. A stream that is finished, or gets only tags, is not asked about.
-pub(super) async fn protected_workflows(
+/// What holds the workflows of these streams now, and the shards that did not answer.
+pub(super) async fn holds(
     shards: &Shards,
     topology: &Topology,
     changes: &[StreamChange],
     reach: &Reach,
-) -> (HashMap<WorkflowKey, Protection>, ShardFaults) {
+) -> (Holds, ShardFaults) {
+    let workflows = restricted(changes);
+    let asked = topology.shards.iter().filter(|it| reach.includes(&it.keyspace, &it.shard));
+    let reads = asked
+        .map(|shard| ShardRead { shard: shard.clone(), filter: Filter::of(&workflows, shard) });
+    let reads: Vec<_> = reads.filter(|read| !read.filter.is_empty()).collect();
+    let (mut holds, (streams, silent)) = tokio::join!(
+        locked(shards, topology, &workflows, reach),
+        streams::survey(shards, &reads, Columns::of(&[Column::Protected]), Access::Read, &|_| Ok(
+            ()
+        )),
+    );
+    holds.add_streams(&streams);
+    (holds, silent)
+}
+
+/// The workflows in which something other than tags is still to change.
+fn restricted(changes: &[StreamChange]) -> BTreeSet<WorkflowKey> {
     let open = changes.iter().filter(|it| !it.progress.is_terminal() && !it.only_tags());
-    let (keyspaces, names): (BTreeSet<_>, _) =
-        open.map(StreamChange::workflow_key).map(|it| (it.keyspace, it.name)).unzip();
-    let filter = Filter { workflows: Some(names), ids: None };
-    let asked = topology.shards.iter().filter(|it| keyspaces.contains(&it.keyspace));
-    let asked = asked.filter(|shard| reach.includes(&shard.keyspace, &shard.shard));
-    let reads: Vec<_> =
-        asked.map(|shard| ShardRead { shard: shard.clone(), filter: filter.clone() }).collect();
-    let columns = Columns::of(&[Column::Protected]);
-    let (streams, silent) = streams::survey(shards, &reads, columns, &|_| Ok(())).await;
-    (streams.iter().filter_map(Protection::of_workflow).collect(), silent)
+    open.map(StreamChange::workflow_key).collect()
+}
+
+/// What Vitess's locks hold. Where they cannot be read, the rows' marks have to do.
+async fn locked(
+    shards: &Shards,
+    topology: &Topology,
+    workflows: &BTreeSet<WorkflowKey>,
+    reach: &Reach,
+) -> Holds {
+    if workflows.is_empty() || reach.ignores_locks {
+        return Holds::default();
+    }
+    let keyspaces: Vec<_> = workflows.iter().map(|it| it.keyspace.as_str()).collect();
+    let locks = shards.locks(topology, Access::Write, &keyspaces).await.ok().flatten();
+    fleet::locks::holds(shards, topology, &locks.unwrap_or_default(), workflows, &reach.left_out)
+        .await
 }

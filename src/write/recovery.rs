@@ -12,10 +12,10 @@ use super::roll_forward::{Reach, Trigger, roll_forward};
 use super::{Audit, Backends, detached, undo};
 use crate::budget::Deadline;
 use crate::change::{Change, ChangeStatus, Progress};
-use crate::cluster::User;
 use crate::error::{Kind, Result, bail, listing};
 use crate::fleet::{Freshness, Shards, Topology};
 use crate::journal::{Journal, WorkflowLock};
+use crate::read::Caller;
 use crate::row::Warning;
 
 /// What an operator wants done with a pending change.
@@ -98,7 +98,7 @@ pub(crate) async fn decide(
     backends: &Arc<Backends>,
     decision: Decision,
     id: u64,
-    user: Arc<User>,
+    caller: Caller,
     deadline: Deadline,
     audit: Arc<Audit>,
 ) -> Result<Decided> {
@@ -107,7 +107,7 @@ pub(crate) async fn decide(
         let Backends { shards, journal, .. } = &*shared;
         let mut lock = WorkflowLock::new(journal);
         let steps = async {
-            let change = undo::find(journal, id, &user).await?;
+            let change = undo::find(journal, id, &caller.user).await?;
             let change =
                 lock_change(&mut lock, journal, &change, shards.limits().turn_timeout).await?;
             match (decision, change.status) {
@@ -122,7 +122,8 @@ pub(crate) async fn decide(
                 (Decision::Retry, _) => {
                     let topology = shards.topology(Freshness::Current).await?;
                     deadline.lift()?;
-                    retry(shards, journal, &topology, &lock, change).await
+                    let reach = Reach { ignores_locks: caller.ignores_locks, ..Reach::default() };
+                    retry(shards, journal, &topology, &lock, change, &reach).await
                 }
             }
         };
@@ -152,10 +153,11 @@ async fn retry(
     topology: &Topology,
     lock: &WorkflowLock,
     mut change: Change,
+    reach: &Reach,
 ) -> Result<Decided> {
-    let (applied_before, reach) = (change.count(Progress::Applied), Reach::default());
+    let applied_before = change.count(Progress::Applied);
     let reasons =
-        roll_forward(shards, journal, topology, lock, &mut change, &reach, Trigger::Retry).await?;
+        roll_forward(shards, journal, topology, lock, &mut change, reach, Trigger::Retry).await?;
     if change.status == ChangeStatus::Pending {
         return Err(incomplete(change.id, &change.streams, reasons.into_iter()));
     }

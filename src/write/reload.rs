@@ -13,7 +13,7 @@ use crate::fleet::{Access, Filter, ShardFault, ShardRead, Shards, Topology, stre
 use crate::journal::WorkflowLock;
 use crate::row::Warning;
 use crate::sql;
-use crate::stream::{Column, Columns, Protection, Stream, UNPROTECTED, shown, values};
+use crate::stream::{Column, Columns, Hold, Protection, Stream, UNPROTECTED, shown, values};
 
 /// Which rows the call for a stop applies to.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -72,9 +72,8 @@ pub(super) async fn reload_shard(
             let stream = found.map(|at| &streams[at]);
             match read_back(change, stream, &mut warnings) {
                 Ok(runs_on) => runs_on,
-                Err(protection) => {
-                    let (key, why) = (&change.key, protection.name());
-                    cause = Some(format!("Vitess has taken stream {key} in hand ({why})"));
+                Err(hold) => {
+                    cause = Some(format!("Vitess has taken stream {} in hand {hold}", change.key));
                     false
                 }
             }
@@ -105,19 +104,23 @@ async fn call_tablet(
 }
 
 /// Sets a stream's progress by its row after the call. Returns whether it runs on despite a stop, or the
-/// protection that kept the call from it.
+/// hold that kept the call from it or will undo it.
 fn read_back(
     change: &mut StreamChange,
     stream: Option<&Stream>,
     warnings: &mut Vec<Warning>,
-) -> Result<bool, Protection> {
+) -> Result<bool, Hold> {
     let key = &change.key;
     let Some(stream) = stream.filter(|it| it.get(Column::Workflow) == change.workflow) else {
         warnings.push(Warning::new(format!("Stream {key} was removed meanwhile.")));
         change.progress = Progress::Overtaken;
         return Ok(false);
     };
-    Protection::of(stream).map_or(Ok(()), Err)?;
+    let is_in_the_way = |hold: &Hold| match hold.protection {
+        Protection::Vdiff => change.stops(),
+        protection => protection.blocks_reload(),
+    };
+    Hold::of(stream).find(is_in_the_way).map_or(Ok(()), Err)?;
     let state = stream.bytes(Column::State);
     if change.stops() && values::is_live(state) {
         return Ok(true);

@@ -1,13 +1,13 @@
 //! From a plan to a change set: which streams match, and whether each may have its new values.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use futures_util::future::try_join_all;
 
 use super::checks::new_value;
 use super::plan::{Action, Plan};
-use super::{Backends, Resolved, named, protection, undo};
+use super::{Backends, Resolved, carry, named, protection, undo};
 use crate::budget::Budget;
 use crate::change::ChangeSet;
 use crate::cluster::User;
@@ -20,13 +20,16 @@ use crate::row::{Grid, Level, Warning};
 use crate::stream::{Cells, Column, Columns, Stream};
 
 pub(super) async fn resolve(
-    Plan { action, topology }: &Plan<'_>,
+    plan: &Plan<'_>,
     Backends { shards, journal, evaluations, .. }: &Backends,
     caller: &Caller,
     budget: &Budget,
 ) -> Result<Resolved> {
+    let Plan { action, topology, .. } = plan;
     let held_before = budget.memory.bytes();
-    let gatherer = Gatherer::new(shards, topology, caller, budget);
+    let mut gatherer = Gatherer::new(shards, topology, caller, budget);
+    let follows_tags = shards.config.monitor.carry_tags && !matches!(action, Action::Carry(_));
+    gatherer.tagged = follows_tags.then(Mutex::default);
     let mut resolved = match action {
         Action::Update(plan) => {
             let evaluator = Evaluator::new(shards, evaluations, topology, caller, budget);
@@ -43,10 +46,16 @@ pub(super) async fn resolve(
         }
         Action::Undo(change) => undo::resolve(change.id, &gatherer, journal).await?,
         Action::Commit(set) => {
-            protection::check_unprotected(shards, topology, set).await?;
+            protection::check_workflows(shards, topology, &set.changes(), &plan.reach()).await?;
             Resolved { set: Arc::clone(set), ..Resolved::new(Columns::default(), budget) }
         }
+        Action::Carry(it) => carry::resolve(it, &gatherer, journal).await?,
     };
+    if let Some(seen) = gatherer.tagged.take() {
+        let seen = std::mem::take(&mut *crate::lock(&seen));
+        carry::follow(&mut resolved, &seen, journal, &shards.config.monitor).await?;
+        resolved.read = gatherer.contacted().answered;
+    }
     resolved.warnings.splice(0..0, gatherer.take_warnings());
     resolved.workflows.append(&mut resolved.set.workflows());
     // The gathered rows are gone, and another attempt may need the room.
@@ -128,23 +137,20 @@ fn validate(
             writes.extend(new.map(|new| (column, Some(new))));
         }
         // Setting the state that a row has already makes sure that its stream is in that state.
-        if plan.restates() && writes.is_empty() && stream.protection().is_none() {
+        if plan.restates() && writes.is_empty() && !stream.holds().any(|hold| hold.forbids(false)) {
             writes.push((Column::State, stream.get(Column::State)));
         }
-        resolved.add(stream, plan.compared, writes, user)?;
+        resolved.add(stream, plan.compared, writes, user, || plan.names(stream))?;
     }
     // A workflow that is named needs its lock even if none of its streams matches: that may be so
     // only because another change to it is half done.
-    let is_named = |stream: &&Stream| {
-        plan.named.binary_search_by(|named| named.name.as_str().cmp(&stream.workflow())).is_ok()
-    };
-    let named = named::one_of_each(&gathered.streams).filter(is_named);
+    let named = named::one_of_each(&gathered.streams).filter(|it| plan.names_workflow_of(it));
     resolved.workflows.extend(named.map(Stream::workflow_key));
 
     if resolved.set.is_empty() {
         resolved.warnings.push(Warning::new("No stream matches."));
     } else if resolved.assigned.contains(Column::State) {
-        resolved.warnings = partly_covered(&resolved.set, gathered, route);
+        resolved.warnings.extend(partly_covered(&resolved.set, gathered, route));
     }
     Ok(resolved)
 }

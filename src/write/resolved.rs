@@ -6,12 +6,16 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::checks::check_writable;
+use super::starts;
 use crate::budget::{Budget, Reservation};
-use crate::change::{ChangeSet, StreamWrite};
+use crate::change::{ChangeSet, Lineages, StreamWrite};
 use crate::cluster::{Rpc, ShardSpec, User, WorkflowKey};
 use crate::error::Result;
 use crate::row::Warning;
-use crate::stream::{Column, Columns, Stream};
+use crate::stream::{Column, Columns, Stream, WorkflowType, values};
+
+/// How many of its streams a write warns of, one by one.
+const MOST_WARNINGS: usize = 256;
 
 pub(crate) struct Resolved {
     pub set: Arc<ChangeSet>,
@@ -22,6 +26,13 @@ pub(crate) struct Resolved {
     pub(super) warnings: Vec<Warning>,
     /// The workflows that had to be locked when the streams were read.
     pub(super) workflows: BTreeSet<WorkflowKey>,
+    /// The lineages that it changes, as they are to be.
+    pub(super) lineages: Lineages,
+    /// The workflows with streams that are new to the journal, and may lack tags that it selects by.
+    /// It holds only once they have been carried.
+    pub(super) to_carry: BTreeSet<WorkflowKey>,
+    /// The shards that it has read.
+    pub(super) read: Vec<Arc<ShardSpec>>,
     /// The columns that it assigns.
     pub(super) assigned: Columns,
 }
@@ -37,22 +48,47 @@ pub(crate) struct Tally {
 impl Resolved {
     /// A write that has matched no stream yet.
     pub(super) fn new(assigned: Columns, budget: &Budget) -> Self {
-        let (set, tallies, warnings, workflows) = Default::default();
-        Self { set, memory: budget.memory.sibling(), tallies, warnings, workflows, assigned }
+        let (set, tallies, warnings, workflows, lineages, to_carry, read) = Default::default();
+        Self {
+            set,
+            memory: budget.memory.sibling(),
+            tallies,
+            warnings,
+            workflows,
+            lineages,
+            to_carry,
+            read,
+            assigned,
+        }
     }
 
     /// Adds a matched stream, if the user may make these writes to it. `compared` are the columns
     /// that must be the same when it is locked. A write that changes no value still reloads.
+    /// `is_named` says whether the statement names the stream or its workflow.
     pub(super) fn add(
         &mut self,
         stream: &Stream,
         compared: Columns,
         writes: Vec<(Column, Option<Bytes>)>,
         user: &User,
+        is_named: impl Fn() -> bool,
     ) -> Result<()> {
         let (mut write, mut changed) = (StreamWrite::new(stream, compared), false);
         for (column, value) in writes {
-            check_writable(stream, column, user)?;
+            check_writable(stream, column, value.as_deref(), user)?;
+            let warning = match column {
+                Column::State if !values::is_stop(column, value.as_deref()) => {
+                    starts::check(stream, is_named())?
+                }
+                Column::Cell if stream.is_of_type(WorkflowType::Migrate) => {
+                    Some(Warning::new(format!(
+                        "The cells of stream {} are its external cluster's, and were not checked.",
+                        stream.key()
+                    )))
+                }
+                _ => None,
+            };
+            self.warnings.extend(warning.filter(|_| self.warnings.len() < MOST_WARNINGS));
             changed |= stream.value(column).as_deref() != value.as_deref();
             write.reload |= column.needs_reload() && stream.shard.rpc != Rpc::NoTablet;
             write.set(column, value);

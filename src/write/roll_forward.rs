@@ -1,21 +1,21 @@
 //! Rolls a pending change forward, by compare-and-set on whichever server is the
 //! primary now. Where finishing could do harm, the change stays pending for an operator to decide.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::future::join_all;
 
 use super::commit::after_commit;
-use super::protection::protected_workflows;
+use super::protection;
 use super::reload::reload_shard;
 use crate::change::{Change, ChangeStatus, Edit, Progress, StreamChange};
-use crate::cluster::{ShardSpec, StreamKey, WorkflowKey};
+use crate::cluster::{ShardSpec, StreamKey};
 use crate::error::Result;
 use crate::fleet::{ShardFault, ShardFaults, ShardTransaction, Shards, Topology, Updates, streams};
 use crate::journal::{Journal, WorkflowLock};
-use crate::stream::{Column, Columns, Protection, Stream, values};
+use crate::stream::{Column, Columns, Hold, Holds, Stream, values};
 
 /// Why a change is rolled forward.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,13 +26,15 @@ pub(super) enum Trigger {
     Retry,
 }
 
-/// The shards that may be contacted. The default is all of them.
+/// What a statement has recovery, or a check, look at. The default is everything.
 #[derive(Default)]
 pub(super) struct Reach {
     /// `None` is every keyspace.
     pub keyspaces: Option<BTreeSet<String>>,
     /// The shards that a statement has left out by name.
     pub left_out: Vec<Arc<ShardSpec>>,
+    /// `vrproxy_ignore_locks`.
+    pub ignores_locks: bool,
 }
 
 impl Reach {
@@ -47,28 +49,34 @@ impl Reach {
 }
 
 /// What holds the streams of one change back.
-struct Holds {
+struct Restraints {
     trigger: Trigger,
     too_old: bool,
-    protected: HashMap<WorkflowKey, Protection>,
+    holds: Holds,
+    /// The shards that did not answer, any of which may show a cutover.
+    silent: ShardFaults,
 }
 
-impl Holds {
+impl Restraints {
     fn reason(&self, change: &StreamChange, stream: &Stream) -> Option<String> {
         if change.only_tags() {
             return None;
         }
-        let inherited = || self.protected.get(&stream.workflow_key()).copied();
-        if let Some(protection) = Protection::of(stream).or_else(inherited) {
-            return Some(format!("stream {} is protected now ({})", change.key, protection.name()));
+        let own = Hold::of(stream).find(|hold| hold.forbids(change.stops()));
+        let inherited = self.holds.forbidding(&stream.workflow_key(), change.stops());
+        if let Some(hold) = own.as_ref().or(inherited) {
+            return Some(format!("stream {} is protected now {hold}", change.key));
+        }
+        if let Some((sibling, _)) =
+            self.silent.0.iter().find(|(it, _)| it.keyspace == stream.shard.keyspace)
+        {
+            return Some(format!("shard {sibling}, which might show a cutover, does not answer"));
         }
         if self.trigger == Trigger::Retry || !change.sets_state() {
             return None;
         }
         // It may have been started and have met a DDL since, which starting it again would skip.
-        let at_ddl = stream.bytes(Column::Message).starts_with(b"Stopped at DDL")
-            && !values::is_live(stream.bytes(Column::State));
-        if at_ddl && !change.stops() {
+        if stream.halting_ddl().is_some() && !change.stops() {
             return Some(format!(
                 "stream {} is stopped at a DDL; RETRY CHANGE starts it",
                 change.key
@@ -92,9 +100,9 @@ pub(super) async fn roll_forward(
     reach: &Reach,
     trigger: Trigger,
 ) -> Result<Vec<String>> {
-    let (protected, silent) = protected_workflows(shards, topology, &change.streams, reach).await;
+    let (holds, silent) = protection::holds(shards, topology, &change.streams, reach).await;
     let too_old = change.time.elapsed().is_ok_and(|age| age > shards.limits().recovery_age);
-    let holds = &Holds { trigger, too_old, protected };
+    let restraints = &Restraints { trigger, too_old, holds, silent };
     let before = change.streams.clone();
     let (mut steps, mut reasons, mut faults) = (Vec::new(), Vec::new(), ShardFaults::default());
     for part in change.streams.chunk_by_mut(StreamChange::shares_shard_with) {
@@ -106,10 +114,10 @@ pub(super) async fn roll_forward(
             reasons.push(format!("Shard {}/{} is not known.", key.keyspace, key.shard));
             continue;
         };
-        match silent.0.iter().find(|(failed, _)| failed == shard) {
+        match restraints.silent.0.iter().find(|(failed, _)| failed == shard) {
             Some(failed) => faults.0.push(failed.clone()),
             None => steps.push(async move {
-                let finished = roll_shard_forward(shards, shard, part, lock, holds).await;
+                let finished = roll_shard_forward(shards, shard, part, lock, restraints).await;
                 finished.err().map(|fault| (shard.clone(), fault))
             }),
         }
@@ -129,12 +137,12 @@ async fn roll_shard_forward(
     shard: &Arc<ShardSpec>,
     part: &mut [StreamChange],
     lock: &WorkflowLock,
-    holds: &Holds,
+    restraints: &Restraints,
 ) -> Result<(), ShardFault> {
     // A demoted primary may hold anything, the new values included, and it would not count.
     streams::check_writable(shards, shard).await?;
     let mut open: Vec<_> = part.iter_mut().filter(|it| !it.progress.is_terminal()).collect();
-    let (due, held) = shards.step(shard, store(shards, shard, &mut open, lock, holds)).await?;
+    let (due, held) = shards.step(shard, store(shards, shard, &mut open, lock, restraints)).await?;
     let due = open.into_iter().zip(due).filter_map(|(change, due)| due.then_some(change));
     let due: Vec<_> = due.filter(|change| change.progress == Progress::NotReloaded).collect();
     if !due.is_empty() {
@@ -152,7 +160,7 @@ async fn store(
     shard: &Arc<ShardSpec>,
     open: &mut [&mut StreamChange],
     lock: &WorkflowLock,
-    holds: &Holds,
+    restraints: &Restraints,
 ) -> Result<(Vec<bool>, Option<String>), ShardFault> {
     let edited: Columns = open.iter().flat_map(|it| it.edits.iter()).map(|it| it.column).collect();
     let ids: Vec<_> = open.iter().map(|change| change.key.id).collect();
@@ -176,7 +184,7 @@ async fn store(
         } else if change.progress == Progress::Unknown {
             change.progress = Progress::Pending;
         }
-        match holds.reason(change, stream).filter(|_| !change.progress.is_terminal()) {
+        match restraints.reason(change, stream).filter(|_| !change.progress.is_terminal()) {
             Some(reason) => held = Some(reason),
             None => {
                 *due = true;

@@ -50,7 +50,12 @@ pub(super) async fn resolve(
         compared = compared.with(Column::Protected);
         route = route.with_siblings(shards);
     }
-    let gathered = gatherer.streams(&route, compared.with(Column::Workflow), Access::Write).await?;
+    let mut columns = compared.with(Column::Workflow);
+    if assigned.contains(Column::State) {
+        // It says whether a start can last.
+        columns = columns.with(Column::Source);
+    }
+    let gathered = gatherer.streams(&route, columns, Access::Write).await?;
     let streams: HashMap<_, _> =
         gathered.streams.iter().map(|stream| (stream.key(), stream)).collect();
 
@@ -77,7 +82,7 @@ pub(super) async fn resolve(
                 moved_on.push(format!("{} ({})", change.key, edit.column));
             }
         }
-        resolved.add(stream, compared, writes, user)?;
+        resolved.add(stream, compared, writes, user, || false)?;
     }
     if !moved_on.is_empty() {
         bail!(

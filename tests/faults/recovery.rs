@@ -135,6 +135,30 @@ fn recovery_keeps_off_a_workflow_that_vitess_has_taken_in_hand() {
 }
 
 #[test]
+fn recovery_waits_for_a_vdiff_and_for_a_sibling_that_might_show_one() {
+    let rig = Setup::default().start();
+    rig.half_done(STOP);
+    rig.nodes[0].shards[0].cut();
+    rig.nodes[0].shards[WEAK].heal();
+    let_recovery_try(&rig);
+    rig.client().refused(1180, "retry change 1").mentions("might show a cutover");
+
+    rig.admin(0).execute(
+        "insert into vdiff (vdiff_uuid, workflow, keyspace, shard, db_name, state, options)
+         select 'u-1', workflow, '', '', db_name, 'started', '{}' from vreplication
+         where workflow = 'w' limit 1",
+    );
+    rig.nodes[0].shards[0].heal();
+    let_recovery_try(&rig);
+    rig.client().refused(1180, "retry change 1").mentions("VDiff u-1");
+    rig.assert_shards(["/Stopped", "/Running"]);
+
+    rig.admin(0).execute("update vdiff set state = 'completed'");
+    rig.wait_for_status(1, "done");
+    rig.assert_shards(["/Stopped"; 2]);
+}
+
+#[test]
 fn an_old_stop_waits_for_an_operator() {
     let rig = Setup::default().limit("recovery_age", "0s").start();
     rig.half_done(STOP);

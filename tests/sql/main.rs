@@ -10,9 +10,11 @@ mod oracle;
 mod stage;
 
 mod access;
+mod carry;
 mod cookbook;
 mod cost;
 mod derived;
+mod holds;
 mod limits;
 mod operating;
 mod overview;

@@ -206,7 +206,11 @@ fn a_long_log_is_read_only_when_asked_for_and_only_for_the_workflow_named() {
     db.rows("select * from vrproxy.workflows");
     db.execute("workflow customer.move_events stop");
     let sent = relay.take_sent();
-    assert!(sent.contains("vreplication") && !sent.contains("vreplication_log"));
+    // Only a stream with a deferred index has its log looked at, and only the last line.
+    let last_lines = "vreplication_log where vrepl_id = a.vrepl_id order by id desc limit 1";
+    assert!(
+        sent.contains("vreplication") && !sent.replace(last_lines, "").contains("vreplication_log")
+    );
 
     for query in [
         "select count(*) from vreplication_log where workflow = 'move_events'",

@@ -19,7 +19,8 @@ pub const VRPROXY: &str = env!("CARGO_BIN_EXE_vrproxy");
 pub const PASSWORD: &str = "open-sesame";
 
 /// A configuration file. It has the users `reader`, `tagger` and `operator`, a free port, a SQLite
-/// journal for each proxy started from it, and time limits that suit a busy machine.
+/// journal for each proxy started from it, time limits that suit a busy machine, and no
+/// rounds of the monitor, which would disturb the tests that count or hold up statements.
 #[derive(Clone, Debug)]
 pub struct ProxyConfig(pub Table);
 
@@ -29,6 +30,8 @@ impl ProxyConfig {
         let base = toml::toml! {
             listen = "127.0.0.1:0"
             users = []
+            [monitor]
+            interval = "0s"
             [limits]
             shard_timeout = "30s"
             lock_timeout = "10s"
@@ -90,7 +93,7 @@ impl ProxyConfig {
         path
     }
 
-    /// Runs `vrproxy serve`, and waits until it listens.
+    /// Runs `vrproxy serve`, or that of `$VRPROXY_BIN`, and waits until it listens.
     pub fn start(&self) -> Proxy {
         let home = Scratch::new().unwrap();
         self.write(home.path());
@@ -251,7 +254,8 @@ impl std::ops::Deref for Proxy {
 
 fn serve(home: &Path) -> (Process, SocketAddr) {
     const READY: &str = "listening on ";
-    let process = Process::spawn(VRPROXY, |command| {
+    let binary = std::env::var_os("VRPROXY_BIN").unwrap_or(VRPROXY.into());
+    let process = Process::spawn(binary, |command| {
         command.args(["serve", "--config", "vrproxy.toml"]).current_dir(home)
     });
     let line = process.wait_for_log(READY);

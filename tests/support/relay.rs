@@ -90,6 +90,11 @@ impl Relay {
         self.shared.network.send_modify(|network| network.delay = delay);
     }
 
+    /// Ends a hang, and goes on intercepting.
+    pub fn resume(&self) {
+        self.shared.network.send_modify(|network| network.hung = false);
+    }
+
     /// Ends a cut, a hang or a delay, and any interception. What a hang held is delivered.
     pub fn heal(&self) {
         self.intercept(|_, _, _| Verdict::Pass);

@@ -128,11 +128,8 @@ fn names_come_from_the_topology_and_no_shard_goes_missing_silently() {
     let proxy = vitess.proxy();
     let mut client = proxy.client();
 
-    // A shard with a tablet and no primary may hold streams.
-    client.refused(1429, "select * from vreplication").mentions("shop/0");
-    Checked::run(&vitess.config()).assert_faults(&["shop/0"]).assert_says("shop/0", "no primary");
-
-    // One with no tablet cannot.
+    // A shard that has never had a primary holds no streams, with tablets or without.
+    assert_eq!(client.lines("select shard from vrproxy.shards"), [""; 0]);
     vitess.run("CreateShard --include-parent planned/0");
     vitess.promote(100);
     vitess.create_account(100, "_vt_shop");
@@ -155,7 +152,9 @@ fn names_come_from_the_topology_and_no_shard_goes_missing_silently() {
     assert_eq!((started.affected, started.warnings), (1, 0));
     COPY.assert_flows(&vitess);
 
-    // But it might have tablets of a shard that has none elsewhere.
-    vitess.run("CreateShard planned/0");
-    Checked::run(&vitess.config().set("limits.shard_timeout", "5s")).assert_faults(&["planned/0"]);
+    // But it might have tablets of a shard that has lost its primary, and has none elsewhere.
+    vitess.tablet(100).stop(Signal::TERM);
+    vitess.run("DeleteTablets --allow-primary zone1-100");
+    let config = vitess.config().set("limits.shard_timeout", "5s");
+    Checked::run(&config).assert_faults(&["shop/0"]).assert_says("shop/0", "no primary");
 }

@@ -11,6 +11,8 @@ mod check_grants;
 mod discovery;
 mod harness;
 mod lifecycle;
+mod migration;
 mod outages;
 mod security;
+mod soak;
 mod workflows;

@@ -46,6 +46,30 @@ fn with_one_vttablet_down_a_stop_stops_neither_shard_unless_it_leaves_that_one_o
 }
 
 #[test]
+fn the_address_of_a_vttablet_that_has_shut_down_serves_only_for_the_same_server() {
+    let mut vitess = Fixture::take();
+    let proxy = vitess.proxy();
+    let mut client = proxy.client();
+    set(&mut client, CATALOG, "tags = 'before'");
+    vitess.tablet(400).stop(Signal::TERM);
+
+    // Another server answers there, as far as the proxy can tell.
+    let mut admin = vitess.tablet(400).admin();
+    let server_id = admin.value("select @@server_id");
+    admin.execute("set global server_id = 7");
+    for id in admin.column("select id from information_schema.processlist where user = 'vrproxy'") {
+        _ = admin.run(&format!("kill {id}"));
+    }
+    let tag = format!("update vreplication set tags = 'after' where {}", CATALOG.named());
+    client.refused(1429, &tag).mentions("another server");
+    assert_eq!(CATALOG.stored(&vitess, "tags"), ["before"; 2]);
+
+    admin.execute(&format!("set global server_id = {server_id}"));
+    assert_eq!(client.execute(&tag).affected, 2);
+    vitess.restart_tablet(400);
+}
+
+#[test]
 fn a_vttablet_that_hangs_fails_the_statement_before_anything_changes() {
     let vitess = Fixture::take();
     let proxy = vitess.config().set("limits.shard_timeout", "5s").start();

@@ -37,7 +37,9 @@ fn every_key_is_listed_and_no_other() {
 #[test]
 fn writing_a_default_out_changes_nothing() {
     let mut checked = 0;
-    for (header, start) in [("", ""), ("[limits]", "[limits]\n"), ("[[shards]]", SHARD)] {
+    for (header, start) in
+        [("", ""), ("[monitor]", "[monitor]\n"), ("[limits]", "[limits]\n"), ("[[shards]]", SHARD)]
+    {
         let plain = format!("{:?}", accepted(start));
         for row in rows(header) {
             let line = format!("{} = {}", row[0], row[1].replace("KEYSPACE", "customer"));
@@ -47,7 +49,7 @@ fn writing_a_default_out_changes_nothing() {
             }
         }
     }
-    assert_eq!(checked, LIMITS.keys.len() + 5);
+    assert_eq!(checked, LIMITS.keys.len() + 8);
 }
 
 #[test]

@@ -2,9 +2,11 @@
 
 use std::time::SystemTime;
 
+use super::super::store::BatchKind;
 use super::*;
 use crate::change::Progress::*;
 use crate::change::{Change, ChangeStatus};
+use crate::change::{Lineage, ShardLineage};
 
 on_both![
     a_change_comes_back_whole,
@@ -13,6 +15,7 @@ on_both![
     pruning_spares_pending_changes_and_reuses_no_id,
     a_large_change_is_stored_compactly,
     a_version_1_journal_opens_whole,
+    a_lineage_is_stored_under_its_lock_and_pruned_once_it_is_gone,
 ];
 
 /// Every writable column, every progress, NULL, and bytes that are no text.
@@ -46,8 +49,10 @@ fn ids(history: &[(Change, usize)]) -> Vec<u64> {
 async fn a_change_comes_back_whole(site: Site) {
     let journal = site.open().await;
     let (user, statement) = ("o'neil\\", "update t set a = '\\''; -- é\0");
-    let id =
-        journal.record(&lock(&journal, &["w"]).await, user, statement, &varied()).await.unwrap();
+    let id = journal
+        .record(&lock(&journal, &["w"]).await, user, statement, &varied(), &Lineages::new())
+        .await
+        .unwrap();
 
     let other = site.open().await;
     let change = other.change(id).await.unwrap().unwrap();
@@ -108,7 +113,10 @@ async fn pruning_spares_pending_changes_and_reuses_no_id(site: Site) {
     let lock = lock(&journal, &["w"]).await;
     record(&journal, &lock).await.unwrap();
     for _ in 0..=super::super::PRUNED_AT_ONCE + 1 {
-        journal.record(&lock, "dba", "update", &tagging([Applied; 2])).await.unwrap();
+        journal
+            .record(&lock, "dba", "update", &tagging([Applied; 2]), &Lineages::new())
+            .await
+            .unwrap();
     }
     let days = |days: u64| days * 86_400_000;
     site.tamper(&format!("UPDATE vrproxy_changes SET time_ms = time_ms - {}", days(89))).await;
@@ -130,7 +138,10 @@ async fn a_large_change_is_stored_compactly(mut site: Site) {
         .map(|n| format!("k/{:03}/{}", n / 128, n % 128))
         .map(|key| stream(&key, &[edit(Column::Tags, Some(b""), b"a,b")], Pending))
         .collect();
-    journal.record(&lock(&journal, &["w"]).await, "dba", "update", &streams).await.unwrap();
+    journal
+        .record(&lock(&journal, &["w"]).await, "dba", "update", &streams, &Lineages::new())
+        .await
+        .unwrap();
     assert!(journal.history(None, true, &ample()).await.unwrap()[0].0.streams == streams);
 }
 
@@ -140,13 +151,18 @@ async fn a_version_1_journal_opens_whole(site: Site) {
         JournalLocation::Sqlite(_) => site.tamper(include_str!("version-1/sqlite.sql")).await,
         JournalLocation::Mysql { .. } => {
             drop(site.open().await);
-            site.tamper("DROP TABLE vrproxy_changes, vrproxy_turns, vrproxy_journal").await;
+            site.tamper("DROP TABLE vrproxy_changes, vrproxy_turns, vrproxy_journal, vrproxy_workflows, vrproxy_actions").await;
             site.tamper(include_str!("version-1/mysql.sql")).await;
         }
     }
     site.tamper(include_str!("version-1/rows.sql")).await;
 
-    let journal = site.open().await;
+    let (journal, other) = tokio::join!(site.open(), site.open());
+    other.ping().await.unwrap();
+    let version =
+        journal.run(BatchKind::Read, vec![super::super::schema::READ_VERSION.into()]).await;
+    assert_eq!(version.unwrap()[0].text(0), "2");
+    assert_eq!(journal.lineages(None).await.unwrap(), Lineages::new());
     let change = |id: u64, status, streams| Change {
         id,
         time: SystemTime::UNIX_EPOCH + Duration::from_millis(1_798_188_000_000 + id),
@@ -167,4 +183,38 @@ async fn a_version_1_journal_opens_whole(site: Site) {
     let held = acquire(&journal, &names(&["held"]), Duration::ZERO).await;
     assert_fails(held, Kind::LockTimeout, "Another proxy");
     assert_eq!(record(&journal, &lock(&journal, &["w"]).await).await.unwrap(), 7);
+
+    let held = acquire(&journal, &expected[3].unfinished_workflows(), PATIENCE).await.unwrap();
+    let finished = varied().into_iter().map(|it| StreamChange { progress: Applied, ..it });
+    journal.save_progress(&held, 5, &Vec::from_iter(finished)).await.unwrap();
+    assert_eq!(journal.change(5).await.unwrap().unwrap().status, ChangeStatus::Done);
+}
+
+async fn a_lineage_is_stored_under_its_lock_and_pruned_once_it_is_gone(site: Site) {
+    let journal = site.open().await;
+    let tags = [(1, "é,'a'".to_owned()), (2, String::new()), (3, String::new())].into();
+    let shards = [("-80".to_owned(), ShardLineage { tags, last_id: 9 })].into();
+    let kept = Lineage { shards, unread: ["80-".into()].into(), seen_unfrozen: true, gone: false };
+    let workflows = names(&["gone", "w"]);
+    let both = workflows.iter().cloned().zip([Lineage { gone: true, ..kept.clone() }, kept]);
+    let mut lineages: Lineages = both.collect();
+
+    let mut held = acquire(&journal, &workflows, PATIENCE).await.unwrap();
+    journal.record(&held, "dba", "update", &tagging([Applied; 2]), &lineages).await.unwrap();
+    held.release().await;
+    let emptied = workflows.iter().map(|it| (it.clone(), Lineage::default())).collect();
+    assert_fails(
+        journal.save_lineages(&held, &emptied).await,
+        Kind::Journal,
+        "ended this proxy's lock",
+    );
+    journal.prune().await.unwrap();
+    assert_eq!(journal.lineages(Some(&workflows)).await.unwrap(), lineages);
+
+    site.tamper("UPDATE vrproxy_workflows SET gone_ms = gone_ms - 91 * 86400000").await;
+    journal.prune().await.unwrap();
+    lineages.pop_first();
+    assert_eq!(journal.lineages(None).await.unwrap(), lineages);
+    let reverse = [WorkflowKey { keyspace: "source".into(), name: "w_reverse".into() }].into();
+    assert_eq!(journal.lineages(Some(&reverse)).await.unwrap(), lineages);
 }

@@ -11,7 +11,7 @@ use super::*;
 
 on_both![
     a_lock_is_all_or_none,
-    namesakes_in_two_keyspaces_wait_only_for_a_proxy_that_locks_by_name,
+    namesakes_in_two_keyspaces_do_not_wait_for_each_other,
     any_names_and_thousands_of_them,
     locks_go_in_order_of_arrival,
     crossing_locks_exclude_each_other_without_deadlock,
@@ -49,22 +49,13 @@ async fn a_lock_is_all_or_none(site: Site) {
     try_lock(&two, &["a", "b", "c"]).await.unwrap();
 }
 
-async fn namesakes_in_two_keyspaces_wait_only_for_a_proxy_that_locks_by_name(site: Site) {
+async fn namesakes_in_two_keyspaces_do_not_wait_for_each_other(site: Site) {
     let (one, two) = (site.open().await, site.open().await);
     let namesake = [WorkflowKey { keyspace: "other".into(), name: "w".into() }].into();
-    let mut held = lock(&one, &["w"]).await;
+    let _held = lock(&one, &["w"]).await;
     for journal in [&one, &two] {
         acquire(journal, &namesake, Duration::ZERO).await.unwrap().release().await;
     }
-
-    // Such a proxy waits for any earlier ticket with the key of the bare name.
-    let key = super::super::lock::name_key("w");
-    let by_name = format!("SELECT COUNT(*) FROM vrproxy_turns WHERE workflow = {key}");
-    assert_eq!(number(&two, &by_name).await, 1);
-    held.release().await;
-    site.tamper(&format!("INSERT INTO vrproxy_turns VALUES (7, {key}, 1, {})", 1_u64 << 60)).await;
-    let refused = acquire(&one, &namesake, Duration::ZERO).await;
-    assert_fails(refused, Kind::LockTimeout, "Another proxy is changing workflow 'w'");
 }
 
 async fn any_names_and_thousands_of_them(site: Site) {

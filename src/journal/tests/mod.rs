@@ -34,7 +34,7 @@ use tokio::sync::OnceCell;
 
 use super::{Journal, RecordError, WorkflowLock};
 use crate::budget::{Memory, Priority, Reservation};
-use crate::change::{Edit, Progress, StreamChange};
+use crate::change::{Edit, Lineages, Progress, StreamChange};
 use crate::cluster::{Address, StreamKey, WorkflowKey};
 use crate::config::{Account, JournalLocation, Limits, MysqlServer};
 use crate::error::{Error, Kind};
@@ -162,7 +162,7 @@ fn tagging(progress: [Progress; 2]) -> Vec<StreamChange> {
 
 /// Records a pending change.
 async fn record(journal: &Journal, lock: &WorkflowLock) -> Result<u64, RecordError> {
-    journal.record(lock, "dba", "update", &tagging([Progress::Pending; 2])).await
+    journal.record(lock, "dba", "update", &tagging([Progress::Pending; 2]), &Lineages::new()).await
 }
 
 #[track_caller]

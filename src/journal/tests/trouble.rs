@@ -15,18 +15,18 @@ on_both![
 
 async fn assert_refuses_writes(journal: &Journal, words: &str) {
     assert_fails(journal.ping().await, Kind::Journal, words);
-    assert_fails(acquire(&journal, &names(&["other"]), PATIENCE).await, Kind::Journal, words);
+    assert_fails(acquire(journal, &names(&["other"]), PATIENCE).await, Kind::Journal, words);
 }
 
 async fn a_newer_format_is_refused(site: Site) {
     let running = site.open().await;
     let lock = lock(&running, &["w"]).await;
-    site.tamper("UPDATE vrproxy_journal SET version = 2").await;
-    assert_refused(record(&running, &lock).await, "version 2");
+    site.tamper("UPDATE vrproxy_journal SET version = 3").await;
+    assert_refused(record(&running, &lock).await, "version 3");
     assert_refuses_writes(&running, "Upgrade this proxy").await;
-    assert_fails(Journal::open(&site.location, &site.limits).await, Kind::Journal, "version 2");
+    assert_fails(Journal::open(&site.location, &site.limits).await, Kind::Journal, "version 3");
 
-    site.tamper("UPDATE vrproxy_journal SET version = 1").await;
+    site.tamper("UPDATE vrproxy_journal SET version = 2").await;
     assert_eq!(record(&running, &lock).await.unwrap(), 1);
 }
 
@@ -52,7 +52,7 @@ async fn fill(journal: &Journal, lock: &WorkflowLock) {
     let large = [stream("k/0/1", &[edit(Column::Tags, None, &[b'x'; 1 << 20])], Progress::Applied)];
     let mut recorded = 0;
     let outcome = loop {
-        match journal.record(lock, "dba", "update", &large).await {
+        match journal.record(lock, "dba", "update", &large, &Lineages::new()).await {
             Ok(id) if id < 200 => recorded = id,
             outcome => break outcome,
         }
@@ -83,7 +83,7 @@ async fn a_full_server_refuses_a_change() {
 
 #[tokio::test]
 async fn a_file_that_is_refused_is_left_untouched() {
-    let newer = "CREATE TABLE vrproxy_journal (version); INSERT INTO vrproxy_journal VALUES (2)";
+    let newer = "CREATE TABLE vrproxy_journal (version); INSERT INTO vrproxy_journal VALUES (3)";
     for (sql, words) in [(newer, "newer vrproxy"), ("CREATE TABLE t (a)", "another program's")] {
         for mode in ["DELETE", "WAL"] {
             let site = Site::sqlite();

@@ -118,6 +118,7 @@ pub(super) const DEFINITIONS: &[Definition] = variables! { |limits|
     version_comment = Setting::text("vrproxy"), Fixed;
     version_compile_machine = Setting::text(std::env::consts::ARCH), Fixed;
     version_compile_os = Setting::text(std::env::consts::OS), Fixed;
+    vrproxy_ignore_locks = Flag(false), Session(parse::flag);
     vrproxy_partial_reads = Flag(false), Session(parse::flag);
     vrproxy_shortcuts = Flag(true), Session(parse::flag);
     wait_timeout = seconds(limits.idle_timeout), Hint;

@@ -174,6 +174,11 @@ impl Variables {
         self.is_on("sql_safe_updates")
     }
 
+    /// Whether Vitess's locks protect nothing, because their holder is known to be dead.
+    pub fn ignores_locks(&self) -> bool {
+        self.is_on("vrproxy_ignore_locks")
+    }
+
     /// Whether a SELECT may leave out the shards that do not answer.
     pub fn partial_reads(&self) -> bool {
         self.is_on("vrproxy_partial_reads")

@@ -72,6 +72,10 @@ impl Vitess {
         vitess
     }
 
+    pub fn etcd(&self) -> SocketAddr {
+        self.ports.etcd.address()
+    }
+
     pub fn add_cell(&self, name: &str, etcd: SocketAddr) {
         self.run(&format!("AddCellInfo --root /vitess/{name} --server-address {etcd} {name}"));
     }

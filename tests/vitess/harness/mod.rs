@@ -2,6 +2,7 @@
 
 mod cluster;
 mod fixture;
+mod moves;
 mod programs;
 mod report;
 mod tablet;
@@ -9,6 +10,7 @@ mod traffic;
 
 pub use cluster::{ACCOUNT, Vitess};
 pub use fixture::{AUDIT, CATALOG, Fixture, REVERSE, SALES};
+pub use moves::Move;
 pub use programs::shared_folder;
 pub use report::Checked;
 pub use traffic::{Flow, Table, Traffic};

@@ -1,0 +1,63 @@
+//! What a tablet is doing with a stream that the stream's own row does not show: a VDiff, or the
+//! build of deferred indexes.
+
+use crate::cluster::ShardSpec;
+use crate::row::Row;
+use crate::sql;
+use crate::stream::{Column, Stream, shown};
+
+/// The tables that [`select`] reads. Vitess has had the first since 15, and the second since 16.
+pub(super) const TABLES: [&str; 2] = ["vdiff", "post_copy_action"];
+
+const VDIFF: &str = "vdiff";
+const INDEX_BUILD: &str = "index build";
+
+/// MySQL's errors after which a tablet retries a VDiff, as it does after any that has no number.
+const RETRIED: [u16; 30] = [
+    1021, 1037, 1038, 1041, 1053, 1078, 1080, 1105, 1129, 1135, 1203, 1205, 1206, 1213, 1226, 1317,
+    1815, 1874, 2000, 2002, 2003, 2005, 2006, 2012, 2013, 2018, 2026, 2027, 3024, 3168,
+];
+
+/// A row for each activity on a shard: its kind, its workflow or its stream's id, its name, and its
+/// last error. `None` if the shard lacks both tables.
+pub(super) fn select(shard: &ShardSpec, missing: &[&str]) -> Option<String> {
+    let (sidecar, db_name) = (sql::name(&shard.sidecar), sql::bytes(shard.db_name.as_bytes()));
+    let vdiffs = format!(
+        "select '{VDIFF}', workflow, vdiff_uuid, if(state = 'error', last_error, '') \
+         from {sidecar}.vdiff where db_name = {db_name} and (state in ('pending', 'started') \
+         or state = 'error' and json_unquote(json_extract(options, '$.core_options.auto_retry')) = 'true')"
+    );
+    // An action is listed for the whole copy. It runs from its line in the log until it is deleted.
+    let builds = format!(
+        "select '{INDEX_BUILD}', vrepl_id, table_name, '' from {sidecar}.post_copy_action a \
+         where (select message from {sidecar}.vreplication_log where vrepl_id = a.vrepl_id \
+         order by id desc limit 1) like concat('Executing % post copy action(s) for ', table_name, ' table')"
+    );
+    let present = TABLES.iter().zip([vdiffs, builds]).filter(|(table, _)| !missing.contains(table));
+    present.map(|(_, select)| select).reduce(|a, b| format!("{a} union all {b}"))
+}
+
+/// Whether a row is from [`select`]. A stream's row begins with its id.
+pub(super) fn is_activity(row: &Row) -> bool {
+    row.get(0).bytes().is_some_and(|kind| [VDIFF, INDEX_BUILD].map(str::as_bytes).contains(&kind))
+}
+
+/// Notes an activity in the streams that it concerns.
+pub(super) fn apply(activity: Row, streams: &mut [Stream]) {
+    let [kind, subject, name, error] =
+        [0, 1, 2, 3].map(|at| activity.get(at).bytes().unwrap_or_default());
+    if kind == INDEX_BUILD.as_bytes() {
+        let building = streams.iter_mut().filter(|it| it.bytes(Column::Id) == subject);
+        building.for_each(|stream| stream.indexed_table = Some(shown(name).into()));
+    } else if will_run(&shown(error)) {
+        let compared = streams.iter_mut().filter(|it| it.bytes(Column::Workflow) == subject);
+        compared.for_each(|stream| stream.vdiff = Some(shown(name).into()));
+    }
+}
+
+/// Whether a VDiff with this error, or with none, is going to run.
+fn will_run(error: &str) -> bool {
+    let number =
+        error.split_once("(errno ").and_then(|(_, rest)| rest.split_once(')')?.0.parse().ok());
+    number.is_none_or(|number| RETRIED.contains(&number))
+}
