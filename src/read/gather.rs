@@ -175,7 +175,7 @@ impl<'a> Gatherer<'a> {
     }
 
     /// Adds a warning once, though several tables may have met the same shard.
-    fn warn(&self, warning: Warning) {
+    pub(super) fn warn(&self, warning: Warning) {
         let mut warnings = lock(&self.warnings);
         if !warnings.contains(&warning) {
             warnings.push(warning);

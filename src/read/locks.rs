@@ -7,14 +7,18 @@ use super::typing::datetime;
 use crate::error::{Result, bail};
 use crate::fleet::Access;
 use crate::plan::Source;
-use crate::row::{Grid, Value};
+use crate::row::{Grid, Value, Warning};
 use crate::vitess::VitessLock;
 
 pub(super) async fn rows(source: &Source, gatherer: &Gatherer<'_>) -> Result<Grid> {
     let locks = match gatherer.shards.locks(gatherer.topology, Access::Read, &[]).await {
         Ok(Some(locks)) => locks,
         Ok(None) => {
-            bail!(NotSupported, "Vitess's locks are read through vtctld. Configure [vitess].")
+            // Tools that browse or dump a database read every table in it.
+            let unseen =
+                "Vitess's locks are not shown: they are read through vtctld. Configure [vitess].";
+            gatherer.warn(Warning::new(unseen));
+            return Ok(Grid::default());
         }
         Err(cause) => bail!(Unreachable, "Vitess's locks cannot be read: {cause}."),
     };

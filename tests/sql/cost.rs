@@ -199,6 +199,8 @@ fn a_value_that_grows_is_refused_before_any_server_builds_it() {
         ("one row", ten("lpad('', 60000000, 'a')")),
         ("one row", ten("rpad('', 6000 * 10000, 'a')")),
         ("one row", ten("cast('a' as binary(60000000))")),
+        ("repeat", "select case when repeat('a', 999999999) = '' then 1 end".into()),
+        ("one row", ten("case 1 when 2 then '' else case when 1 then space(60000000) end end")),
         ("replace", chained(5, "'aaaaaaaa'", "replace(a, 'a', a)")),
         ("regexp_replace", "select regexp_replace(space(99999), '(?=(.*))', '$1')".into()),
         ("hex", chained(30, "'a'", "hex(a)")),
@@ -218,6 +220,11 @@ fn a_value_that_grows_is_refused_before_any_server_builds_it() {
         ),
     ];
     assert!(fleet.growth(|| assert_too_costly(&mut db, &cases)) < 32 * MIB);
+
+    // A CASE is as long as a result, however many tests it has. JDBC's catalogue queries are like this.
+    let tests = "when upper(source) = upper(pos) then 1 ".repeat(300);
+    let sorted = format!("select case {tests} else 2 end, id from vreplication order by id + 1");
+    assert_eq!(db.column(&sorted), ["2"; 2000]);
 
     // A count may be a parameter or a column, and a recursion may be short.
     let repeated = db.prepared("select repeat('ab', ?), space(?)", (2, "1")).unwrap();

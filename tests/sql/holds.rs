@@ -17,6 +17,13 @@ fn vdiff(state: &str, auto_retry: bool, error: &str) -> String {
 }
 
 #[test]
+fn with_listed_shards_the_table_of_locks_says_that_it_sees_none() {
+    let mut s = Stage::new();
+    assert!(s.db.rows("select * from vrproxy.locks").is_empty());
+    assert!(s.db.warnings()[0].message.contains("[vitess]"));
+}
+
+#[test]
 fn a_vdiff_on_any_shard_rules_out_a_stop_and_nothing_else() {
     let mut s = Stage::new();
     for running in [

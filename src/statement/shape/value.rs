@@ -100,12 +100,35 @@ impl Values<'_> {
             }
             Class::Symbol => return (None, at + 1),
             Class::Word if is_keyword(tokens, at, &["select"]) => unknown("SELECT"),
+            Class::Word if is_keyword(tokens, at, &["case"]) => return self.case(at, end),
             Class::Word | Class::Name(_) => return self.named(at, end),
             // Whatever is joined to such a string is converted to its wide characters.
             Class::Literal if is_wide(&token.sql) => unknown("a UTF-16 or UTF-32 string"),
             _ => literal(token),
         };
         (Some(value), at + 1)
+    }
+
+    /// A CASE, which is as long as its longest result. Its tests are computed, and add nothing.
+    fn case(&mut self, at: usize, end: usize) -> (Option<Value>, usize) {
+        let tokens = &self.tokens[..end];
+        let (mut parts, mut start, mut depth) = (Vec::new(), at, 0_usize);
+        for next in outermost(&tokens[at..]).map(|(offset, _)| at + offset) {
+            let is = |keywords| is_keyword(tokens, next, keywords);
+            if depth == 1 && is(&["when", "then", "else", "end"]) {
+                parts.push(std::mem::replace(&mut start, next)..next);
+            }
+            depth = depth + usize::from(is(&["case"])) - usize::from(is(&["end"]));
+            if depth == 0 {
+                break;
+            }
+        }
+        let part = |part: Range<usize>| match self.value(part.start + 1..part.end) {
+            result if tokens[part.start].is_any(&["then", "else"]) => result,
+            test => call(String::new(), Growth::Scalar, vec![test], Over::Row),
+        };
+        let parts = parts.into_iter().map(part).collect();
+        (Some(call(String::new(), Growth::Choice, parts, Over::Row)), start + 1)
     }
 
     /// A call, a type with its length, or a column.
