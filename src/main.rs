@@ -99,6 +99,7 @@ fn main() -> ExitCode {
         runtime.shutdown_background();
         outcome
     });
+    service::end_logging();
     match outcome {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::FAILURE,

@@ -54,6 +54,7 @@ pub(crate) struct Metrics {
     logins_failed: Counter,
     config_current: Gauge,
     reserved_memory: Gauge,
+    dropped_log_lines: Counter,
 }
 
 impl Default for Metrics {
@@ -98,6 +99,10 @@ impl Default for Metrics {
             reserved_memory: register!(
                 "reserved_memory_bytes",
                 "Memory that counts against limits.memory_bytes"
+            ),
+            dropped_log_lines: register!(
+                "log_lines_dropped",
+                "Lines of the log that were dropped because nobody read standard error"
             ),
             registry,
         };
@@ -146,6 +151,10 @@ impl Metrics {
 
     pub fn reserved_memory(&self, bytes: usize) {
         self.reserved_memory.set(bytes as i64);
+    }
+
+    pub fn dropped_log_lines(&self, total: usize) {
+        self.dropped_log_lines.inner().fetch_max(total as u64, Ordering::Relaxed);
     }
 
     pub fn connection_refused(&self) {

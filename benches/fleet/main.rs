@@ -10,6 +10,9 @@ mod harness;
 mod support;
 
 mod client;
+mod crowd;
+mod emergency;
+mod journal;
 mod memory;
 mod proxy;
 mod reads;
@@ -47,12 +50,22 @@ enum Part {
     Scale,
     /// Memory: idle, reading, for each client, and over 100,000 statements
     Memory,
+    /// Stop a workflow in five kinds of trouble, beside the same stop alone
+    Emergency,
+    /// Count the shards' reads for 200 equal queries
+    Crowd,
+    /// Write beside a large pending change, and search 100,000 changes
+    Journal,
+    /// Select, tag, stop and monitor 1,024 shards
+    Largest,
     /// Tag a workflow on real Vitess, beside vtctlclient
     VitessTag,
     /// List streams on real Vitess, beside GetWorkflows
     VitessList,
     /// Stop a workflow on real Vitess, beside WorkflowUpdate
     VitessStop,
+    /// Stop a group of 100 workflows on real Vitess, beside one bare call to each tablet
+    VitessGroup,
 }
 
 /// Measures vrproxy, and prints Markdown tables. VRPROXY_BIN names another binary to measure.
@@ -61,7 +74,7 @@ enum Part {
 struct Options {
     /// What to measure [default: everything]
     parts: Vec<Part>,
-    /// Numbers of shards, up to 256. Real Vitess has 2; scale and memory have fleets of their own
+    /// Numbers of shards, up to 256. Real Vitess has 2; the parts from scale to largest have their own
     #[arg(long, value_delimiter = ',', default_value = "2,32,128,256",
           value_parser = clap::value_parser!(u32).range(1..=256))]
     shards: Vec<u32>,
@@ -102,6 +115,7 @@ fn main() {
     let mut report = Report::begin(!options.no_sync);
     on_mysql(&options, &mut report);
     vitess::measure(&options, &mut report);
+    report.end();
     eprintln!("The run took {} s.", start.elapsed().as_secs());
     if options.write {
         report.write(&support::root().join("docs/performance.md"));
@@ -113,16 +127,23 @@ fn on_mysql(options: &Options, report: &mut Report) {
     let (servers, sizes, time) = (Servers::new(!options.no_sync), options.sizes(), options.time);
     let fleets = || sizes.iter().map(|size| servers.fleet(*size));
     for part in Part::value_variants().iter().filter(|part| options.wants(**part)) {
-        report.add(match part {
-            Part::Tag => vec![writes::tag(fleets(), time)],
-            Part::Select => vec![reads::select(fleets(), time)],
-            Part::Group => vec![reads::group(fleets(), time)],
-            Part::Point => reads::point(fleets(), time),
-            Part::Delay => writes::delayed(fleets(), time),
-            Part::Trips => traffic::count(fleets()),
-            Part::Scale => memory::scale(&servers, time),
-            Part::Memory => vec![memory::resident(&servers)],
-            Part::VitessTag | Part::VitessList | Part::VitessStop => continue,
-        });
+        match part {
+            Part::Tag => report.add(vec![writes::tag(fleets(), time)]),
+            Part::Select => report.add(vec![reads::select(fleets(), time)]),
+            Part::Group => report.add(vec![reads::group(fleets(), time)]),
+            Part::Point => report.add(reads::point(fleets(), time)),
+            Part::Delay => report.add(writes::delayed(fleets(), time)),
+            Part::Trips => report.add(traffic::count(fleets())),
+            Part::Scale => report.add(memory::scale(&servers, time)),
+            Part::Memory => memory::resident(report, &servers),
+            Part::Emergency => emergency::measure(report),
+            Part::Crowd => crowd::equal_reads(report, &servers),
+            Part::Journal => {
+                journal::beside_a_pending_change(report, time);
+                journal::history(report, &servers);
+            }
+            Part::Largest => crowd::largest_fleet(report, &servers),
+            Part::VitessTag | Part::VitessList | Part::VitessStop | Part::VitessGroup => {}
+        }
     }
 }

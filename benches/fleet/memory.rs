@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::proxy::Proxy;
 use crate::reads::{self, FIVE, GROUP_BY, GROUPED, query};
-use crate::report::{Table, figure};
+use crate::report::{Report, Table, figure};
 use crate::shards::{Fleet, Servers, Size};
 use crate::timing::compare;
 use crate::writes::{self, new_tag, tag_statement};
@@ -46,18 +46,17 @@ fn reading(fleet: &Fleet, columns: &str) -> (f64, f64) {
     (before, proxy.peak())
 }
 
-pub fn resident(servers: &Servers) -> Table {
+pub fn resident(report: &mut Report, servers: &Servers) {
     let fleet = |shards, streams| servers.fleet(Size { shards, streams });
-    let mut table = Table::new("Memory", ["what", "resident"]);
     let mut line = |what: &str, found: f64, unit: &str| {
-        table.line([what.into(), format!("{} {unit}", figure(found))]);
+        report.figure(&format!("Memory {what}"), format!("{} {unit}", figure(found)));
     };
 
     let wide = fleet(256, 1);
     let mut proxy = wide.proxy();
     assert_eq!(proxy.run(&query("*")).count(), 256);
     assert_eq!(proxy.run(&tag_statement(&new_tag())).affected, 256);
-    line("idle with 256 shards, after a read and a write", proxy.resident() / MIB, "MiB");
+    line("when idle with 256 shards, after a read and a write", proxy.resident() / MIB, "MiB");
     drop(proxy);
 
     let (_, peak) = reading(&fleet(128, 128), "*");
@@ -70,9 +69,8 @@ pub fn resident(servers: &Servers) -> Table {
     (0..STATEMENTS / 10).for_each(|number| mixed_statement(&mut proxy, number));
     let early = proxy.resident();
     (STATEMENTS / 10..STATEMENTS).for_each(|number| mixed_statement(&mut proxy, number));
-    let what = format!("growth from statement 10,000 ({} MiB) to 100,000", figure(early / MIB));
+    let what = format!("gained from statement 10,000 ({} MiB) to 100,000", figure(early / MIB));
     line(&what, (proxy.resident() - early) / MIB, "MiB");
-    table
 }
 
 /// Each client has run a query before it falls idle.

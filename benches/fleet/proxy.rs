@@ -1,17 +1,19 @@
-//! The binary that is measured, and what it holds in memory.
+//! The binary that is measured, and what it takes of memory and processor time.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use crate::client::{Answer, Connection};
-use crate::support::{PASSWORD, Process, ProxyConfig, Scratch, VRPROXY};
+use crate::report::proc_value;
+use crate::support::{Client, PASSWORD, Process, ProxyConfig, Scratch, VRPROXY, login};
 
 /// A `vrproxy serve` with a new SQLite journal, and a client that has logged in to it.
 pub struct Proxy {
     client: Connection,
     process: Process,
     address: SocketAddr,
-    _home: Scratch,
+    home: Scratch,
 }
 
 /// `$VRPROXY_BIN`, or the one that was built with the benchmark.
@@ -21,17 +23,25 @@ fn binary() -> PathBuf {
 }
 
 impl Proxy {
+    /// With the monitor and the limits as they are by default.
     pub fn start(config: &ProxyConfig) -> Self {
+        Self::spawn(config.clone().unset("monitor"))
+    }
+
+    pub fn without_monitor(config: &ProxyConfig) -> Self {
+        Self::spawn(config.clone().set("monitor.interval", "0s"))
+    }
+
+    fn spawn(config: ProxyConfig) -> Self {
         const READY: &str = "listening on ";
         let home = Scratch::new().unwrap();
-        // The monitor runs as it does by default.
-        let path = config.clone().unset("monitor").write(home.path());
+        let path = config.unset("limits").write(home.path());
         let process =
             Process::spawn(binary(), |command| command.args(["serve", "--config"]).arg(path));
         let line = process.wait_for_log(READY);
         let address = line.split_once(READY).unwrap().1.split(' ').next().unwrap().parse().unwrap();
         eprintln!("  vrproxy is process {}", process.id());
-        Self { client: connect(address), process, address, _home: home }
+        Self { client: connect(address), process, address, home }
     }
 
     /// Runs a statement that must succeed.
@@ -41,6 +51,22 @@ impl Proxy {
 
     pub fn another_client(&self) -> Connection {
         connect(self.address)
+    }
+
+    /// A client that outlives the proxy without a panic.
+    pub fn client_as(&self, user: &str) -> Client {
+        Client::connect(login(self.address, user, PASSWORD)).unwrap()
+    }
+
+    pub fn journal(&self) -> PathBuf {
+        self.home.path().join("vrproxy.db")
+    }
+
+    /// What all its threads have used so far, to a hundredth of a second.
+    pub fn processor_time(&self) -> Duration {
+        let stat = proc_value(&format!("{}/stat", self.process.id()), "");
+        let user_and_system = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
+        Duration::from_millis(user_and_system.map(|ticks| 10 * ticks.parse::<u64>().unwrap()).sum())
     }
 
     /// Resident memory, in KiB.
@@ -54,7 +80,7 @@ impl Proxy {
     }
 
     fn status(&self, key: &str) -> f64 {
-        let value = crate::report::proc_value(&format!("{}/status", self.process.id()), key);
+        let value = proc_value(&format!("{}/status", self.process.id()), key);
         value.trim_end_matches(" kB").parse().unwrap()
     }
 }

@@ -119,7 +119,7 @@ pub fn point(fleets: impl Iterator<Item = Fleet>, time: Duration) -> Vec<Table> 
         times.compare(fleet.size, &own, &[&direct]);
 
         let network = fleet.behind_relay(Duration::ZERO);
-        let mut proxy = fleet.proxy();
+        let mut proxy = fleet.quiet_proxy();
         let mut read = || assert_eq!(proxy.run(&query).digest(), expected.digest());
         read();
         let requests: Vec<_> = network.observe(read).into_iter().flatten().collect();

@@ -30,6 +30,8 @@ pub struct Report {
     /// The lines that describe the machine.
     machine: String,
     tables: Vec<Table>,
+    /// The results that are one line each. The manual shows them all.
+    figures: Table,
 }
 
 impl Report {
@@ -56,7 +58,8 @@ impl Report {
             text += "- **A debug build: the times mean nothing.**\n";
         }
         print!("{text}");
-        Self { machine: text, tables: Vec::new() }
+        let figures = Table::new("Memory, load and scale", ["what", "measured"]);
+        Self { machine: text, tables: Vec::new(), figures }
     }
 
     pub fn add(&mut self, tables: Vec<Table>) {
@@ -66,12 +69,23 @@ impl Report {
         }
     }
 
+    pub fn figure(&mut self, what: &str, measured: String) {
+        eprintln!("  {what}: {measured}");
+        self.figures.line([what.to_owned(), measured]);
+    }
+
+    pub fn end(&self) {
+        if !self.figures.lines.is_empty() {
+            print!("{}", self.figures);
+        }
+    }
+
     /// Puts the machine and the headline ratios between the page's markers.
     pub fn write(&self, page: &Path) {
         let text = fs::read_to_string(page).unwrap();
         let (before, rest) = text.split_once(BEGIN).expect("the page has lost its first marker");
         let (_, after) = rest.split_once(END).expect("the page has lost its second marker");
-        let results = format!("{}{}", self.machine, self.headlines());
+        let results = format!("{}{}{}", self.machine, self.headlines(), self.figures);
         fs::write(page, format!("{before}{BEGIN}\n{results}\n{END}{after}")).unwrap();
     }
 

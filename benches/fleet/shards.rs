@@ -24,7 +24,8 @@ pub const WORKFLOW: &str = "workflow = 'move' and keyspace = 'customer'";
 pub const WORKFLOW_ON_SHARD: &str = "workflow = 'move' and db_name = 'vt_customer'";
 
 /// A binary log with GTIDs, as every Vitess primary has, and room for the rows.
-const OPTIONS: [&str; 6] = [
+const OPTIONS: [&str; 7] = [
+    "--max-connections=4000",
     "--log-bin=binlog",
     "--gtid-mode=ON",
     "--enforce-gtid-consistency",
@@ -74,9 +75,10 @@ impl Servers {
 
     pub fn fleet(&self, size: Size) -> Fleet {
         eprintln!("{size} streams");
-        let bound = |at: u32| match at * 256 / size.shards {
-            0 | 256 => String::new(),
-            byte => format!("{byte:02x}"),
+        let digits = if size.shards <= 256 { 2 } else { 4 };
+        let bound = |at: u32| match at % size.shards {
+            0 => String::new(),
+            at => format!("{:0digits$x}", (at << (4 * digits)) / size.shards),
         };
         let servers = self.started.iter().take(size.shards as usize);
         let servers: Vec<_> =
@@ -161,6 +163,15 @@ impl Fleet {
     }
 
     pub fn proxy(&self) -> Proxy {
+        Proxy::start(&self.config())
+    }
+
+    /// One that sends the shards only what its clients cause, for counting.
+    pub fn quiet_proxy(&self) -> Proxy {
+        Proxy::without_monitor(&self.config())
+    }
+
+    fn config(&self) -> ProxyConfig {
         let entry = |(at, shard): (usize, &Shard)| {
             let (tablet, mysql) = (format!("zone1-{}", 100 + at), self.address(shard).to_string());
             let (name, sidecar) = (shard.name.as_str(), shard.sidecar.as_str());
@@ -173,11 +184,10 @@ impl Fleet {
                 rpc = "none"
             }
         };
-        let config = ProxyConfig::without_shards()
+        ProxyConfig::without_shards()
             .set("mysql.user", ACCOUNT)
             .set("mysql.password", PASSWORD)
-            .set("shards", self.shards.iter().enumerate().map(entry).collect::<Vec<_>>());
-        Proxy::start(&config)
+            .set("shards", self.shards.iter().enumerate().map(entry).collect::<Vec<_>>())
     }
 
     /// A connection with the proxy's own account.
@@ -193,6 +203,14 @@ impl Fleet {
     pub fn statements(&self, statement: impl Fn(&str) -> String) -> Vec<String> {
         let table = |shard: &Shard| format!("{}.vreplication", shard.sidecar);
         self.shards.iter().map(|shard| statement(&table(shard))).collect()
+    }
+
+    /// How many rows the servers have read since they started.
+    pub fn rows_read(&self) -> usize {
+        let count = |admin: &mut Client| {
+            admin.rows("show global status like 'Innodb_rows_read'")[0][1].parse::<usize>().unwrap()
+        };
+        self.admins.borrow_mut().iter_mut().map(count).sum()
     }
 
     /// Asserts that every stream of the fleet meets `condition`, by asking the servers.

@@ -34,6 +34,11 @@ pub struct Samples {
 }
 
 impl Samples {
+    pub fn new(name: &'static str, mut times: Vec<Duration>) -> Self {
+        times.sort();
+        Self { name, times }
+    }
+
     pub fn count(&self) -> usize {
         self.times.len()
     }
@@ -64,7 +69,7 @@ pub fn compare_in_rounds<const N: usize>(
     time: Duration,
     min_rounds: usize,
 ) -> [Samples; N] {
-    let mut samples = sides.each_ref().map(|side| Samples { name: side.name, times: Vec::new() });
+    let mut samples = sides.each_ref().map(|side| Samples::new(side.name, Vec::new()));
     for side in sides.iter_mut().filter(|side| !side.slow) {
         (side.run)();
     }

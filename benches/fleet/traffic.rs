@@ -98,7 +98,7 @@ pub fn count(fleets: impl Iterator<Item = Fleet>) -> Vec<Table> {
 /// Counts each write twice and keeps the lower count, since a stall can only add to it.
 fn observe(mut fleet: Fleet) -> [Count; WRITES.len()] {
     let network = fleet.behind_relay(Duration::ZERO);
-    let mut proxy = fleet.proxy();
+    let mut proxy = fleet.quiet_proxy();
     proxy.run(&format!("{} {GROUP_BY}", reads::query(GROUPED)));
     WRITES.map(|write| {
         let values = write.values.map_or_else(|| [new_tag(), new_tag()], |it| it.map(String::from));

@@ -7,11 +7,11 @@ use std::time::Duration;
 use crate::harness::{self, Flow, Vitess};
 use crate::proxy::Proxy;
 use crate::reads::query;
-use crate::report::{Report, Table};
+use crate::report::{Report, Table, figure};
 use crate::shards::{Size, WORKFLOW, set_sync};
 use crate::support::{eventually, tools};
 use crate::timing::{MIN_ROUNDS, Samples, Side, compare, compare_in_rounds, timed};
-use crate::vtctld::{State, Vtctld};
+use crate::vtctld::{State, Tablet, Vtctld};
 use crate::writes::{new_tag, tag_statement};
 use crate::{Options, Part};
 
@@ -25,14 +25,14 @@ const FLOW: Flow = Flow {
 
 pub fn measure(options: &Options, report: &mut Report) {
     let wanted = [Part::VitessTag, Part::VitessList, Part::VitessStop].map(|it| options.wants(it));
-    if wanted == [false; 3] {
+    if wanted == [false; 3] && !options.wants(Part::VitessGroup) {
         return;
     }
     let mut tag = Table::of_times("Tag a workflow, on Vitess", "shards × streams");
     let mut list = Table::of_times("List streams, on Vitess", "shards × streams");
     let mut stop = Table::of_times("Stop a workflow, on Vitess", "shards × streams");
     let mut cluster = Cluster::start(!options.no_sync);
-    for &streams in &options.streams {
+    for &streams in options.streams.iter().filter(|_| wanted.contains(&true)) {
         cluster.resize(streams);
         let (size, time) = (cluster.size, options.time * 2);
         if wanted[0] {
@@ -49,6 +49,14 @@ pub fn measure(options: &Options, report: &mut Report) {
         }
     }
     report.add(vec![tag, list, stop]);
+    if options.wants(Part::VitessGroup) {
+        cluster.resize(100);
+        let [own, bare] = cluster.stop_group(options.time * 2);
+        report.figure(
+            "Stop a group of 100 running workflows, on Vitess",
+            format!("{} × one bare call to each tablet", figure(own.median() / bare.median())),
+        );
+    }
 }
 
 /// An idle source shard, and two target shards with one workflow.
@@ -171,6 +179,39 @@ impl Cluster {
         compare_in_rounds(sides, time, self.rounds())
     }
 
+    /// Makes each stream of a shard a workflow of its own, and stops them all by their tag.
+    fn stop_group(&self, time: Duration) -> [Samples; 2] {
+        self.on_targets("update _vt.vreplication set workflow = concat('move', id), tags = 'g'");
+        let tablets = || TARGETS.iter().map(|uid| self.vitess.tablet(*uid));
+        let warm = Vec::from_iter(tablets().map(|it| Tablet::connect(&it.grpc().to_string())));
+        let bare_call = |state: &str| {
+            let update = &format!(
+                "update /*vt+ ALLOW_UNSAFE_VREPLICATION_WRITE */ _vt.vreplication \
+                 set state = '{state}' where tags = 'g'"
+            );
+            std::thread::scope(|scope| {
+                warm.iter().for_each(|it| _ = scope.spawn(|| it.exec(update)))
+            });
+        };
+        let loads = || tablets().map(|it| it.logged("creating controller").len()).sum::<usize>();
+        let checked = |stop: &mut dyn FnMut()| {
+            bare_call("Running");
+            self.wait_until_running();
+            let before = loads();
+            let ((), time) = timed(stop);
+            assert!(self.all("state = 'Stopped'"), "not every stream is stopped");
+            eventually("the tablets log every reload", || loads() >= before + self.size.total());
+            time
+        };
+        let mut proxy = self.proxy();
+        let update = "update _vt.vreplication set state = 'Stopped' where has_tag(tags, 'g')";
+        let sides = [
+            Side::new("vrproxy", || checked(&mut || drop(proxy.run(update)))),
+            Side::new("bare call", || checked(&mut || bare_call("Stopped"))),
+        ];
+        compare(sides, time)
+    }
+
     /// The rounds for work that restarts the streams. Restarting many takes seconds.
     fn rounds(&self) -> usize {
         if self.size.streams > 16 { 5 } else { MIN_ROUNDS }
@@ -198,6 +239,8 @@ impl Cluster {
 
     /// Whether every stream meets `condition`, read directly.
     fn all(&self, condition: &str) -> bool {
-        FLOW.stored(&self.vitess, condition) == vec!["1"; self.size.total()]
+        let query = format!("select id from _vt.vreplication where {condition}");
+        let found = TARGETS.iter().map(|uid| self.vitess.tablet(*uid).admin().rows(&query).len());
+        found.sum::<usize>() == self.size.total()
     }
 }

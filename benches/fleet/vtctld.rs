@@ -1,4 +1,5 @@
-//! The calls that `vtctlclient` and `vtctldclient` make, on a connection that stays open.
+//! The calls that `vtctlclient` and `vtctldclient` make, and the one that vtctld makes to a tablet, on
+//! connections that stay open.
 //!
 //! The messages have only the fields that are needed, so decoding costs less than in those programs.
 
@@ -24,21 +25,20 @@ pub struct Vtctld(Channel);
 
 impl Vtctld {
     pub fn connect(address: &str) -> Self {
-        let endpoint = Endpoint::from_shared(format!("http://{address}")).unwrap();
-        Self(block_on(endpoint.timeout(PATIENCE).connect()).unwrap())
+        Self(connect(address))
     }
 
     /// What `vtctlclient` sends for these arguments.
     pub fn execute(&self, arguments: &[&str]) {
         let args = arguments.iter().map(ToString::to_string).collect();
         let command = Command { args, action_timeout: PATIENCE.as_nanos() as i64 };
-        self.call::<_, ()>("/vtctlservice.Vtctl/ExecuteVtctlCommand", command);
+        call::<_, ()>(&self.0, "/vtctlservice.Vtctl/ExecuteVtctlCommand", command);
     }
 
     /// `GetWorkflows`, without logs. Returns the number of streams.
     pub fn list(&self, keyspace: &str) -> usize {
         let request = GetWorkflows { keyspace: keyspace.into() };
-        let replies: Vec<Workflows> = self.call("/vtctlservice.Vtctld/GetWorkflows", request);
+        let replies: Vec<Workflows> = call(&self.0, "/vtctlservice.Vtctld/GetWorkflows", request);
         let shards = replies[0].workflows.iter().flat_map(|it| it.shard_streams.values());
         shards.map(|shard| shard.streams.len()).sum()
     }
@@ -53,27 +53,51 @@ impl Vtctld {
             state: Some(state as i32),
         });
         let request = WorkflowUpdate { keyspace: keyspace.into(), tablet_request };
-        self.call::<_, ()>("/vtctlservice.Vtctld/WorkflowUpdate", request);
+        call::<_, ()>(&self.0, "/vtctlservice.Vtctld/WorkflowUpdate", request);
+    }
+}
+
+pub struct Tablet(Channel);
+
+impl Tablet {
+    pub fn connect(address: &str) -> Self {
+        Self(connect(address))
     }
 
-    /// On the wire, a unary reply is a stream of one.
-    fn call<Q, R>(&self, method: &'static str, request: Q) -> Vec<R>
-    where
-        Q: Message + 'static,
-        R: Message + Default + 'static,
-    {
-        let mut grpc = Grpc::new(self.0.clone());
-        block_on(async {
-            grpc.ready().await.unwrap();
-            let (request, path) = (Request::new(request), PathAndQuery::from_static(method));
-            let call = grpc.server_streaming(request, path, ProstCodec::default());
-            let (mut stream, mut replies) = (call.await.unwrap().into_inner(), Vec::new());
-            while let Some(reply) = stream.message().await.unwrap() {
-                replies.push(reply);
-            }
-            replies
-        })
+    pub fn exec(&self, query: &str) {
+        const METHOD: &str = "/tabletmanagerservice.TabletManager/VReplicationExec";
+        call::<_, ()>(&self.0, METHOD, Exec { query: query.into() });
     }
+}
+
+fn connect(address: &str) -> Channel {
+    let endpoint = Endpoint::from_shared(format!("http://{address}")).unwrap();
+    block_on(endpoint.timeout(PATIENCE).connect()).unwrap()
+}
+
+/// On the wire, a unary reply is a stream of one.
+fn call<Q, R>(channel: &Channel, method: &'static str, request: Q) -> Vec<R>
+where
+    Q: Message + 'static,
+    R: Message + Default + 'static,
+{
+    let mut grpc = Grpc::new(channel.clone());
+    block_on(async {
+        grpc.ready().await.unwrap();
+        let (request, path) = (Request::new(request), PathAndQuery::from_static(method));
+        let call = grpc.server_streaming(request, path, ProstCodec::default());
+        let (mut stream, mut replies) = (call.await.unwrap().into_inner(), Vec::new());
+        while let Some(reply) = stream.message().await.unwrap() {
+            replies.push(reply);
+        }
+        replies
+    })
+}
+
+#[derive(Message)]
+struct Exec {
+    #[prost(string, tag = "1")]
+    query: String,
 }
 
 #[derive(Message)]

@@ -128,6 +128,17 @@ impl Reservation {
         }
     }
 
+    /// Gives back, when the guard is dropped, what is reserved from now on.
+    pub fn scope(&self) -> impl Drop + '_ {
+        struct Scope<'a>(&'a Reservation, usize);
+        impl Drop for Scope<'_> {
+            fn drop(&mut self) {
+                self.0.shrink_to(self.1);
+            }
+        }
+        Scope(self, self.bytes())
+    }
+
     fn ceiling(&self) -> usize {
         let limit = self.memory.limit.load(Relaxed);
         if self.urgent.load(Relaxed) { limit } else { limit / 4 * 3 }

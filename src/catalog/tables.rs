@@ -44,7 +44,11 @@ impl Table {
 
     /// Whether its rows come from the cluster, and not from the journal or the catalogue.
     pub fn is_on_shards(self) -> bool {
-        !matches!(self, Self::Changes | Self::ChangeStreams | Self::Information(_))
+        !self.is_in_journal() && !matches!(self, Self::Information(_))
+    }
+
+    pub fn is_in_journal(self) -> bool {
+        matches!(self, Self::Changes | Self::ChangeStreams)
     }
 
     pub fn definition(self) -> &'static TableDef {

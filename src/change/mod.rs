@@ -6,8 +6,10 @@
 
 mod lineage;
 mod record;
+mod selection;
 mod set;
 
 pub(crate) use self::lineage::{Lineage, Lineages, ShardLineage, Sighted, Sighting};
 pub(crate) use self::record::{Change, ChangeStatus, Edit, Progress, StreamChange};
+pub(crate) use self::selection::Selection;
 pub(crate) use self::set::{ChangeSet, StreamWrite};

@@ -122,6 +122,12 @@ impl ChangeSet {
         self.streams.is_empty()
     }
 
+    /// Whether it starts or stops any stream.
+    pub fn sets_state(&self) -> bool {
+        let mut writes = self.streams.values().flat_map(|stream| &stream.writes);
+        writes.any(|(column, _)| *column == Column::State)
+    }
+
     /// Adds a later statement's set, which has seen this one's writes.
     pub fn extend(&mut self, later: &Self) {
         let new: Vec<_> = later.left_out.iter().filter(|it| !self.left_out.contains(it)).collect();

@@ -124,7 +124,7 @@ async fn visit<T>(
 
 async fn server(conn: &mut Conn) -> Result<Server, Error> {
     const VARIABLES: &str = "SHOW GLOBAL VARIABLES WHERE variable_name IN \
-        ('version', 'read_only', 'server_uuid', 'hostname', 'port', 'datadir')";
+        ('version', 'read_only', 'innodb_read_only', 'server_uuid', 'hostname', 'port', 'datadir')";
     const EVALUATION: &str = "WITH t AS (SELECT * FROM JSON_TABLE(?, '$[*]' \
         COLUMNS (n INT PATH '$' ERROR ON ERROR)) j) SELECT n FROM t";
 
@@ -136,7 +136,9 @@ async fn server(conn: &mut Conn) -> Result<Server, Error> {
         version: variable("version").unwrap_or_default(),
         uuid: variable("server_uuid"),
         identity: ["server_uuid", "hostname", "port", "datadir"].map(variable),
-        read_only: variable("read_only").is_some_and(|value| value != "OFF"),
+        read_only: ["read_only", "innodb_read_only"]
+            .into_iter()
+            .any(|name| variable(name).is_some_and(|value| value != "OFF")),
         can_evaluate: refusal(conn.exec_drop(EVALUATION, ("[1]",)).await)?.is_none(),
         grants,
     })

@@ -5,7 +5,7 @@ use std::fmt;
 use super::TabletAlias;
 
 /// A shard and its primary, as listed in the configuration or found through vtctld.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct ShardSpec {
     pub keyspace: String,
     pub shard: String,
@@ -27,7 +27,7 @@ pub(crate) struct Replica {
 }
 
 /// How to reach the tablet that runs a shard's streams.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Rpc {
     /// At this gRPC address.
     At(Address),

@@ -1,10 +1,15 @@
 //! How every connection to a MySQL server is made.
 
+use std::time::Duration;
+
 use mysql_async::{ClientIdentity, OptsBuilder, SslOpts};
 use secrecy::ExposeSecret;
 
 use crate::cluster::Address;
 use crate::config::{Account, ClientTls};
+
+/// Shorter than any usual firewall remembers an idle connection.
+const KEEPALIVE: Duration = Duration::from_secs(30);
 
 /// The options for logging in to a server: over TCP, and with no query of the driver's own.
 pub(crate) fn options(address: &Address, account: &Account) -> OptsBuilder {
@@ -15,6 +20,7 @@ pub(crate) fn options(address: &Address, account: &Account) -> OptsBuilder {
         .pass(Some(account.password.expose_secret()))
         .ssl_opts(account.tls.as_ref().map(tls_options))
         .prefer_socket(false)
+        .tcp_keepalive(Some(KEEPALIVE))
         .max_allowed_packet(Some(1 << 30))
         .wait_timeout(Some(28_800))
 }

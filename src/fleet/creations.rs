@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{ShardFault, Shards};
+use super::{Pool, ShardFault, Shards};
 use crate::cluster::ShardSpec;
 use crate::row::text::parse;
 use crate::sql;
@@ -35,8 +35,8 @@ pub(crate) async fn created(
         sql::name(&shard.sidecar),
         members.map(has).concat(),
     );
-    let work = async {
-        let (conn, rows) = shards.pool(shard)?.query(&sql, &|_| Ok(())).await?;
+    let work = |pool: Arc<Pool>| async move {
+        let (conn, rows) = pool.query(&sql, &|_| Ok(())).await?;
         conn.release();
         Ok(rows.rows().filter_map(|row| parse(row.get(0).bytes()?)).collect())
     };

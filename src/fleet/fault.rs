@@ -30,6 +30,8 @@ pub(crate) enum ShardFault {
     Timeout(Duration),
     ReadOnly,
     Locked,
+    /// No row at all can be locked.
+    Blocked,
     /// Any other refusal by the server.
     Server(ServerError),
     Tablet(String),
@@ -97,6 +99,9 @@ impl fmt::Display for ShardFault {
             Self::Timeout(limit) => write!(f, "did not answer within {limit:?}"),
             Self::ReadOnly => f.write_str("is read-only"),
             Self::Locked => f.write_str("has a stream's row locked by someone else"),
+            Self::Blocked => {
+                f.write_str("holds up all writes, as under FLUSH TABLES WITH READ LOCK")
+            }
             Self::Server(error) => {
                 write!(f, "refused with error {}: {}", error.code, error.message)
             }
@@ -175,7 +180,8 @@ impl From<ShardFaults> for Error {
             Some((_, fault)) if !matches!(fault, ShardFault::Server(_)) => {
                 let (them, condition) =
                     (if faults.0.len() > 1 { "them" } else { "it" }, faults.exclusion());
-                Kind::Unreachable
+                let is_lock = matches!(fault, ShardFault::Blocked);
+                if is_lock { Kind::LockTimeout } else { Kind::Unreachable }
                     .error(format!("{message} Try again, or leave {them} out: AND {condition}."))
             }
             _ => Kind::Unreachable.error(format!("{message} Run vrproxy check.")),

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use crate::cluster::{ShardSpec, WorkflowKey};
 
 /// The rows of one shard that are wanted. `None` is any.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Filter {
     pub workflows: Option<BTreeSet<String>>,
     pub ids: Option<BTreeSet<i64>>,
 }
 
 /// A shard to ask.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct ShardRead {
     pub shard: Arc<ShardSpec>,
     pub filter: Filter,
@@ -66,6 +66,7 @@ impl Filter {
             || self.ids.as_ref().is_some_and(BTreeSet::is_empty)
     }
 }
+
 impl ShardRead {
     /// The memory that asking takes: the filter as planned, and its SQL as the driver sends it.
     pub fn footprint(&self) -> usize {

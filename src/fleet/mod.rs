@@ -5,27 +5,34 @@ mod connect;
 pub(crate) mod creations;
 mod fault;
 mod filter;
+mod lane;
+mod link;
 pub(crate) mod locks;
 mod pool;
 pub(crate) mod shard_sql;
 pub(crate) mod streams;
 mod topology;
 mod transaction;
+pub(crate) mod trip;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
-use tokio::sync::{Semaphore, SemaphorePermit};
+use futures_util::future::join_all;
 
 pub(crate) use connect::options;
 pub(crate) use fault::{ShardFault, ShardFaults, is_refused_login};
 pub(crate) use filter::{Filter, ShardRead};
-pub(crate) use pool::{Pool, PooledConn, Purpose};
+pub(crate) use lane::Lane;
+pub(crate) use link::Place;
+pub(crate) use pool::{Pool, PooledConn, Purpose, TRUSTED};
 pub(crate) use streams::Access;
 pub(crate) use topology::{Freshness, Topology};
 pub(crate) use transaction::{ShardTransaction, Updates};
 
+use self::link::Link;
 use self::topology::Provider;
+use self::trip::Trips;
 use crate::cluster::{Address, Rpc, ShardSpec};
 use crate::config::{Config, Limits};
 use crate::error::Result;
@@ -33,20 +40,26 @@ use crate::lock;
 use crate::metrics::Metrics;
 use crate::vitess::{Tablet, VitessLock};
 
-/// The shards of one configuration. Connections are made when first needed.
+/// The shards of one configuration, as one [`Lane`] reaches them. Connections are made when first
+/// needed.
 pub(crate) struct Shards {
     pub config: Arc<Config>,
+    pub lane: Lane,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
     metrics: Arc<Metrics>,
     provider: Provider,
-    writes: Semaphore,
     links: Mutex<Links>,
+    trips: Trips,
 }
 
 #[derive(Default)]
 struct Links {
     /// The topology for which the connections below were last pruned.
     topology: Option<Arc<Topology>>,
-    shards: HashMap<(Address, String, String), Arc<Pool>>,
+    shards: HashMap<(Address, String, String), Arc<Link>>,
     evaluators: HashMap<Address, Arc<Pool>>,
     tablets: HashMap<Address, Tablet>,
 }
@@ -58,9 +71,13 @@ impl Shards {
         metrics: Arc<Metrics>,
         previous: Option<&Self>,
     ) -> Result<Self> {
-        let provider = Provider::new(&config, previous.map(|previous| &previous.provider))?;
-        let writes = Semaphore::new(config.limits.shard_connections.div_ceil(2));
-        Ok(Self { config, metrics, provider, writes, links: Mutex::default() })
+        let provider = Provider::new(&config, previous.map(|previous| &previous.shared.provider))?;
+        let shared = Shared { metrics, provider, links: Mutex::default(), trips: Trips::default() };
+        Ok(Self { config, lane: Lane::Read, shared: shared.into() })
+    }
+
+    pub fn in_lane(&self, lane: Lane) -> Self {
+        Self { config: self.config.clone(), lane, shared: self.shared.clone() }
     }
 
     pub fn limits(&self) -> &Limits {
@@ -69,18 +86,18 @@ impl Shards {
 
     /// A recent topology, which a write may use for the keyspaces that [`Shards::confirms`].
     pub fn remembered(&self) -> Option<Arc<Topology>> {
-        self.provider.remembered()
+        self.shared.provider.remembered()
     }
 
     /// Whether a topology certainly holds now, for one keyspace.
     pub async fn confirms(&self, topology: &Topology, keyspace: &str) -> bool {
         // A vtctld that hangs is given its whole time next, when it is asked for everything.
-        self.provider.confirms(topology, keyspace, self.limits().shard_timeout / 10).await
+        self.shared.provider.confirms(topology, keyspace, self.limits().shard_timeout / 10).await
     }
 
     pub async fn topology(&self, freshness: Freshness) -> Result<Arc<Topology>> {
-        let topology = self.provider.get(freshness, self.limits().shard_timeout).await?;
-        let mut links = lock(&self.links);
+        let topology = self.shared.provider.get(freshness, self.limits().shard_timeout).await?;
+        let mut links = lock(&self.shared.links);
         if !links.topology.as_ref().is_some_and(|known| Arc::ptr_eq(known, &topology)) {
             links.prune(&topology, &self.config);
         }
@@ -95,31 +112,25 @@ impl Shards {
         access: Access,
         keyspaces: &[&str],
     ) -> Result<Option<Arc<[VitessLock]>>, String> {
-        self.provider.locks(topology, access, keyspaces, self.limits().shard_timeout).await
+        self.shared.provider.locks(topology, access, keyspaces, self.limits().shard_timeout).await
     }
 
-    /// The connections to a shard's primary.
-    pub fn pool(&self, shard: &ShardSpec) -> Result<Arc<Pool>, ShardFault> {
+    fn link(&self, shard: &ShardSpec) -> Result<Arc<Link>, ShardFault> {
         let address = shard.mysql.as_ref().ok_or(ShardFault::NoPrimary)?;
         let key = (address.clone(), shard.keyspace.clone(), shard.shard.clone());
-        let new = || Pool::new(address, &self.config.mysql, Purpose::Shard, self.limits());
-        let pool = lock(&self.links).shards.entry(key).or_insert_with(new).clone();
+        let pool = || Pool::new(address, &self.config.mysql, Purpose::Shard, self.limits());
+        let new = || Link::new(pool(), self.limits());
+        let link = lock(&self.shared.links).shards.entry(key).or_insert_with(new).clone();
         // With its tablet down, the topology no longer vouches for the address.
-        pool.pin_server(shard.rpc == Rpc::Down);
-        Ok(pool)
+        link.pool.pin_server(shard.rpc == Rpc::Down);
+        Ok(link)
     }
 
     /// The read-only connections on which a server evaluates clients' queries.
     pub fn evaluator(&self, address: &Address) -> Arc<Pool> {
         let account = self.config.evaluator.as_ref().map_or(&self.config.mysql, |it| &it.account);
         let new = || Pool::new(address, account, Purpose::Evaluator, self.limits());
-        lock(&self.links).evaluators.entry(address.clone()).or_insert_with(new).clone()
-    }
-
-    /// Waits for room for one more write that spans shards. Such a write holds a connection to one
-    /// shard while it waits for another's; fewer of them than a shard has connections cannot deadlock.
-    pub async fn write_permit(&self) -> Option<SemaphorePermit<'_>> {
-        self.writes.acquire().await.ok()
+        lock(&self.shared.links).evaluators.entry(address.clone()).or_insert_with(new).clone()
     }
 
     /// The tablet that runs a shard's streams; `None` where none does.
@@ -134,7 +145,7 @@ impl Shards {
                 return Err(ShardFault::Tablet("the topology says that it is shut down".into()));
             }
         };
-        let mut links = lock(&self.links);
+        let mut links = lock(&self.shared.links);
         if !links.tablets.contains_key(address) {
             let tablet = Tablet::new(address, &self.config.tablets);
             links
@@ -150,8 +161,45 @@ impl Shards {
         tablet.probe(self.limits().shard_timeout).await.map_err(ShardFault::Tablet)
     }
 
-    /// Runs one step on one shard, within the shard's time limit, and counts its failure.
-    pub async fn step<T>(
+    /// Gives those of the silent shards that are `needed`, by keyspace and name, a moment to come
+    /// back. A write does so before it locks anything; after that, such a shard fails it at once.
+    pub async fn await_recovery(&self, needed: impl Fn(&str, &str) -> bool) {
+        let silent = |((_, keyspace, shard), link): (&(_, String, String), &Arc<Link>)| {
+            (link.is_silent() && needed(keyspace, shard)).then(|| link.clone())
+        };
+        let links: Vec<_> = lock(&self.shared.links).shards.iter().filter_map(silent).collect();
+        join_all(links.iter().map(|link| link.await_recovery()).collect::<Vec<_>>()).await;
+    }
+
+    /// Runs one step that locks no row on a shard. Its time limit begins once it has its place.
+    pub async fn step<T, F: Future<Output = Result<T, ShardFault>>>(
+        &self,
+        shard: &ShardSpec,
+        work: impl FnOnce(Arc<Pool>) -> F,
+    ) -> Result<T, ShardFault> {
+        let place = self.place(shard, Access::Read).await?;
+        self.limited(shard, work(place.pool.clone())).await
+    }
+
+    /// A place for a transaction on each of these shards, which are in the order of their names.
+    /// All take them in that order, and so cannot deadlock.
+    pub async fn places(&self, shards: Vec<&Arc<ShardSpec>>) -> Result<Vec<Place>, ShardFaults> {
+        let mut places = Vec::with_capacity(shards.len());
+        for shard in shards {
+            let place = self.place(shard, Access::Write).await;
+            places.push(place.map_err(|fault| ShardFaults::one(shard, fault))?);
+        }
+        Ok(places)
+    }
+
+    /// Waits for a place on a shard. [`Access::Write`] is for a transaction.
+    pub async fn place(&self, shard: &ShardSpec, access: Access) -> Result<Place, ShardFault> {
+        let place = async { self.link(shard)?.place(self.lane, access).await };
+        place.await.inspect_err(|fault| self.report(shard, fault))
+    }
+
+    /// Runs a step that has its place, within the shard's time limit, and notes its failure.
+    pub async fn limited<T>(
         &self,
         shard: &ShardSpec,
         work: impl Future<Output = Result<T, ShardFault>>,
@@ -161,13 +209,14 @@ impl Shards {
             tokio::time::timeout(limit, work).await.unwrap_or(Err(ShardFault::Timeout(limit)));
         if let Err(fault) = &result {
             self.report(shard, fault);
+            self.link(shard)?.note(shard, fault);
         }
         result
     }
 
     pub fn report(&self, shard: &ShardSpec, fault: &ShardFault) {
         if !matches!(fault, ShardFault::Statement(_)) {
-            self.metrics.shard_error(&shard.keyspace, &shard.shard);
+            self.shared.metrics.shard_error(&shard.keyspace, &shard.shard);
             tracing::debug!(%shard, %fault, "a shard failed");
         }
     }

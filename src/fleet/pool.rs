@@ -1,4 +1,4 @@
-//! A bounded pool of connections to one MySQL server.
+//! The connections to one MySQL server. Those who use them bound their number.
 //!
 //! A connection goes back only by [`PooledConn::release`]. One that is dropped, as after a timeout, is
 //! closed: it may have an answer or a transaction outstanding.
@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Opts};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::streams::Missing;
 use super::{ShardFault, options};
@@ -17,6 +16,18 @@ use crate::config::{Account, Limits};
 use crate::lock;
 use crate::row::{Cell, Grid, Row};
 use crate::sql::Dialect;
+
+/// How long a connection is used before it is checked again. A firewall may have forgotten it, or its
+/// address may have moved on to a new primary.
+pub(crate) const TRUSTED: Duration = Duration::from_secs(1);
+
+/// Aurora's replicas have only the second set.
+pub(super) const READ_ONLY: &str = "select @@read_only, @@innodb_read_only";
+
+/// Judges the answer to [`READ_ONLY`].
+pub(super) fn is_writable(answer: Option<Row>) -> bool {
+    answer.is_some_and(|row| row.cells().all(|flag| matches!(flag, Cell::Bytes(b"0" | b"OFF"))))
+}
 
 /// What a pool's connections are for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,8 +49,8 @@ pub(crate) struct Pool {
     options: Opts,
     purpose: Purpose,
     limits: Limits,
-    permits: Arc<Semaphore>,
-    idle: Mutex<Vec<(Conn, String)>>,
+    /// Each with its settings, and when it was last checked.
+    idle: Mutex<Vec<(Conn, String, Instant)>>,
     /// When it last failed to evaluate, unless it has succeeded since.
     failed_at: Mutex<Option<Instant>>,
 }
@@ -62,8 +73,8 @@ pub(crate) struct PooledConn {
     pub reused: bool,
     /// The rows that the UPDATEs of the last [`PooledConn::query`] matched.
     pub matched: u64,
+    checked: Instant,
     pool: Arc<Pool>,
-    _permit: OwnedSemaphorePermit,
 }
 
 pub(super) fn whole_seconds(duration: Duration) -> u128 {
@@ -77,11 +88,6 @@ impl Pool {
         purpose: Purpose,
         limits: &Limits,
     ) -> Arc<Self> {
-        let size = match purpose {
-            Purpose::Shard => limits.shard_connections,
-            // As many again for UPDATEs, which do not queue behind SELECTs.
-            Purpose::Evaluator => 2 * limits.evaluations,
-        };
         let mut options = options(address, account).stmt_cache_size(0).client_found_rows(true);
         if purpose == Purpose::Evaluator {
             // The driver holds a whole row before the proxy can count it.
@@ -94,7 +100,6 @@ impl Pool {
             options: options.into(),
             purpose,
             limits: limits.clone(),
-            permits: Arc::new(Semaphore::new(size)),
             idle: Mutex::default(),
             failed_at: Mutex::default(),
         })
@@ -121,15 +126,32 @@ impl Pool {
     }
 
     pub async fn acquire(self: &Arc<Self>) -> Result<PooledConn, ShardFault> {
-        let permit = self.permits.clone().acquire_owned().await;
-        let permit = permit.map_err(|closed| ShardFault::Connection(closed.to_string()))?;
-        let idle = lock(&self.idle).pop();
-        let reused = idle.is_some();
-        let (driver, settings) = match idle {
-            Some(idle) => idle,
-            None => (self.connect().await?, String::new()),
+        let lend = |(driver, settings, checked), reused| PooledConn {
+            driver,
+            settings,
+            reused,
+            matched: 0,
+            checked,
+            pool: self.clone(),
         };
-        Ok(PooledConn { driver, settings, reused, matched: 0, pool: self.clone(), _permit: permit })
+        let idle = lock(&self.idle).pop();
+        if let Some(mut conn) = idle.map(|idle| lend(idle, true)) {
+            if conn.checked.elapsed() < TRUSTED || self.check(&mut conn).await {
+                return Ok(conn);
+            }
+            self.clear();
+        }
+        Ok(lend((Box::pin(self.connect()).await?, String::new(), Instant::now()), false))
+    }
+
+    /// Whether a connection answers promptly and, if it is to a shard, still leads to a primary.
+    async fn check(&self, conn: &mut PooledConn) -> bool {
+        conn.checked = Instant::now();
+        let asked = Box::pin(conn.query(READ_ONLY, &|_| Ok(())));
+        match tokio::time::timeout(self.limits.shard_timeout / 4, asked).await {
+            Ok(Ok(flags)) => self.purpose != Purpose::Shard || is_writable(flags.rows().next()),
+            _ => false,
+        }
     }
 
     /// Forgets the idle connections: where one has turned out dead, the others are too.
@@ -137,7 +159,7 @@ impl Pool {
         lock(&self.idle).clear();
     }
 
-    async fn connect(&self) -> Result<Conn, ShardFault> {
+    pub(super) async fn connect(&self) -> Result<Conn, ShardFault> {
         let mut conn = Conn::new(self.options.clone()).await?;
         let (access, limit) = match self.purpose {
             Purpose::Shard => ("read write", self.limits.shard_timeout),
@@ -152,16 +174,17 @@ impl Pool {
         };
         let stall = whole_seconds(limit);
         let lock_wait = whole_seconds(self.limits.lock_timeout);
-        let server_id: Option<u64> = conn.query_first("select @@server_id").await?;
-        conn.query_drop(format!(
-            "set names utf8mb4, autocommit = 1, sql_mode = 'STRICT_ALL_TABLES', \
+        let setup = format!(
+            "select @@server_id; set names utf8mb4, autocommit = 1, sql_mode = 'STRICT_ALL_TABLES', \
              time_zone = '+00:00', sql_select_limit = {}, sql_safe_updates = 0, {time_limit}, \
              innodb_lock_wait_timeout = {lock_wait}, lock_wait_timeout = {lock_wait}, \
              net_read_timeout = {stall}, net_write_timeout = {stall}; \
              set session transaction isolation level read committed, {access}",
             u64::MAX
-        ))
-        .await?;
+        );
+        let mut answers = conn.query_iter(setup).await?;
+        let server_id = answers.next().await?.and_then(|row| row.get_opt(0)?.ok());
+        answers.drop_result().await?;
         let mut identity = lock(&self.identity);
         if identity.pinned && identity.server_id != server_id {
             let cause = "its tablet is down, and another server may have its last known address";
@@ -171,7 +194,8 @@ impl Pool {
         Ok(conn)
     }
 
-    /// Runs statements that are safe to run twice, on a new connection if an idle one is dead.
+    /// Runs statements that are safe to run twice: again on a new connection, if an idle one is dead
+    /// or leads to a primary that has been demoted.
     pub async fn query(
         self: &Arc<Self>,
         sql: &str,
@@ -180,7 +204,9 @@ impl Pool {
         loop {
             let mut conn = self.acquire().await?;
             match conn.query(sql, admit).await {
-                Err(ShardFault::Connection(_)) if conn.reused => self.clear(),
+                Err(ShardFault::Connection(_) | ShardFault::ReadOnly) if conn.reused => {
+                    self.clear()
+                }
                 rows => return Ok((conn, rows?)),
             }
         }
@@ -235,6 +261,6 @@ impl PooledConn {
     }
 
     pub fn release(self) {
-        lock(&self.pool.idle).push((self.driver, self.settings));
+        lock(&self.pool.idle).push((self.driver, self.settings, self.checked));
     }
 }

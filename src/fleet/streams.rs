@@ -2,48 +2,75 @@
 
 use std::sync::Arc;
 
-use futures_util::future::join_all;
-
-use super::pool::Admit;
+use super::pool::{Admit, READ_ONLY, is_writable};
+use super::trip::{self, Answer, Question};
 use super::{
     Filter, Pool, PooledConn, ShardFault, ShardFaults, ShardRead, Shards, activity, shard_sql,
 };
 use crate::cluster::ShardSpec;
+use crate::row::Grid;
 use crate::row::text::parse;
-use crate::row::{Cell, Grid};
 use crate::stream::{Column, Columns, Stream, shown};
 use crate::{lock, sql};
 
 /// Why rows are read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Access {
     Read,
     /// To decide a write: the shard has to be writable.
     Write,
 }
 
-/// Reads a shard's streams, by id, and locks nothing.
+/// Reads each shard's streams, by id, and locks nothing.
+pub(crate) async fn read_each(
+    shards: &Shards,
+    reads: &[ShardRead],
+    columns: Columns,
+    access: Access,
+    admit: Admit<'_>,
+) -> Vec<Result<Vec<Stream>, ShardFault>> {
+    let ask = |read, pool| read_shard(pool, read, columns, access, admit);
+    let answers =
+        trip::ask_each(shards, Question::Streams(columns, access), reads, admit, ask).await;
+    let streams =
+        |(answer, read): (Result<_, _>, &ShardRead)| Ok(streams_of(answer?, read, columns));
+    answers.into_iter().zip(reads).map(streams).collect()
+}
+
+/// The same for one shard.
 pub(crate) async fn read(
     shards: &Shards,
+    read: ShardRead,
+    columns: Columns,
+    access: Access,
+) -> Result<Vec<Stream>, ShardFault> {
+    read_each(shards, &[read], columns, access, &|_| Ok(())).await.swap_remove(0)
+}
+
+async fn read_shard(
+    pool: Arc<Pool>,
     read: &ShardRead,
     columns: Columns,
     access: Access,
     admit: Admit<'_>,
-) -> Result<Vec<Stream>, ShardFault> {
+) -> Result<Answer, ShardFault> {
     let packet = |select| match access {
         Access::Read => select,
-        Access::Write => select + "; select @@read_only",
+        Access::Write => format!("{select}; {READ_ONLY}"),
     };
-    let work = async {
-        let pool = shards.pool(&read.shard)?;
-        let (conn, mut selected) = select(&pool, read, columns, packet, admit).await?;
-        conn.release();
-        if access == Access::Write && !take_writable(&mut selected.rows) {
+    loop {
+        let (conn, mut rows, missing) = select(&pool, read, columns, packet, admit).await?;
+        if access == Access::Read || take_writable(&mut rows) {
+            conn.release();
+            return Ok(Answer { rows: rows.into(), missing });
+        }
+        // A new connection may reach the new primary.
+        if !conn.reused {
+            conn.release();
             return Err(ShardFault::ReadOnly);
         }
-        Ok(selected.into_streams())
-    };
-    shards.step(&read.shard, work).await
+        pool.clear();
+    }
 }
 
 /// The streams of the shards that answer, and the faults of the others.
@@ -54,7 +81,7 @@ pub(crate) async fn survey(
     access: Access,
     admit: Admit<'_>,
 ) -> (Vec<Stream>, ShardFaults) {
-    let answers = join_all(reads.iter().map(|it| read(shards, it, columns, access, admit)));
+    let answers = read_each(shards, reads, columns, access, admit);
     let (mut streams, mut faults) = (Vec::new(), ShardFaults::default());
     for (answer, read) in answers.await.into_iter().zip(reads) {
         match answer {
@@ -71,7 +98,7 @@ pub(crate) async fn check_writable(
     shard: &Arc<ShardSpec>,
 ) -> Result<(), ShardFault> {
     let nothing = ShardRead { shard: shard.clone(), filter: Filter::ids([0]) };
-    read(shards, &nothing, Columns::default(), Access::Write, &|_| Ok(())).await.map(drop)
+    read(shards, nothing, Columns::default(), Access::Write).await.map(drop)
 }
 
 /// What an older Vitess lacks of the sidecar, or the account may not see.
@@ -82,23 +109,15 @@ pub(super) struct Missing {
     tables: Vec<&'static str>,
 }
 
-/// The answer to [`shard_sql::streams`], after that to [`activity::select`] if that was asked.
-pub(super) struct Selected {
-    shard: Arc<ShardSpec>,
-    rows: Grid,
-    columns: Columns,
-    /// The columns that the shard lacks.
-    missing: Columns,
-}
-
-/// Sends the SELECT for these streams, within the statements that `packet` puts around it.
+/// Sends the SELECT for these streams, within the statements that `packet` puts around it. The rows
+/// come after those of [`activity::select`], if that is asked, and without the columns returned.
 pub(super) async fn select(
     pool: &Arc<Pool>,
     read: &ShardRead,
     columns: Columns,
     packet: impl Fn(String) -> String,
     admit: Admit<'_>,
-) -> Result<(PooledConn, Selected), ShardFault> {
+) -> Result<(PooledConn, Grid, Columns), ShardFault> {
     let wants_activity = columns.contains(Column::Protected);
     // What was missing may have come with an upgrade, so it is looked for each time.
     let known = lock(&pool.missing).clone();
@@ -117,7 +136,7 @@ pub(super) async fn select(
             Err(fault) if fault.is_missing_object() && !unsure => unsure = true,
             answer => {
                 let (conn, rows) = answer?;
-                return Ok((conn, Selected { shard: read.shard.clone(), rows, columns, missing }));
+                return Ok((conn, rows, missing));
             }
         }
     }
@@ -139,31 +158,28 @@ async fn find_missing(pool: &Arc<Pool>, shard: &ShardSpec) -> Result<Missing, Sh
     Ok(missing)
 }
 
-/// Takes the answer to `select @@read_only` off the end of the rows.
+/// Takes the answer to [`READ_ONLY`] off the end of the rows.
 fn take_writable(rows: &mut Grid) -> bool {
-    let last = rows.rows().next_back().map(|row| row.get(0));
-    let writable = matches!(last, Some(Cell::Bytes(b"0" | b"OFF")));
+    let writable = is_writable(rows.rows().next_back());
     rows.cut(0, rows.len().saturating_sub(1) as u64);
     writable
 }
 
-impl Selected {
-    /// The streams, by id.
-    pub fn into_streams(self) -> Vec<Stream> {
-        let Self { shard, rows, columns, missing } = self;
-        let (rows, gathered) = (Arc::new(rows), shard_sql::stored(columns).without(missing));
-        let width = gathered.iter().count();
-        let stream = |at| {
-            let progress =
-                |offset| rows.row(at).get(width + offset).bytes().and_then(parse).unwrap_or(0);
-            let mut stream = Stream::new(shard.clone(), gathered, rows.clone(), at);
-            (stream.now, stream.copying, stream.missing) = (progress(0), progress(1) != 0, missing);
-            stream
-        };
-        let activities = rows.rows().take_while(activity::is_activity).count();
-        let mut streams: Vec<_> = (activities..rows.len()).map(stream).collect();
-        rows.rows().take(activities).for_each(|row| activity::apply(row, &mut streams));
-        streams.sort_by_key(|stream| stream.id);
-        streams
-    }
+/// The streams in an answer to [`select`], by id.
+pub(super) fn streams_of(answer: Answer, read: &ShardRead, columns: Columns) -> Vec<Stream> {
+    let Answer { rows, missing } = answer;
+    let gathered = shard_sql::stored(columns).without(missing);
+    let width = gathered.iter().count();
+    let stream = |at| {
+        let progress =
+            |offset| rows.row(at).get(width + offset).bytes().and_then(parse).unwrap_or(0);
+        let mut stream = Stream::new(read.shard.clone(), gathered, rows.clone(), at);
+        (stream.now, stream.copying, stream.missing) = (progress(0), progress(1) != 0, missing);
+        stream
+    };
+    let activities = rows.rows().take_while(activity::is_activity).count();
+    let mut streams: Vec<_> = (activities..rows.len()).map(stream).collect();
+    rows.rows().take(activities).for_each(|row| activity::apply(row, &mut streams));
+    streams.sort_by_key(|stream| stream.id);
+    streams
 }

@@ -62,6 +62,8 @@ pub(crate) enum Freshness {
     Recent,
     /// For names alone: a recent one if vtctld has been answering, else the last.
     Any,
+    /// The last, however old. vtctld is asked only if it has never answered.
+    Known,
 }
 
 pub(super) enum Provider {
@@ -178,6 +180,7 @@ impl Discoverer {
                 Freshness::Current => false,
                 Freshness::Recent => called < last.expires,
                 Freshness::Any => called < last.expires || last.topology.stale.is_some(),
+                Freshness::Known => true,
             };
             let last = lock(&self.last).clone().filter(|last| last.asked >= called || recent(last));
             last.map(|last| last.topology)

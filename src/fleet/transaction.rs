@@ -4,7 +4,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Filter, PooledConn, ShardFault, ShardRead, Shards, streams};
+use super::trip::Answer;
+use super::{Filter, Place, PooledConn, ShardFault, ShardRead, Shards, streams};
 use crate::change::Edit;
 use crate::cluster::{ShardSpec, StreamKey};
 use crate::error::{Result, bail};
@@ -20,6 +21,7 @@ const END: &str = "set autocommit = 1, wait_timeout = default";
 pub(crate) struct ShardTransaction {
     pub shard: Arc<ShardSpec>,
     conn: PooledConn,
+    _place: Place,
 }
 
 /// What is to be written on one shard: the streams' ids, by their assignments.
@@ -57,6 +59,7 @@ impl ShardTransaction {
     pub async fn begin(
         shards: &Shards,
         shard: &Arc<ShardSpec>,
+        place: Place,
         ids: impl IntoIterator<Item = i64>,
         columns: Columns,
         updates: &Updates,
@@ -68,9 +71,10 @@ impl ShardTransaction {
             first.into_iter().chain(updates.statements(shard)).collect::<Vec<_>>().join("; ")
         };
         let read = ShardRead { shard: shard.clone(), filter: Filter::ids(ids) };
-        let pool = shards.pool(shard)?;
-        let (conn, selected) = streams::select(&pool, &read, columns, packet, &|_| Ok(())).await?;
-        Ok((Self { shard: shard.clone(), conn }, selected.into_streams()))
+        let (conn, rows, missing) =
+            streams::select(&place.pool, &read, columns, packet, &|_| Ok(())).await?;
+        let streams = streams::streams_of(Answer { rows: rows.into(), missing }, &read, columns);
+        Ok((Self { shard: shard.clone(), conn, _place: place }, streams))
     }
 
     /// Updates streams that are locked already, in one round trip.

@@ -125,8 +125,13 @@ fn differ_only_in_id(a: &StreamChange, b: &StreamChange) -> bool {
         == (&b.key.shard, &b.key.keyspace, &b.workflow, &b.edits, b.reload, b.progress)
 }
 
-/// The error completes a sentence that begins with the change.
-pub(super) fn decode(json: &[u8], expected: u32) -> Result<Vec<StreamChange>, String> {
+/// `keep` sees each run's keyspace, shard and ids, and may take ids out. The error completes a
+/// sentence that begins with the change.
+pub(super) fn decode(
+    json: &[u8],
+    expected: u32,
+    mut keep: impl FnMut(&Arc<str>, &Arc<str>, &mut Vec<i64>),
+) -> Result<Vec<StreamChange>, String> {
     if checksum(json) != expected {
         return Err("does not match its checksum".to_owned());
     }
@@ -136,7 +141,8 @@ pub(super) fn decode(json: &[u8], expected: u32) -> Result<Vec<StreamChange>, St
         stored.edits.into_iter().map(|edits| edits.into_iter().map(Edit::try_from).collect());
     let edits: Vec<Arc<[Edit]>> = edits.collect::<Result<_, _>>()?;
     let mut streams = Vec::new();
-    for run in stored.runs {
+    for mut run in stored.runs {
+        keep(&run.keyspace, &run.shard, &mut run.ids);
         let edits = edits.get(run.edits).ok_or("lacks the edits of some streams")?;
         let workflow = run.workflow.map(Bytes::from);
         streams.extend(run.ids.into_iter().map(|id| StreamChange {

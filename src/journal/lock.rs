@@ -4,6 +4,9 @@
 //! A writer draws one ticket for all its workflows, and has the lock when no lower ticket is left
 //! for any of them. So locks are granted in order of arrival, and a busy proxy starves no other. A
 //! ticket is a lease: unless it is renewed, it lapses by the journal's clock, and never comes back.
+//!
+//! An urgent write, such as a stop, goes ahead of all that are not. Whoever only waits ahead of it draws a new
+//! ticket, and a holder that has changed nothing yet [gives way](WorkflowLock::give_way).
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -14,10 +17,11 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::Journal;
 use super::fault::StorageFault;
+use super::obstacles::{self, LOOK_INTERVAL};
 use super::queue::Position;
 use super::store::{BatchKind, millis};
+use super::{Journal, Local};
 use crate::cluster::WorkflowKey;
 use crate::error::{Error, Kind, Result, excerpt, listing};
 use crate::sql::list;
@@ -79,7 +83,10 @@ impl WorkflowLock {
         }
         let (journal, started) = (&self.journal, Instant::now());
         let keys: BTreeMap<_, _> = workflows.iter().map(|it| (key(it), &*it.name)).collect();
-        let position = journal.queue.join(keys.keys().copied().collect());
+        let Local { urgent, ordinary, obstacles, .. } = &*journal.local;
+        let (queue, other_queue) =
+            if journal.store.is_urgent { (urgent, ordinary) } else { (ordinary, urgent) };
+        let position = queue.join(keys.keys().copied().collect());
         if timeout_at(started + wait, position.reach_front()).await.is_err() {
             let blocked = position.blocked();
             if !blocked.is_empty() {
@@ -88,10 +95,10 @@ impl WorkflowLock {
         }
 
         let names = keys.values().map(|&name| (name_key(name), name)).collect();
-        let lease = Lease::new(journal, position);
+        let (lease, mut anew) = (Lease::new(journal, position), false);
         loop {
             let asked = Instant::now();
-            let drawn = draw(journal, lease.holder, &keys, &names).await;
+            let drawn = draw(journal, lease.holder, &keys, &names, anew).await;
             match drawn.map_err(|fault| journal.explain(&fault))? {
                 Draw::Granted { ticket, found_pending } => {
                     lease.tenure.send_replace(Some(Tenure::new(journal, ticket, asked)));
@@ -101,11 +108,17 @@ impl WorkflowLock {
                 Draw::Behind { key } if started.elapsed() >= wait => {
                     lease.end().await;
                     let known = if keys.contains_key(&key) { &keys } else { &names };
-                    return Err(busy(known, &[key], "Another proxy"));
+                    let who = if other_queue.has_line(key) {
+                        "Another statement"
+                    } else {
+                        "Another proxy"
+                    };
+                    return Err(busy(known, &[key], who));
                 }
                 Draw::Behind { .. } => {
                     let pause = (started.elapsed() / 10).clamp(SHORTEST_POLL, LONGEST_POLL);
                     sleep(pause.min(journal.limits.turn_lease / 3)).await;
+                    anew = obstacles.include(&journal.store, lease.holder).await;
                 }
             }
         }
@@ -117,6 +130,25 @@ impl WorkflowLock {
         if let Some(held) = self.held.take() {
             held.lease.end().await;
         }
+    }
+
+    /// Runs work that can be done again. If an urgent write waits for the lock meanwhile, drops the work and
+    /// unlocks instead.
+    pub async fn give_way<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+        let (Journal { store, local, .. }, holder) = (&self.journal, self.holder());
+        let is_in_the_way = async {
+            sleep(LOOK_INTERVAL).await;
+            while !local.obstacles.include(store, holder).await {
+                sleep(LOOK_INTERVAL).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            done = work => return Some(done),
+            () = is_in_the_way, if self.held.is_some() && !store.is_urgent => {}
+        }
+        self.release().await;
+        None
     }
 
     pub fn covers(&self, workflows: &BTreeSet<WorkflowKey>) -> bool {
@@ -155,7 +187,8 @@ impl WorkflowLock {
 
 impl Lease {
     fn new(journal: &Journal, position: Position) -> Self {
-        let (holder, tenure) = (rand::random(), watch::Sender::new(None));
+        let (holder, tenure) =
+            (obstacles::new_holder(journal.store.is_urgent), watch::Sender::new(None));
         let end = CancellationToken::new();
         let keeper =
             tokio::spawn(keep(journal.clone(), holder, tenure.clone(), end.clone(), position));
@@ -176,7 +209,7 @@ impl Tenure {
     }
 }
 
-/// Draws a ticket, or renews the one that the holder has, and looks who is ahead.
+/// Draws a ticket, or unless `anew` renews the one that the holder has, and looks who is ahead.
 ///
 /// A lock that was taken under format 1 has the keys of the bare `names`. It cannot be renewed, but
 /// its holder may still be committing, and so it counts until it lapses.
@@ -185,6 +218,7 @@ async fn draw(
     holder: i64,
     keys: &BTreeMap<i64, &str>,
     names: &BTreeMap<i64, &str>,
+    anew: bool,
 ) -> Result<Draw, StorageFault> {
     let batch = vec![
         "UPDATE vrproxy_journal SET last_ticket = last_ticket + 1".to_owned(),
@@ -193,11 +227,13 @@ async fn draw(
             journal.store.syntax().insert_missing,
             list(keys.keys().map(|key| format!("({holder}, {key}, 0, 0)"))),
         ),
+        // If the clock has been put back, a dead proxy's lease would otherwise last that much longer.
         format!(
-            "UPDATE vrproxy_turns SET {}, ticket = CASE ticket \
-             WHEN 0 THEN (SELECT last_ticket FROM vrproxy_journal) ELSE ticket END \
-             WHERE holder = {holder}",
-            extension(journal),
+            "UPDATE vrproxy_turns SET expires_ms = {expiry}, ticket = CASE \
+             WHEN holder = {holder} AND (ticket = 0 OR {anew}) \
+             THEN (SELECT last_ticket FROM vrproxy_journal) ELSE ticket END \
+             WHERE holder = {holder} OR expires_ms > {expiry}",
+            expiry = expiry(journal),
         ),
         format!(
             "SELECT mine.ticket, COALESCE(ahead.workflow, \
@@ -241,8 +277,10 @@ async fn renew(journal: &Journal, holder: i64, tenure: &watch::Sender<Option<Ten
         sleep(journal.limits.turn_lease / 5).await;
         let Some(Tenure { ticket, .. }) = *tenure.borrow() else { continue };
         let asked = Instant::now();
-        let extend =
-            format!("UPDATE vrproxy_turns SET {} WHERE holder = {holder}", extension(journal));
+        let extend = format!(
+            "UPDATE vrproxy_turns SET expires_ms = {} WHERE holder = {holder}",
+            expiry(journal)
+        );
         match journal.run(BatchKind::Write, vec![extend, find(holder, ticket) + " LIMIT 1"]).await {
             Ok(rows) if rows.is_empty() => break,
             Ok(_) => drop(tenure.send_replace(Some(Tenure::new(journal, ticket, asked)))),
@@ -253,8 +291,9 @@ async fn renew(journal: &Journal, holder: i64, tenure: &watch::Sender<Option<Ten
     tenure.send_replace(None);
 }
 
-fn extension(journal: &Journal) -> String {
-    format!("expires_ms = {} + {}", journal.store.now(), millis(journal.limits.turn_lease))
+/// When a lease that is renewed now lapses, as an expression.
+fn expiry(journal: &Journal) -> String {
+    format!("{} + {}", journal.store.now(), millis(journal.limits.turn_lease))
 }
 
 /// A workflow's key in the journal. Two workflows with one key would only wait for each other.

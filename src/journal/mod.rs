@@ -6,11 +6,16 @@
 //! from the holder of a [`WorkflowLock`], checked in the same transaction, so a proxy that wakes from
 //! a freeze cannot store anything.
 
+mod changes;
 mod fault;
 mod format;
+mod history;
+mod index;
 mod lineages;
 mod lock;
 mod mysql;
+mod obstacles;
+mod pending;
 mod queue;
 mod schema;
 mod sqlite;
@@ -20,22 +25,22 @@ mod tests;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Instant;
 
-use self::fault::{Cause, StorageFault};
+use self::fault::StorageFault;
 use self::format::Encoded;
+pub(crate) use self::history::history;
 pub(crate) use self::lock::WorkflowLock;
+use self::obstacles::Obstacles;
+use self::pending::Pending;
+pub(crate) use self::pending::PendingChange;
 use self::queue::Queue;
 use self::store::{BatchKind, Store, StoredRow, millis};
-use crate::budget::Reservation;
 use crate::change::{Change, ChangeStatus, Lineages, StreamChange};
 use crate::cluster::WorkflowKey;
 use crate::config::{JournalLocation, Limits};
-use crate::error::{Error, Result, bail};
+use crate::error::{Error, Result};
 use crate::sql::{hex, list};
-
-/// What a change, or one stream of it, takes of memory beside its text.
-const DECODED_ROW_BYTES: usize = 256;
 
 /// How many changes one transaction prunes, so that it holds up no writer.
 const PRUNED_AT_ONCE: usize = 200;
@@ -43,9 +48,18 @@ const PRUNED_AT_ONCE: usize = 200;
 /// A handle to the journal. No call waits for the storage longer than `limits.shard_timeout` a step.
 #[derive(Clone)]
 pub(crate) struct Journal {
-    store: Arc<Store>,
-    queue: Arc<Queue>,
+    store: Store,
     limits: Arc<Limits>,
+    local: Arc<Local>,
+}
+
+/// What this proxy keeps beside the journal, through reloads of its configuration.
+#[derive(Default)]
+struct Local {
+    ordinary: Arc<Queue>,
+    urgent: Arc<Queue>,
+    obstacles: Obstacles,
+    pending: Pending,
 }
 
 /// Why [`Journal::record`] has no id to give.
@@ -63,8 +77,8 @@ impl Journal {
     /// Fails only for what waiting cannot mend: a newer format, another program's database, a path
     /// that cannot be opened. A journal that is down, full or damaged is tried again by every call.
     pub async fn open(location: &JournalLocation, limits: &Limits) -> Result<Self> {
-        let store = Arc::new(Store::new(location.clone(), limits.shard_timeout));
-        let journal = Self { store, queue: Arc::default(), limits: Arc::new(limits.clone()) };
+        let store = Store::new(location.clone(), limits.shard_timeout);
+        let journal = Self { store, local: Arc::default(), limits: Arc::new(limits.clone()) };
         if let Err(fault) = journal.probe().await {
             let error = journal.explain(&fault);
             if fault.is_permanent() {
@@ -77,8 +91,16 @@ impl Journal {
 
     /// The same journal, under the limits of a reloaded configuration.
     pub fn with_limits(&self, limits: &Limits) -> Self {
-        let store = Arc::new(Store::new(self.store.location().clone(), limits.shard_timeout));
-        Self { store, queue: self.queue.clone(), limits: Arc::new(limits.clone()) }
+        let store = Store::new(self.store.location().clone(), limits.shard_timeout);
+        Self { store, local: self.local.clone(), limits: Arc::new(limits.clone()) }
+    }
+
+    /// The same journal for a write in [`crate::fleet::Lane::Urgent`], which goes ahead of the others who wait for it or
+    /// for a lock.
+    pub fn urgent(&self) -> Self {
+        let mut journal = self.clone();
+        journal.store.is_urgent = true;
+        journal
     }
 
     /// Checks that the journal would take a write.
@@ -198,55 +220,19 @@ impl Journal {
     }
 
     /// The changes that are not finished, oldest first.
-    pub async fn pending(&self) -> Result<Vec<Change>> {
-        let changes = self.read(BatchKind::Read, "status = 'pending'", true).await?;
-        Ok(changes.into_iter().map(|(change, _)| change).collect())
+    pub async fn pending(&self) -> Result<Vec<Arc<PendingChange>>> {
+        self.local.pending.list(&self.store).await.map_err(|fault| self.explain(&fault))
     }
 
     /// One change, unless it never was or has been pruned.
     pub async fn change(&self, id: u64) -> Result<Option<Change>> {
-        let mut changes = self.read(BatchKind::Read, &format!("id = {id}"), true).await?;
-        Ok(changes.pop().map(|(change, _)| change))
+        changes::find(&self.store, id).await.map_err(|fault| self.explain(&fault))
     }
 
-    /// All changes, or those with the given ids, oldest first and each with its number of streams.
-    /// Without `with_streams`, [`Change::streams`] is left empty.
-    pub async fn history(
-        &self,
-        ids: Option<&BTreeSet<i64>>,
-        with_streams: bool,
-        memory: &Reservation,
-    ) -> Result<Vec<(Change, usize)>> {
-        let wanted = match ids {
-            Some(ids) if ids.is_empty() => return Ok(Vec::new()),
-            Some(ids) => format!("id IN ({})", list(ids)),
-            None => "1 = 1".to_owned(),
-        };
-        let (rows, bytes) =
-            if with_streams { ("stream_count", "LENGTH(streams)") } else { ("1", "0") };
-        let measure = format!(
-            "SELECT COALESCE(MAX(id), 0), COALESCE(SUM({rows}), 0), \
-             COALESCE(SUM(LENGTH(statement) + {bytes}), 0) FROM vrproxy_changes WHERE {wanted}"
-        );
-        let size = self.run(BatchKind::History, vec![measure]).await?;
-        let Some(size) = size.first() else { return Ok(Vec::new()) };
-        let number = |column| size.number::<usize>(column).map_err(|fault| self.explain(&fault));
-        let (last, rows, bytes) = (number(0)?, number(1)?, number(2)?);
-        for (size, limit, unit) in [
-            (rows, self.limits.gathered_rows, "rows"),
-            (bytes, self.limits.gathered_bytes, "bytes"),
-        ] {
-            if size > limit {
-                bail!(
-                    TooBig,
-                    "That much history is {size} {unit}, and limits.gathered_{unit} is {limit}. \
-                     Name the changes by their ids, or lower limits.history_age."
-                );
-            }
-        }
-        // The stored bytes are held as the driver reads them, as rows, and decoded.
-        memory.grow(3 * bytes + DECODED_ROW_BYTES * rows)?;
-        self.read(BatchKind::History, &format!("{wanted} AND id <= {last}"), with_streams).await
+    /// Brings the history's [`index`] up to date. A long backlog is left for the next call.
+    pub async fn index(&self) -> Result<()> {
+        let until = Instant::now() + self.limits.shard_timeout;
+        index::extend(&self.store, until).await.map_err(|fault| self.explain(&fault))
     }
 
     /// Forgets the finished changes that are older than `limits.history_age`, and the workflows that
@@ -263,7 +249,7 @@ impl Journal {
              AND time_ms < {horizon} LIMIT {PRUNED_AT_ONCE}",
         );
         // A long backlog is left for the next call.
-        let started = std::time::Instant::now();
+        let started = Instant::now();
         while started.elapsed() < self.limits.shard_timeout {
             let rows = self.run(BatchKind::History, vec![old.clone()]).await?;
             let ids: Result<Vec<u64>, _> = rows.iter().map(|row| row.number(0)).collect();
@@ -271,29 +257,14 @@ impl Journal {
             if ids.is_empty() {
                 break;
             }
-            let delete = format!("DELETE FROM vrproxy_changes WHERE id IN ({})", list(ids));
-            self.run(BatchKind::Write, vec![delete]).await?;
+            let ids = list(ids);
+            let deletes = vec![
+                format!("DELETE FROM vrproxy_changes WHERE id IN ({ids})"),
+                format!("DELETE FROM vrproxy_subjects WHERE change_id IN ({ids})"),
+            ];
+            self.run(BatchKind::Write, deletes).await?;
         }
         Ok(())
-    }
-
-    async fn read(
-        &self,
-        kind: BatchKind,
-        wanted: &str,
-        streams: bool,
-    ) -> Result<Vec<(Change, usize)>> {
-        let more = if streams { ", checksum, streams" } else { "" };
-        let select = format!(
-            "SELECT id, time_ms, user_name, statement, status, stream_count{more} \
-             FROM vrproxy_changes WHERE {wanted}"
-        );
-        let rows = self.run(kind, vec![select]).await?;
-        let changes: Result<Vec<_>, _> = rows.iter().map(|row| decode(row, streams)).collect();
-        let mut changes = changes.map_err(|fault| self.explain(&fault))?;
-        // An ORDER BY would tempt the server to walk the whole history by its primary key.
-        changes.sort_by_key(|(change, _)| change.id);
-        Ok(changes)
     }
 
     async fn run(&self, kind: BatchKind, statements: Vec<String>) -> Result<Vec<StoredRow>> {
@@ -303,25 +274,4 @@ impl Journal {
     fn explain(&self, fault: &StorageFault) -> Error {
         fault.explain(self.store.location())
     }
-}
-
-/// Reads a row of [`Journal::read`].
-fn decode(row: &StoredRow, with_streams: bool) -> Result<(Change, usize), StorageFault> {
-    let id = row.number(0)?;
-    let damaged = |why: &str| StorageFault::new(Cause::Damaged, format!("change {id} {why}"));
-    let streams = if with_streams {
-        format::decode(row.bytes(7), row.number(6)?).map_err(|why| damaged(&why))?
-    } else {
-        Vec::new()
-    };
-    let time = SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(row.number(1)?));
-    let change = Change {
-        id,
-        time: time.ok_or_else(|| damaged("has no valid time"))?,
-        user: row.text(2),
-        statement: row.text(3),
-        status: format::status(row.bytes(4)).ok_or_else(|| damaged("has no valid status"))?,
-        streams,
-    };
-    Ok((change, row.number(5)?))
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Value};
-use tokio::time::timeout_at;
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::fault::{Cause, StorageFault};
 use super::schema::{self, READ_VERSION};
@@ -28,6 +28,7 @@ pub(super) struct Connection {
     conn: Conn,
     /// In seconds.
     lock_wait: u64,
+    used: Instant,
 }
 
 impl Connection {
@@ -36,10 +37,10 @@ impl Connection {
         database: &str,
         lock_wait: Duration,
     ) -> Result<Self, StorageFault> {
-        let options = crate::fleet::options(&server.address, &server.account)
-            .tcp_keepalive(Some(Duration::from_mins(1)));
+        let options = crate::fleet::options(&server.address, &server.account);
         let lock_wait = lock_wait.as_secs().clamp(1, 3600);
-        let mut connection = Self { conn: Conn::new(options).await?, lock_wait };
+        let mut connection =
+            Self { conn: Conn::new(options).await?, lock_wait, used: Instant::now() };
         connection.prepare(database).await?;
         schema::check_version(&connection.query(READ_VERSION).await?)?;
         Ok(connection)
@@ -73,7 +74,14 @@ impl Connection {
         self.query(&schema::MYSQL.creation().join("; ")).await.map(drop)
     }
 
+    /// Whether it still leads to the server. A firewall forgets an idle connection without a word.
+    pub async fn is_alive(&mut self, limit: Duration) -> bool {
+        self.used.elapsed() < crate::fleet::TRUSTED
+            || matches!(timeout(limit, self.conn.ping()).await, Ok(Ok(())))
+    }
+
     pub async fn run(&mut self, batch: &Batch) -> Result<Vec<StoredRow>, StorageFault> {
+        self.used = Instant::now();
         let mut sql = batch.statements.join("; ");
         if batch.kind.writes() {
             // A statement that fails leaves the transaction open. The server then ends it soon,

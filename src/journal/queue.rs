@@ -30,6 +30,11 @@ impl Queue {
         Position { queue: self.clone(), workflows, waker }
     }
 
+    /// Whether anyone wants this workflow.
+    pub fn has_line(&self, workflow: i64) -> bool {
+        self.lines().contains_key(&workflow)
+    }
+
     fn lines(&self) -> MutexGuard<'_, Lines> {
         crate::lock(&self.0)
     }

@@ -36,6 +36,10 @@ pub(super) const SQLITE: Syntax = Syntax {
         "CREATE INDEX IF NOT EXISTS by_name ON vrproxy_workflows (name)",
         "CREATE TABLE IF NOT EXISTS vrproxy_actions (
             change_id INTEGER PRIMARY KEY, action BLOB NOT NULL)",
+        "CREATE TABLE IF NOT EXISTS vrproxy_subjects (
+            subject INTEGER NOT NULL, change_id INTEGER NOT NULL, first_id INTEGER NOT NULL,
+            last_id INTEGER NOT NULL, PRIMARY KEY (subject, change_id)) WITHOUT ROWID",
+        "CREATE INDEX IF NOT EXISTS by_change ON vrproxy_subjects (change_id)",
         "CREATE TABLE IF NOT EXISTS vrproxy_journal (
             id INTEGER PRIMARY KEY, version INTEGER NOT NULL, last_change INTEGER NOT NULL,
             last_ticket INTEGER NOT NULL)",
@@ -60,6 +64,10 @@ pub(super) const MYSQL: Syntax = Syntax {
             lineage LONGBLOB NOT NULL, KEY by_name (name)) ENGINE = InnoDB",
         "CREATE TABLE IF NOT EXISTS vrproxy_actions (
             change_id BIGINT PRIMARY KEY, action LONGBLOB NOT NULL) ENGINE = InnoDB",
+        "CREATE TABLE IF NOT EXISTS vrproxy_subjects (
+            subject BIGINT NOT NULL, change_id BIGINT NOT NULL, first_id BIGINT NOT NULL,
+            last_id BIGINT NOT NULL, PRIMARY KEY (subject, change_id),
+            KEY by_change (change_id)) ENGINE = InnoDB",
         "CREATE TABLE IF NOT EXISTS vrproxy_journal (
             id INT PRIMARY KEY, version INT NOT NULL, last_change BIGINT NOT NULL,
             last_ticket BIGINT NOT NULL) ENGINE = InnoDB",

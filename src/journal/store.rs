@@ -78,21 +78,29 @@ impl Connection {
     }
 }
 
-type SharedConnection = Arc<Mutex<Option<Connection>>>;
+/// A connection, and the line for it.
+#[derive(Default)]
+struct Slot {
+    connection: Arc<Mutex<Option<Connection>>>,
+    /// All but urgent batches wait here first, so that those have at most one of them ahead of it.
+    turnstile: Mutex<()>,
+}
 
+/// Clones share their connections.
+#[derive(Clone)]
 pub(super) struct Store {
-    location: JournalLocation,
+    location: Arc<JournalLocation>,
     timeout: Duration,
-    reader: SharedConnection,
-    historian: SharedConnection,
-    writer: SharedConnection,
+    /// The reader's, the historian's and the writer's.
+    slots: Arc<[Slot; 3]>,
+    /// Whether its batches are for an urgent write, such as a stop.
+    pub is_urgent: bool,
 }
 
 impl Store {
     /// Connects at the first batch, and again after a failure.
     pub fn new(location: JournalLocation, timeout: Duration) -> Self {
-        let (reader, historian, writer) = Default::default();
-        Self { location, timeout, reader, historian, writer }
+        Self { location: location.into(), timeout, slots: Arc::default(), is_urgent: false }
     }
 
     pub fn location(&self) -> &JournalLocation {
@@ -100,7 +108,7 @@ impl Store {
     }
 
     pub fn syntax(&self) -> &'static Syntax {
-        match self.location {
+        match *self.location {
             JournalLocation::Sqlite(_) => &schema::SQLITE,
             JournalLocation::Mysql { .. } => &schema::MYSQL,
         }
@@ -112,22 +120,26 @@ impl Store {
     }
 
     pub async fn run(
-        self: &Arc<Self>,
+        &self,
         kind: BatchKind,
         mut statements: Vec<String>,
     ) -> Result<Vec<StoredRow>, StorageFault> {
         let deadline = Instant::now() + self.timeout;
-        let slot = match kind {
-            BatchKind::Read => &self.reader,
-            BatchKind::History => &self.historian,
-            BatchKind::Write | BatchKind::DurableWrite => &self.writer,
+        let [reader, historian, writer] = &*self.slots;
+        let Slot { connection, turnstile } = match kind {
+            BatchKind::Read => reader,
+            BatchKind::History => historian,
+            BatchKind::Write | BatchKind::DurableWrite => writer,
         };
         if kind.writes() {
             statements.splice(0..0, self.syntax().preamble());
         }
         let batch = Arc::new(Batch { kind, statements, deadline });
-        let slot = timeout_at(deadline, slot.clone().lock_owned()).await;
-        let mut slot = slot.map_err(|_| StorageFault::timeout())?;
+        let slot = async {
+            let _first_in_line = if self.is_urgent { None } else { Some(turnstile.lock().await) };
+            connection.clone().lock_owned().await
+        };
+        let mut slot = timeout_at(deadline, slot).await.map_err(|_| StorageFault::timeout())?;
         // A task of its own, so that a caller who gives up leaves no connection in mid-batch.
         let store = self.clone();
         let task = tokio::spawn(async move { store.run_in(&mut slot, &batch).await });
@@ -145,6 +157,11 @@ impl Store {
         slot: &mut Option<Connection>,
         batch: &Arc<Batch>,
     ) -> Result<Vec<StoredRow>, StorageFault> {
+        if let Some(Connection::Mysql(idle)) = slot
+            && !idle.is_alive(self.timeout / 4).await
+        {
+            *slot = None;
+        }
         let mut in_doubt = false;
         loop {
             let is_new = slot.is_none();
@@ -173,7 +190,7 @@ impl Store {
     async fn connect(&self, batch: &Batch) -> Result<Connection, StorageFault> {
         // Waiting for a lock ends well before the deadline, so that it has a definite answer.
         let lock_wait = self.timeout / 2;
-        match &self.location {
+        match &*self.location {
             JournalLocation::Sqlite(path) => {
                 sqlite::Connection::open(path, batch.kind, lock_wait).await.map(Connection::Sqlite)
             }

@@ -3,7 +3,6 @@
 //! A shard that does not answer costs only its own part: no lock is held while it is waited for, and
 //! its streams are never taken for gone.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -66,9 +65,8 @@ async fn look(backends: &Backends, budget: &Budget) -> Result<Carry> {
         budget.compute(|| Ok(carry::outdated(&streams, &topology, &answered, &lineages)))?;
     if !workflows.is_empty() {
         // Recovery finishes these first.
-        let pending: BTreeSet<_> =
-            journal.pending().await?.iter().flat_map(|it| it.workflows()).collect();
-        workflows.retain(|workflow| !pending.contains(workflow));
+        let pending = journal.pending().await?;
+        workflows.retain(|workflow| !pending.iter().any(|it| it.workflows.contains(workflow)));
     }
     Ok(Carry { workflows, topology, shards: answered, wait: Duration::ZERO })
 }

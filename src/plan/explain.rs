@@ -63,7 +63,8 @@ fn describe_source(
     }
     for read in &source.route.siblings {
         let sql = shard_sql::streams(read, Columns::of(&[Column::Protected]), Columns::default());
-        ask(read, " (for protection)", sql)?;
+        let later = if read.filter.workflows.is_none() { " and <the workflows found>" } else { "" };
+        ask(read, " (for protection)", sql + later)?;
     }
     source.route.left_out.iter().try_for_each(|shard| writeln!(f, "  {shard}: left out"))
 }

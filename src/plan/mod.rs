@@ -8,6 +8,7 @@ mod cost;
 mod evaluator_sql;
 mod explain;
 mod guard;
+mod history;
 mod local;
 mod route;
 mod scope;

@@ -1,12 +1,13 @@
 //! The plan of a query: which rows and columns stand for each of its tables.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::evaluator_sql::cte_name;
 use super::local::Predicate;
 use super::route::{Dimension, Restriction};
-use super::{Place, Route, Scope, Shortcut};
+use super::{Place, Route, Scope, Shortcut, history};
 use crate::catalog::Table;
+use crate::change::Selection;
 use crate::error::{Result, bail};
 use crate::row::{ColumnDef, Field, Row};
 use crate::statement::shape::Shape;
@@ -55,7 +56,7 @@ pub(crate) struct Source {
     pub columns: Vec<ColumnDef>,
     pub route: Route,
     /// The only changes that matter, for the journal's tables.
-    pub changes: Option<BTreeSet<i64>>,
+    pub changes: Selection,
     /// For each use of the table, a test that every row that it selects passes.
     uses: Vec<Predicate>,
 }
@@ -76,7 +77,7 @@ pub(crate) fn plan_listing(query: &Query, columns: &[ColumnDef]) -> Result<ReadP
         place: Place::default(),
         columns: columns.to_vec(),
         route: Route::default(),
-        changes: None,
+        changes: Selection::default(),
         uses: Vec::new(),
     };
     ReadPlan::new(query, vec![source], |_| 0)
@@ -111,8 +112,10 @@ pub(super) fn plan_sources(query: &Query, scope: &Scope, first_apart: bool) -> R
         if table == Table::Streams && columns.iter().any(|it| it.name == Column::Protected.name()) {
             route = route.with_siblings(scope.shards);
         }
+        let of_journal = uses.clone().filter(|_| table.is_in_journal());
+        let changes = of_journal.map(|used| use_of(used).selection()).reduce(Selection::or);
+        let changes = changes.unwrap_or_default();
         let uses = uses.map(|used| use_of(used).predicate(&columns)).collect();
-        let changes = restriction.ids();
         sources.push(Source { table: Some(table), place, columns, route, changes, uses });
     }
     check_joins(query, &sources)?;
@@ -188,19 +191,38 @@ impl Use<'_> {
 
     /// A condition on another table restricts this one too, where a join makes the two agree.
     fn linked_dimension(&self, column: &ColumnName) -> Option<Dimension> {
-        let alias = column.table.as_ref()?;
-        let is_other = |it: &TableUse| it.select == self.used.select && it.alias == *alias;
-        let (other, _) = self.found[self.query.tables.iter().position(is_other)?];
-        let journal = |table| matches!(table, Table::Changes | Table::ChangeStreams);
-        let links = |(a, b, name): &(String, String, String)| {
-            ((a, b) == (alias, &self.used.alias) || (b, a) == (alias, &self.used.alias))
-                && (*name == column.name || name == "stream_key")
+        let other = self.joined_table(column, |other, name| {
+            (name == column.name || name == "stream_key")
                 && dimension(self.table, name).is_some()
                 && dimension(self.table, name) == dimension(other, name)
+        });
+        dimension(other?, &column.name)
+    }
+
+    /// The same holds between a change and its streams.
+    fn selection(&self) -> Selection {
+        let is_of_same_change = |other: Table, name: &str| {
+            name == "change_id" && other.is_in_journal() && other != self.table
         };
-        let linked =
-            !journal(other) && !journal(self.table) && self.select().links.iter().any(links);
-        dimension(other, &column.name).filter(|_| linked)
+        history::selection(&self.select().condition, &|column| match self.owns(column) {
+            true => Some(self.table),
+            false => self.joined_table(column, is_of_same_change),
+        })
+    }
+
+    /// The other table that a column is of, if it is joined with this one on a column that `counts`.
+    fn joined_table(
+        &self,
+        column: &ColumnName,
+        counts: impl Fn(Table, &str) -> bool,
+    ) -> Option<Table> {
+        let (alias, own) = (column.table.as_ref()?, &self.used.alias);
+        let is_other = |it: &TableUse| it.select == self.used.select && it.alias == *alias;
+        let (other, _) = self.found[self.query.tables.iter().position(is_other)?];
+        let links = |(a, b, name): &(String, String, String)| {
+            ((a, b) == (alias, own) || (b, a) == (alias, own)) && counts(other, name)
+        };
+        self.select().links.iter().any(links).then_some(other)
     }
 }
 
@@ -209,9 +231,7 @@ fn dimension(table: Table, column: &str) -> Option<Dimension> {
     use Table::*;
     table.definition().position(column)?;
     Some(match (table, column) {
-        (Streams | Changes, "id")
-        | (Log | CopyState, "vrepl_id")
-        | (ChangeStreams, "change_id") => Dimension::Id,
+        (Streams, "id") | (Log | CopyState, "vrepl_id") => Dimension::Id,
         (Changes | ChangeStreams | Information(_), _) => return None,
         (_, "keyspace") => Dimension::Keyspace,
         (_, "shard") => Dimension::Shard,

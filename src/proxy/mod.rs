@@ -17,7 +17,7 @@ use crate::fleet::{Freshness, Shards};
 use crate::journal::Journal;
 use crate::metrics::Metrics;
 use crate::read::Evaluations;
-use crate::write::{self, Backends};
+use crate::write::{Backends, Recovery};
 use crate::{lock, monitor};
 
 /// How often the configuration is looked at while recovery or the monitor is switched off.
@@ -93,7 +93,7 @@ impl Proxy {
     /// down does not count, since every proxy would then be taken out of service at once.
     pub async fn readiness(&self) -> Result<()> {
         let backends = self.backends();
-        backends.shards.topology(Freshness::Any).await?;
+        backends.shards.topology(Freshness::Known).await?;
         backends.journal.ping().await
     }
 
@@ -106,20 +106,21 @@ impl Proxy {
 }
 
 fn backends(shards: Shards, journal: Journal, tasks: &TaskTracker) -> Arc<Backends> {
-    let evaluations = Evaluations::new(shards.limits());
+    let evaluations = Evaluations::new(shards.limits()).into();
     Arc::new(Backends { shards, journal, evaluations, tasks: tasks.clone() })
 }
 
-/// Finishes pending changes, counts them, and prunes the history, for as long as the proxy lives.
+/// Finishes pending changes, counts them, and indexes and prunes the history, for as long as the
+/// proxy lives.
 async fn upkeep(proxy: Weak<Proxy>, stopping: CancellationToken) {
-    let (mut pruned, mut last_fault) = (None::<Instant>, None);
+    let (mut recovery, mut pruned, mut last_fault) = (Recovery::default(), None::<Instant>, None);
     while let Some((backends, metrics)) = proxy.upgrade().map(|it| (it.backends(), it.metrics())) {
         let limits = backends.shards.limits().clone();
         let round = async {
             let recovered = if limits.recovery_interval.is_zero() {
                 Ok(())
             } else {
-                write::recover_all(&backends.shards, &backends.journal).await
+                recovery.round(&backends).await
             };
             let pending = backends.journal.pending().await?;
             let age = pending.first().and_then(|oldest| oldest.time.elapsed().ok());
@@ -128,6 +129,7 @@ async fn upkeep(proxy: Weak<Proxy>, stopping: CancellationToken) {
                 backends.journal.prune().await?;
                 pruned = Some(Instant::now());
             }
+            backends.journal.index().await?;
             recovered
         };
         // A round that is cut short is done again by the next proxy to open the journal.

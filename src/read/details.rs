@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use futures_util::future::join_all;
-
 use super::Gatherer;
 use super::typing::typed;
 use crate::catalog::Table;
 use crate::cluster::ShardSpec;
 use crate::error::Result;
-use crate::fleet::{ShardFault, ShardRead, shard_sql};
+use crate::fleet::trip::{self, Answer, Question};
+use crate::fleet::{Pool, ShardFault, ShardRead, shard_sql};
 use crate::plan::Source;
 use crate::row::{ColumnDef, Datum, Grid, Row};
 use crate::stream::shown;
@@ -17,16 +16,17 @@ use crate::stream::shown;
 pub(super) async fn rows(table: Table, source: &Source, gatherer: &Gatherer<'_>) -> Result<Grid> {
     let Source { route, columns, .. } = source;
     gatherer.reserve(route.reads.iter())?;
-    let reads = route.reads.iter().map(|read| async move {
-        let rows = gatherer.shards.step(&read.shard, read_shard(table, read, columns, gatherer));
-        (read.shard.clone(), rows.await)
-    });
-    let parts = gatherer.answers(join_all(reads.collect::<Vec<_>>()).await)?;
+    let names = columns.iter().map(|column| column.name).collect();
+    let (question, admit) =
+        (Question::Details(table.definition().name, names), |row: Row| gatherer.admit(row));
+    let ask = |read, pool| read_shard(pool, table, read, columns, gatherer);
+    let answers = trip::ask_each(gatherer.shards, question, &route.reads, &admit, ask).await;
+    let parts = gatherer.answers(route.reads.iter().zip(answers))?;
     let (mut rows, budget) = (Grid::default(), gatherer.budget);
     budget.compute(|| {
         for (part, read) in parts.into_iter().zip(&route.reads) {
             budget.deadline.check()?;
-            for row in part.rows() {
+            for row in part.rows.rows() {
                 budget.memory.grow(add_detail(&mut rows, &read.shard, row, columns).footprint())?;
             }
         }
@@ -36,11 +36,12 @@ pub(super) async fn rows(table: Table, source: &Source, gatherer: &Gatherer<'_>)
 }
 
 async fn read_shard(
+    pool: Arc<Pool>,
     table: Table,
     read: &ShardRead,
     columns: &[ColumnDef],
     gatherer: &Gatherer<'_>,
-) -> Result<Grid, ShardFault> {
+) -> Result<Answer, ShardFault> {
     let shard = &read.shard;
     let shares = |it: &&Arc<ShardSpec>| it.mysql == shard.mysql && it.sidecar == shard.sidecar;
     let own_sidecar = gatherer.scope.shards.iter().filter(shares).count() == 1;
@@ -50,13 +51,12 @@ async fn read_shard(
         format!("{} limit {limit}", shard_sql::details(table, read, columns, own_sidecar, has_id))
     };
     let admit = |row: Row| gatherer.admit(row);
-    let pool = gatherer.shards.pool(shard)?;
     let (conn, rows) = match pool.query(&sql(true), &admit).await {
         Err(fault) if fault.is_missing_object() => pool.query(&sql(false), &admit).await?,
         result => result?,
     };
     conn.release();
-    Ok(rows)
+    Ok(Answer { rows: rows.into(), ..Answer::default() })
 }
 
 /// Adds a shard's row to the table, with the columns that say where it is from.

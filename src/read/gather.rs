@@ -1,15 +1,15 @@
 //! Reads streams from the shards, all at once.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::{Arc, Mutex};
-
-use futures_util::future::join_all;
 
 use super::Caller;
 use crate::budget::{Budget, RowCounter};
 use crate::cluster::ShardSpec;
 use crate::error::{Result, listing};
-use crate::fleet::{self, Access, ShardFault, ShardFaults, ShardRead, Shards, Topology, streams};
+use crate::fleet::{
+    self, Access, Filter, ShardFault, ShardFaults, ShardRead, Shards, Topology, streams,
+};
 use crate::lock;
 use crate::plan::{Route, Scope};
 use crate::row::{Row, Warning};
@@ -47,9 +47,6 @@ pub(crate) struct Gathered {
     pub siblings: Vec<Stream>,
 }
 
-/// A shard, and its rows or its fault.
-type ShardAnswer<T> = (Arc<ShardSpec>, Result<T, ShardFault>);
-
 impl<'a> Gatherer<'a> {
     pub fn new(
         shards: &'a Shards,
@@ -80,22 +77,35 @@ impl<'a> Gatherer<'a> {
     ) -> Result<Gathered> {
         let tagged = self.tagged.as_ref().filter(|_| columns.contains(Column::Tags));
         let columns = if tagged.is_some() { columns.with(Column::Workflow) } else { columns };
-        let protection = Columns::of(&[Column::Protected]);
-        let own = route.reads.iter().map(|read| (read, columns, access));
-        let others = route.siblings.iter().map(|read| (read, protection, Access::Read));
-        let reads = own.chain(others).map(|(read, columns, access)| async move {
-            let admit = |row: Row| self.admit(row);
-            (read.shard.clone(), streams::read(self.shards, read, columns, access, &admit).await)
-        });
-        self.reserve(route.reads.iter().chain(&route.siblings))?;
-        let protects = columns.contains(Column::Protected);
+        self.reserve(route.reads.iter())?;
+        let (protects, protection) =
+            (columns.contains(Column::Protected), Columns::of(&[Column::Protected]));
         let locks =
             async { if protects { self.locks(route, access).await } else { Arc::default() } };
-        let (answers, locks) = tokio::join!(join_all(reads.collect::<Vec<_>>()), locks);
-        let mut parts = self.answers(answers)?;
-        let siblings = parts.split_off(route.reads.len());
+        // Where the statement names no workflow, only its own streams can tell which are needed.
+        let (named, unnamed): (Vec<_>, Vec<_>) =
+            route.siblings.iter().cloned().partition(|read| read.filter.workflows.is_some());
+        self.reserve(named.iter())?;
+        let admit = |row: Row| self.admit(row);
+        let read = |reads, columns, access| {
+            streams::read_each(self.shards, reads, columns, access, &admit)
+        };
+        let (own, others, locks) = tokio::join!(
+            read(&route.reads, columns, access),
+            read(&named, protection, Access::Read),
+            locks
+        );
+        let mut parts =
+            self.answers(route.reads.iter().zip(own).chain(named.iter().zip(others)))?;
+        let mut siblings = parts.split_off(route.reads.len());
 
         let mut streams: Vec<_> = parts.into_iter().flatten().collect();
+        let unnamed = narrowed(unnamed, &streams);
+        if !unnamed.is_empty() {
+            self.reserve(unnamed.iter())?;
+            let others = read(&unnamed, protection, Access::Read).await;
+            siblings.extend(self.answers(unnamed.iter().zip(others))?);
+        }
         if let Some(own) = &self.caller.uncommitted {
             streams.iter_mut().for_each(|stream| own.overlay(stream));
         }
@@ -149,13 +159,16 @@ impl<'a> Gatherer<'a> {
     }
 
     /// Each shard's rows. A shard that failed fails the statement, or has none in a partial read.
-    pub(super) fn answers<T: Default>(&self, answers: Vec<ShardAnswer<T>>) -> Result<Vec<T>> {
+    pub(super) fn answers<'r, T: Default>(
+        &self,
+        answers: impl Iterator<Item = (&'r ShardRead, Result<T, ShardFault>)>,
+    ) -> Result<Vec<T>> {
         let (mut parts, mut faults) = (Vec::new(), ShardFaults::default());
-        for (shard, answer) in answers {
-            self.note_contact(&shard, answer.is_ok());
+        for (ShardRead { shard, .. }, answer) in answers {
+            self.note_contact(shard, answer.is_ok());
             parts.push(answer.unwrap_or_else(|fault| {
-                if !faults.0.iter().any(|(failed, _)| *failed == shard) {
-                    faults.0.push((shard, fault));
+                if !faults.0.iter().any(|(failed, _)| failed == shard) {
+                    faults.0.push((shard.clone(), fault));
                 }
                 T::default()
             }));
@@ -210,4 +223,18 @@ impl<'a> Gatherer<'a> {
             )));
         }
     }
+}
+
+/// Reads of whole shards, cut down to the workflows of these streams.
+fn narrowed(mut reads: Vec<ShardRead>, streams: &[Stream]) -> Vec<ShardRead> {
+    if reads.is_empty() {
+        return reads;
+    }
+    let runs = streams.chunk_by(Stream::is_beside);
+    let workflows: BTreeSet<_> = runs.map(|run| run[0].workflow_key()).collect();
+    if workflows.len() <= Filter::LONGEST_LIST {
+        reads.iter_mut().for_each(|read| read.filter = Filter::of(&workflows, &read.shard));
+        reads.retain(|read| !read.filter.is_empty());
+    }
+    reads
 }

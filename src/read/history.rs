@@ -6,7 +6,7 @@ use crate::catalog::Table;
 use crate::change::Change;
 use crate::cluster::User;
 use crate::error::Result;
-use crate::journal::Journal;
+use crate::journal::{self, Journal};
 use crate::plan::Source;
 use crate::row::{Cell, Grid, Type, Value};
 
@@ -18,13 +18,12 @@ pub(super) async fn rows(
     user: &User,
     budget: &Budget,
 ) -> Result<Grid> {
-    let with_streams = table == Table::ChangeStreams || user.keyspaces.is_some();
-    let changes = journal.history(source.changes.as_ref(), with_streams, &budget.memory).await?;
+    let with_streams = table == Table::ChangeStreams;
+    let changes = journal::history(journal, &source.changes, with_streams, user, budget).await?;
     let (mut rows, counter) = (Grid::default(), budget.counter());
     let mut add = |row: Vec<Value>| counter.admit(rows.push(row.iter().map(Cell::from)));
     budget.compute(|| {
-        let mut visible = changes.iter().filter(|(change, _)| change.is_visible_to(user));
-        visible.try_for_each(|(change, streams)| match table {
+        changes.iter().try_for_each(|(change, streams)| match table {
             Table::Changes => add(change_row(change, *streams)),
             _ => stream_rows(change).try_for_each(&mut add),
         })

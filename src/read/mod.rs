@@ -71,11 +71,12 @@ pub(crate) async fn gather_for_update(
 pub(crate) async fn answer(
     plan: &ReadPlan,
     mut relations: Vec<Grid>,
+    access: Access,
     gatherer: &Gatherer<'_>,
     evaluator: &Evaluator<'_>,
 ) -> Result<Rows> {
     let Some(shortcut) = &plan.shortcut else {
-        let prepared = evaluator.prepare(plan, Access::Read, &gatherer.contacted()).await?;
+        let prepared = evaluator.prepare(plan, access, &gatherer.contacted()).await?;
         return evaluator.evaluate(prepared, plan, relations).await;
     };
     // A query with no table has one row.

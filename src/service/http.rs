@@ -79,6 +79,7 @@ async fn answer(
         }
         "/metrics" => {
             proxy.metrics().reserved_memory(proxy.memory().reserved());
+            proxy.metrics().dropped_log_lines(super::log::dropped_lines());
             return page(StatusCode::OK, OPEN_METRICS, proxy.metrics().encode());
         }
         "/healthz" => (StatusCode::OK, "ok"),

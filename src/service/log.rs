@@ -2,17 +2,29 @@
 //!
 //! Events carry what clients wrote. Whatever that is, it can neither end the line nor pass for
 //! another field: text is escaped here, not where it is logged.
+//!
+//! A thread of its own writes the lines. If nobody reads them they are dropped, and counted, so that
+//! no statement ever waits for the log.
 
 use std::fmt::{self, Write};
+use std::sync::{Mutex, mpsc};
+use std::time::Duration;
 
 use tracing::field::{Field, Visit};
 use tracing::level_filters::LevelFilter;
 use tracing::{Level, Subscriber};
+use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::field::RecordFields;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::{FormatFields, MakeWriter};
 use tracing_subscriber::prelude::*;
+
+/// How many lines may wait to be written.
+const BACKLOG: usize = 2048;
+
+/// The thread that writes, and its count of dropped lines.
+static WRITER: Mutex<Option<(WorkerGuard, ErrorCounter)>> = Mutex::new(None);
 
 /// How a line of the log is written.
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -23,13 +35,28 @@ pub enum LogFormat {
     Json,
 }
 
-/// Sends this process's events, and its panics, to standard error.
+/// Sends this process's events, and its panics, to standard error, until [`end_logging`].
 pub fn start_logging(format: LogFormat, level: Level) {
-    subscriber(format, level, std::io::stderr).init();
+    let (lines, writer) =
+        NonBlockingBuilder::default().buffered_lines_limit(BACKLOG).finish(std::io::stderr());
+    *crate::lock(&WRITER) = Some((writer, lines.error_counter()));
+    subscriber(format, level, lines).init();
     std::panic::set_hook(Box::new(|panic| {
         let at = panic.location().map(tracing::field::display);
         tracing::error!(at, cause = panic.payload_as_str(), "a bug in vrproxy");
     }));
+}
+
+/// Writes the lines that are left, unless nobody reads them.
+pub fn end_logging() {
+    let (writer, (done, is_done)) = (crate::lock(&WRITER).take(), mpsc::channel::<()>());
+    // With a full backlog, the guard itself complains on standard error, and waits there.
+    std::thread::spawn(|| drop((writer, done)));
+    let _ = is_done.recv_timeout(Duration::from_secs(2));
+}
+
+pub(super) fn dropped_lines() -> usize {
+    crate::lock(&WRITER).as_ref().map_or(0, |(_, dropped)| dropped.dropped_lines())
 }
 
 fn subscriber<W>(format: LogFormat, level: Level, writer: W) -> impl Subscriber + Send + Sync

@@ -14,7 +14,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-pub use self::log::{LogFormat, start_logging};
+pub use self::log::{LogFormat, end_logging, start_logging};
 use crate::config::Config;
 use crate::error::{Kind, Result, bail};
 use crate::proxy::Proxy;

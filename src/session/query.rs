@@ -6,7 +6,7 @@ use super::Run;
 use super::transaction::Step;
 use crate::change::{ChangeSet, StreamWrite};
 use crate::error::Result;
-use crate::fleet::{Freshness, Topology};
+use crate::fleet::{Access, Freshness, Topology};
 use crate::plan::{ReadPlan, Scope, compared_columns, plan_select};
 use crate::read::{self, Caller, Evaluator, Gatherer};
 use crate::row::{Field, Grid, Rows, Warning};
@@ -47,7 +47,7 @@ pub(super) async fn select(
         read::gather(&plan, &gatherer, journal).await?
     };
     let evaluator = Evaluator::new(shards, evaluations, &topology, &caller, budget);
-    let rows = read::answer(&plan, relations, &gatherer, &evaluator).await?;
+    let rows = read::answer(&plan, relations, Access::Read, &gatherer, &evaluator).await?;
     warnings.extend(gatherer.take_warnings().into_iter().chain(evaluator.take_warnings()));
     Ok((rows, Step { set: watched.into(), memory }))
 }
@@ -76,7 +76,7 @@ pub(super) async fn filter(
     let Backends { shards, evaluations, .. } = &*run.backends;
     let gatherer = Gatherer::new(shards, topology, caller, &run.budget);
     let evaluator = Evaluator::new(shards, evaluations, topology, caller, &run.budget);
-    read::answer(plan, vec![listing], &gatherer, &evaluator).await
+    read::answer(plan, vec![listing], Access::Read, &gatherer, &evaluator).await
 }
 
 async fn topology_for(

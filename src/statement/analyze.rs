@@ -176,6 +176,11 @@ fn links(condition: &Condition) -> impl Iterator<Item = (String, String, String)
         Condition::Equal(a, b) if a.name == b.name => {
             Some((a.table.clone()?, b.table.clone()?, a.name.clone()))
         }
+        Condition::Equal(a, b)
+            if matches!([&*a.name, &b.name], ["id", "change_id"] | ["change_id", "id"]) =>
+        {
+            Some((a.table.clone()?, b.table.clone()?, "change_id".into()))
+        }
         _ => None,
     })
 }

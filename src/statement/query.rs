@@ -76,7 +76,7 @@ pub(crate) struct Select {
     /// Whether its FROM has one table, to which an unqualified column therefore belongs.
     pub one_table: bool,
     /// `(table, table, column)`: in every row of the result, the two agree on the column, or one
-    /// of them is the NULLs of an outer join.
+    /// of them is the NULLs of an outer join. A `change_id` may agree with an `id`.
     pub links: Vec<(String, String, String)>,
 }
 

@@ -46,6 +46,10 @@ struct SetItem<'a> {
 }
 
 impl Update {
+    pub fn sets_state(&self) -> bool {
+        self.assignments.iter().any(|it| Column::named(&it.column) == Some(Column::State))
+    }
+
     /// Parses a statement that begins with the word UPDATE.
     pub(super) fn parse(tokens: &[Token], context: &Context) -> Result<Self> {
         let mut tokens = bind::facts(tokens.to_vec(), context)?;

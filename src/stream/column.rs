@@ -126,7 +126,7 @@ impl std::fmt::Display for Column {
 }
 
 /// A set of columns.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Columns(u64);
 
 impl Columns {

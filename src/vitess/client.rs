@@ -42,7 +42,7 @@ impl CallDeadline {
         Self { at: Instant::now() + timeout, timeout }
     }
 
-    fn missed(self) -> String {
+    pub fn missed(self) -> String {
         format!("no answer in {}", humantime::format_duration(self.timeout))
     }
 }
@@ -74,6 +74,10 @@ impl Client {
         }
         let credentials = credentials(grpc)?;
         Ok(Self(Arc::new(Shared { endpoint, credentials, channel: Mutex::default() })))
+    }
+
+    pub fn is_connected(&self) -> bool {
+        self.channel().is_some()
     }
 
     /// Calls `method`, which must be safe to repeat.
@@ -121,7 +125,7 @@ impl Client {
         R: Message + Default + 'static,
     {
         let attempts = async {
-            let was_connected = self.channel().is_some();
+            let was_connected = self.is_connected();
             match self.attempt(method, request.clone()).await {
                 // The server may have restarted since the last call.
                 Err(status) if was_connected && is_broken(&status) => {

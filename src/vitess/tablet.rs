@@ -1,6 +1,8 @@
 //! The vttablet that runs a shard's streams.
 
-use std::time::Duration;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use super::client::{CallDeadline, Client};
 use super::proto::{VReplicationExecRequest, VReplicationExecResponse};
@@ -10,17 +12,42 @@ use crate::error::Result;
 
 /// A client of one vttablet. It connects when first called, and clones share the connection.
 #[derive(Clone, Debug)]
-pub(crate) struct Tablet(Client);
+pub(crate) struct Tablet {
+    client: Client,
+    /// Whether the last probe ran out of time.
+    silent: Arc<AtomicBool>,
+}
 
 impl Tablet {
     pub fn new(address: &Address, grpc: &Grpc) -> Result<Self> {
-        Client::new(address, grpc).map(Self)
+        Ok(Self { client: Client::new(address, grpc)?, silent: Arc::default() })
     }
 
     /// Whether a reload could succeed now. The query takes a reload's own path, so that it fails
     /// on a tablet that is no longer primary, and with credentials that the tablet refuses.
+    ///
+    /// A tablet that was silent last time is waited for only briefly. Its probe goes on meanwhile.
     pub async fn probe(&self, timeout: Duration) -> Result<(), String> {
-        self.exec("select id from _vt.vreplication where id = 0", timeout).await
+        const QUERY: &str = "select id from _vt.vreplication where id = 0";
+        let tablet = self.clone();
+        let probe = async move {
+            // A firewall may have forgotten the connection. A call that times out drops it.
+            if tablet.client.is_connected() && tablet.exec(QUERY, timeout / 4).await.is_ok() {
+                tablet.silent.store(false, Relaxed);
+                return Ok(());
+            }
+            let began = Instant::now();
+            let answer = tablet.exec(QUERY, timeout).await;
+            tablet.silent.store(answer.is_err() && began.elapsed() >= timeout, Relaxed);
+            answer
+        };
+        if !self.silent.load(Relaxed) {
+            return probe.await;
+        }
+        match tokio::time::timeout(timeout / 10, tokio::spawn(probe)).await {
+            Ok(Ok(answer)) => answer,
+            _ => Err(CallDeadline::after(timeout).missed()),
+        }
     }
 
     /// Runs `query` through `VReplicationExec`, where an UPDATE rebuilds each stream it matches.
@@ -47,6 +74,6 @@ impl Tablet {
     ) -> Result<VReplicationExecResponse, String> {
         const METHOD: &str = "/tabletmanagerservice.TabletManager/VReplicationExec";
         let request = VReplicationExecRequest { query: query.to_owned() };
-        self.0.call(METHOD, request, CallDeadline::after(timeout)).await
+        self.client.call(METHOD, request, CallDeadline::after(timeout)).await
     }
 }

@@ -22,13 +22,13 @@ pub(super) struct Committed {
 
 /// Stores a change durably, and returns its id. Where no stream changes, or that fails, the
 /// shards are rolled back.
-pub(super) async fn record<'a>(
+pub(super) async fn record(
     journal: &Journal,
     lock: &WorkflowLock,
     audit: &Audit,
     lineages: &Lineages,
-    prepared: Prepared<'a>,
-) -> Result<Option<(u64, Prepared<'a>)>> {
+    prepared: Prepared,
+) -> Result<Option<(u64, Prepared)>> {
     if prepared.streams.is_empty() {
         prepared.roll_back().await;
         if !lineages.is_empty() {
@@ -58,11 +58,11 @@ pub(super) async fn record<'a>(
 }
 
 /// Commits on all shards at once. A shard that fails is left to recovery.
-pub(super) async fn commit(shards: &Shards, id: u64, prepared: Prepared<'_>) -> Committed {
+pub(super) async fn commit(shards: &Shards, id: u64, prepared: Prepared) -> Committed {
     let Prepared { transactions, mut streams, .. } = prepared;
     let commits = transactions.into_iter().map(async |transaction| {
         let shard = transaction.shard.clone();
-        let answer = shards.step(&shard, transaction.commit()).await;
+        let answer = shards.limited(&shard, transaction.commit()).await;
         (shard, answer)
     });
     let answers = join_all(commits.collect::<Vec<_>>()).await;

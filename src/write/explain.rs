@@ -36,7 +36,7 @@ pub(crate) async fn explain(
 ) -> Result<Rows> {
     let (origin, Backends { shards, journal, .. }) = (Origin::InTransaction(write), backends);
     let plan = plan(&origin, shards, journal, caller, budget, warnings).await?;
-    let mut resolved = resolve(&plan, backends, caller, budget).await?;
+    let mut resolved = resolve(&plan, None, backends, caller, budget).await?;
     // The write would carry tags first. Here they are only laid over the rows.
     if let Some(first) = plan.carry_for(&mut resolved, shards.limits()) {
         let proxy = Caller::proxy();
@@ -46,7 +46,7 @@ pub(crate) async fn explain(
             Arc::make_mut(&mut carried.set).extend(own);
         }
         let caller = Caller { uncommitted: Some(carried.set), ..caller.clone() };
-        resolved = resolve(&plan, backends, &caller, budget).await?;
+        resolved = resolve(&plan, None, backends, &caller, budget).await?;
     }
     warnings.append(&mut resolved.warnings);
     rows(&resolved, &plan.topology, budget)

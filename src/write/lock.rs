@@ -31,11 +31,13 @@ pub(super) async fn lock_workflows(
         if !lock.found_pending() {
             return Ok(());
         }
-        let (mut pending, reach) = (backends.journal.pending().await?, plan.reach());
-        pending.retain(|change| {
-            !change.workflows().is_disjoint(workflows)
-                && change.unfinished().any(|stream| reach.includes_stream(&stream.key))
-        });
+        let (mut pending, reach) = (Vec::new(), plan.reach());
+        for listed in backends.journal.pending().await? {
+            if !listed.workflows.is_disjoint(workflows) {
+                pending.extend(backends.journal.change(listed.id).await?);
+            }
+        }
+        pending.retain(|change| change.unfinished().any(|it| reach.includes_stream(&it.key)));
         let Some(at) = pending.iter().position(|change| !tried.contains_key(&change.id)) else {
             return pending
                 .iter()

@@ -22,6 +22,7 @@ mod report;
 mod resolve;
 mod resolved;
 mod roll_forward;
+mod search;
 mod starts;
 mod undo;
 
@@ -32,12 +33,13 @@ use tokio_util::task::TaskTracker;
 pub(crate) use self::audit::Audit;
 pub(crate) use self::carry::Carry;
 pub(crate) use self::explain::explain;
-pub(crate) use self::recovery::{Decision, decide, recover_all};
+pub(crate) use self::recovery::{Decision, Recovery, decide};
 pub(crate) use self::resolved::{Resolved, Tally};
 use crate::budget::Budget;
 use crate::change::ChangeSet;
+use crate::cluster::Role;
 use crate::error::{Result, bail};
-use crate::fleet::Shards;
+use crate::fleet::{Lane, Shards};
 use crate::journal::Journal;
 use crate::read::{Caller, Evaluations};
 use crate::row::Warning;
@@ -47,9 +49,22 @@ use crate::statement::Write;
 pub(crate) struct Backends {
     pub shards: Shards,
     pub journal: Journal,
-    pub evaluations: Evaluations,
+    pub evaluations: Arc<Evaluations>,
     /// The work that no client can cut short, and that shutdown waits for.
     pub tasks: TaskTracker,
+}
+
+impl Backends {
+    /// The same, for work of another kind.
+    pub fn in_lane(&self, lane: Lane) -> Arc<Self> {
+        let Self { shards, journal, evaluations, tasks } = self;
+        Arc::new(Self {
+            shards: shards.in_lane(lane),
+            journal: if lane == Lane::Urgent { journal.urgent() } else { journal.clone() },
+            evaluations: evaluations.clone(),
+            tasks: tasks.clone(),
+        })
+    }
 }
 
 /// Where a write's change set comes from.
@@ -72,6 +87,21 @@ pub(crate) struct Request {
     pub audit: Arc<Audit>,
 }
 
+impl Request {
+    /// Whether it may start or stop a stream, as far as shows before any is read.
+    fn is_urgent(&self) -> bool {
+        let sets_state = match &self.origin {
+            Origin::Autocommit(write) | Origin::InTransaction(write) => match write {
+                Write::Update(update) => update.sets_state(),
+                Write::Undo(_) => true,
+            },
+            Origin::Commit(set) => set.sets_state(),
+            Origin::Carry(_) => false,
+        };
+        sets_state && self.caller.user.role == Role::Operator
+    }
+}
+
 /// Runs a write in a task of its own. Until the point of no return its deadline can end it; after
 /// that it runs to its end, even if nobody waits for it.
 pub(crate) async fn submit(
@@ -79,7 +109,9 @@ pub(crate) async fn submit(
     request: Request,
     warnings: &mut Vec<Warning>,
 ) -> Result<Resolved> {
-    let shared = backends.clone();
+    // A stop may need a carry first, which is then as urgent.
+    let is_urgent = request.is_urgent() || backends.shards.lane == Lane::Urgent;
+    let shared = backends.in_lane(if is_urgent { Lane::Urgent } else { Lane::Write });
     let (result, raised) = detached(&backends.tasks, async move {
         let mut warnings = Vec::new();
         (pipeline::run(&shared, &request, &mut warnings).await, warnings)

@@ -9,13 +9,11 @@ use super::prepare::{prepare, probe};
 use super::reload::reload;
 use super::report::report;
 use super::resolve::resolve;
+use super::search::Search;
 use super::{Backends, Origin, Request, Resolved, carry};
-use crate::error::{Error, Kind, Result};
+use crate::error::{Kind, Result};
 use crate::journal::WorkflowLock;
 use crate::row::Warning;
-
-/// How often a statement is resolved before it gives up on streams that keep changing.
-const ATTEMPTS: usize = 8;
 
 pub(super) async fn run(
     backends: &Arc<Backends>,
@@ -26,20 +24,19 @@ pub(super) async fn run(
     let mut lock = WorkflowLock::new(journal);
     let steps = async {
         let plan = plan(origin, shards, journal, caller, budget, warnings).await?;
-        let (mut workflows, mut attempts) = (plan.workflows(), 1..ATTEMPTS);
+        shards.await_recovery(|keyspace, shard| plan.needs(keyspace, shard)).await;
+        let mut search = Search::new(plan.workflows());
         let (mut resolved, prepared) = loop {
-            lock_workflows(&mut lock, &workflows, &plan, backends).await?;
-            let mut resolved = resolve(&plan, backends, caller, budget).await?;
-            if let Some(first) = plan.carry_for(&mut resolved, shards.limits()) {
-                lock.release().await;
-                carry::run(backends, first, budget).await?;
-                attempts.next().ok_or_else(keeps_changing)?;
-                continue;
-            }
+            lock_workflows(&mut lock, &search.workflows, &plan, backends).await?;
+            let resolving = resolve(&plan, search.closed(), backends, caller, budget);
+            let Some(mut resolved) = lock.give_way(resolving).await.transpose()? else { continue };
             // Rows that were read without their workflow's lock may show half of another change.
-            if !lock.covers(&resolved.workflows) {
-                workflows.append(&mut resolved.workflows);
-                attempts.next().ok_or_else(keeps_changing)?;
+            if !lock.covers(&resolved.workflows) || !resolved.to_carry.is_empty() {
+                search.widen(&resolved)?;
+                if let Some(first) = plan.carry_for(&mut resolved, shards.limits()) {
+                    lock.release().await;
+                    carry::run(backends, first, budget).await?;
+                }
                 continue;
             }
             let is_empty = resolved.set.is_empty() && resolved.lineages.is_empty();
@@ -47,11 +44,14 @@ pub(super) async fn run(
                 warnings.append(&mut resolved.warnings);
                 return Ok(resolved);
             }
-            probe(shards, &plan.topology, &resolved.set).await?;
-            let may_retry = !matches!(origin, Origin::Commit(_)) && attempts.next().is_some();
-            match prepare(shards, &plan, &resolved.set).await {
-                Err(error) if error.kind() == Kind::Conflict && may_retry => continue,
-                prepared => break (resolved, prepared?),
+            let preparing = async {
+                probe(shards, &plan.topology, &resolved.set).await?;
+                prepare(shards, &plan, &resolved.set).await
+            };
+            let Some(prepared) = lock.give_way(preparing).await else { continue };
+            let is_conflict = prepared.as_ref().is_err_and(|it| it.kind() == Kind::Conflict);
+            if !is_conflict || matches!(origin, Origin::Commit(_)) || !search.may_repeat() {
+                break (resolved, prepared?);
             }
         };
         warnings.append(&mut resolved.warnings);
@@ -75,8 +75,4 @@ pub(super) async fn run(
         _ => audit.log(result.as_ref().map(|_| "unchanged")),
     }
     result
-}
-
-fn keeps_changing() -> Error {
-    Kind::Conflict.error("The workflows that match keep changing. Try again.")
 }

@@ -139,6 +139,16 @@ impl Plan<'_> {
         Reach { keyspaces: Some(keyspaces), left_out, ignores_locks: self.ignores_locks }
     }
 
+    /// Whether it will ask this shard.
+    pub fn needs(&self, keyspace: &str, shard: &str) -> bool {
+        let Action::Update(plan) = &self.action else {
+            return self.reach().includes(keyspace, shard);
+        };
+        let routes = plan.read.sources.iter().map(|source| &source.route);
+        let mut reads = routes.flat_map(|route| route.reads.iter().chain(&route.siblings));
+        reads.any(|read| read.shard.keyspace == keyspace && read.shard.shard == shard)
+    }
+
     /// Whether it may write this stream, given that it concerns the stream's workflow.
     pub fn may_write(&self, key: &StreamKey) -> bool {
         match &self.action {

@@ -4,18 +4,19 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::future::{join_all, try_join_all};
-use tokio::sync::SemaphorePermit;
 
 use super::plan::Plan;
 use super::protection::check_locks;
 use crate::change::{ChangeSet, StreamChange, StreamWrite};
 use crate::cluster::{ShardSpec, StreamKey};
 use crate::error::{Error, Kind, Result};
-use crate::fleet::{ShardFault, ShardFaults, ShardTransaction, Shards, Topology, Updates};
+use crate::fleet::{
+    Lane, Place, ShardFault, ShardFaults, ShardTransaction, Shards, Topology, Updates,
+};
 use crate::stream::Columns;
 
 /// A change that is written on every shard and committed on none. Dropping it rolls back.
-pub(super) struct Prepared<'a> {
+pub(super) struct Prepared {
     /// In the order of the streams' keys.
     pub transactions: Vec<ShardTransaction>,
     /// The streams that change. The others were only locked and compared.
@@ -23,7 +24,6 @@ pub(super) struct Prepared<'a> {
     began: Instant,
     /// How long a shard keeps its transaction open for a silent proxy.
     lifetime: Duration,
-    _permit: Option<SemaphorePermit<'a>>,
 }
 
 /// Checks that the tablets which would have to reload answer, before any row is locked.
@@ -42,11 +42,7 @@ pub(super) async fn probe(shards: &Shards, topology: &Topology, set: &ChangeSet)
 
 /// Fails with [`Kind::Conflict`] if a stream is no longer as it was read, or Vitess has locked its
 /// workflow meanwhile.
-pub(super) async fn prepare<'a>(
-    shards: &'a Shards,
-    plan: &Plan<'_>,
-    set: &ChangeSet,
-) -> Result<Prepared<'a>> {
+pub(super) async fn prepare(shards: &Shards, plan: &Plan<'_>, set: &ChangeSet) -> Result<Prepared> {
     let topology = &plan.topology;
     let writes: Vec<_> = set.streams.iter().collect();
     let mut parts = Vec::new();
@@ -54,20 +50,22 @@ pub(super) async fn prepare<'a>(
         let (key, _) = part[0];
         parts.push((topology.find(&key.keyspace, &key.shard).ok_or_else(|| conflict(key))?, part));
     }
-    let (streams, _permit) = (set.changes(), shards.write_permit().await);
+    let streams = set.changes();
+    let places = shards.places(parts.iter().map(|(shard, _)| *shard).collect()).await?;
     let (began, lifetime) = (Instant::now(), shards.limits().shard_timeout);
-    let steps = parts.iter().map(|(shard, part)| async move {
-        let step = shards.step(shard, prepare_shard(shards, shard, part));
+    let steps = parts.iter().zip(places).map(|((shard, part), place)| async move {
+        let step = shards.limited(shard, prepare_shard(shards, shard, place, part));
         step.await.map_err(|fault| ShardFaults::one(shard, fault))
     });
     let transactions = try_join_all(steps.collect::<Vec<_>>()).await?;
-    check_locks(shards, topology, &streams, &plan.reach()).await?;
-    Ok(Prepared { transactions, streams, began, lifetime, _permit })
+    check_locks(&shards.in_lane(Lane::Prepared), topology, &streams, &plan.reach()).await?;
+    Ok(Prepared { transactions, streams, began, lifetime })
 }
 
 async fn prepare_shard(
     shards: &Shards,
     shard: &Arc<ShardSpec>,
+    place: Place,
     part: &[(&StreamKey, &StreamWrite)],
 ) -> Result<ShardTransaction, ShardFault> {
     let (mut columns, mut updates) = (Columns::default(), Updates::default());
@@ -77,7 +75,7 @@ async fn prepare_shard(
     }
     let ids: Vec<_> = part.iter().map(|(key, _)| key.id).collect();
     let (transaction, locked) =
-        ShardTransaction::begin(shards, shard, ids, columns, &updates).await?;
+        ShardTransaction::begin(shards, shard, place, ids, columns, &updates).await?;
     for (at, (key, write)) in part.iter().enumerate() {
         if !locked.get(at).is_some_and(|stream| stream.id == key.id && write.holds_for(stream)) {
             return Err(conflict(key).into());
@@ -93,7 +91,7 @@ fn conflict(key: &StreamKey) -> Error {
     ))
 }
 
-impl Prepared<'_> {
+impl Prepared {
     /// Whether a shard may have ended its transaction by now, which it does if the proxy stalls.
     pub fn has_expired(&self) -> bool {
         self.began.elapsed() > self.lifetime

@@ -1,7 +1,7 @@
 //! Finishes the changes that a fault left pending: in the proxy's periodic rounds, before a write to
 //! the same workflows, or on an operator's `RETRY CHANGE`. `ABANDON CHANGE` gives one up instead.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,8 +13,8 @@ use super::{Audit, Backends, detached, undo};
 use crate::budget::Deadline;
 use crate::change::{Change, ChangeStatus, Progress};
 use crate::error::{Kind, Result, bail, listing};
-use crate::fleet::{Freshness, Shards, Topology};
-use crate::journal::{Journal, WorkflowLock};
+use crate::fleet::{Freshness, Lane, Shards, Topology};
+use crate::journal::{Journal, PendingChange, WorkflowLock};
 use crate::read::Caller;
 use crate::row::Warning;
 
@@ -33,25 +33,60 @@ pub(crate) struct Decided {
     pub warning: Option<Warning>,
 }
 
-/// One round of recovery. Changes that share a workflow go one after the other, oldest first.
-pub(crate) async fn recover_all(shards: &Shards, journal: &Journal) -> Result<()> {
-    let (mut waiting, reach) = (journal.pending().await?, Reach::default());
-    while !waiting.is_empty() {
-        let mut taken = BTreeSet::new();
-        let is_free = |change: &mut Change| {
-            let workflows = change.unfinished_workflows();
-            let free = taken.is_disjoint(&workflows);
-            taken.extend(workflows);
-            free
-        };
-        let wave: Vec<_> = waiting.extract_if(.., is_free).collect();
-        let topology = shards.topology(Freshness::Current).await?;
-        let attempt = |change| recover(shards, journal, &topology, change, &reach, Duration::ZERO);
-        for outcome in join_all(wave.iter().map(attempt)).await {
-            outcome?;
+/// The periodic rounds. A change that stays pending is tried less and less often.
+#[derive(Default)]
+pub(crate) struct Recovery(HashMap<u64, Backoff>);
+
+#[derive(Default)]
+struct Backoff {
+    rounds: u64,
+    /// The round in which to try again.
+    next: u64,
+}
+
+impl Backoff {
+    const LONGEST_PAUSE: u64 = 30;
+
+    /// Counts a round, and says whether to try in it. The pause is a tenth of the rounds so far.
+    fn is_due(&mut self) -> bool {
+        self.rounds += 1;
+        let is_due = self.rounds >= self.next;
+        if is_due {
+            self.next = self.rounds + (self.rounds / 10).min(Self::LONGEST_PAUSE);
         }
+        is_due
     }
-    Ok(())
+}
+
+impl Recovery {
+    /// One round. Changes that share a workflow go one after the other, oldest first.
+    pub async fn round(&mut self, backends: &Backends) -> Result<()> {
+        let Backends { shards, journal, .. } = &*backends.in_lane(Lane::Write);
+        let (pending, reach) = (journal.pending().await?, Reach::default());
+        self.0.retain(|id, _| pending.binary_search_by_key(id, |change| change.id).is_ok());
+        let mut waiting = Vec::new();
+        for PendingChange { id, .. } in pending.iter().map(Arc::as_ref) {
+            if self.0.entry(*id).or_default().is_due() {
+                waiting.extend(journal.change(*id).await?);
+            }
+        }
+        while !waiting.is_empty() {
+            let mut taken = BTreeSet::new();
+            let is_free = |change: &mut Change| {
+                let workflows = change.unfinished_workflows();
+                let free = taken.is_disjoint(&workflows);
+                taken.extend(workflows);
+                free
+            };
+            let wave: Vec<_> = waiting.extract_if(.., is_free).collect();
+            let topology = shards.topology(Freshness::Current).await?;
+            let attempt = |it| recover(shards, journal, &topology, it, &reach, Duration::ZERO);
+            for outcome in join_all(wave.iter().map(attempt)).await {
+                outcome?;
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Rolls one change forward, unless someone else is at work on its workflows for longer than
@@ -102,12 +137,17 @@ pub(crate) async fn decide(
     deadline: Deadline,
     audit: Arc<Audit>,
 ) -> Result<Decided> {
-    let shared = backends.clone();
+    // The change may be a start or a stop.
+    let shared = backends.in_lane(Lane::Urgent);
     let task = async move {
         let Backends { shards, journal, .. } = &*shared;
         let mut lock = WorkflowLock::new(journal);
         let steps = async {
             let change = undo::find(journal, id, &caller.user).await?;
+            if let Decision::Retry = decision {
+                let workflows = change.unfinished_workflows();
+                shards.await_recovery(|it, _| workflows.iter().any(|w| w.keyspace == it)).await;
+            }
             let change =
                 lock_change(&mut lock, journal, &change, shards.limits().turn_timeout).await?;
             match (decision, change.status) {
@@ -174,4 +214,17 @@ async fn abandon(journal: &Journal, lock: &WorkflowLock, mut change: Change) -> 
     unfinished.for_each(|stream| stream.progress = Progress::Abandoned);
     journal.save_progress(lock, change.id, &change.streams).await?;
     Ok(Decided { streams: change.count(Progress::Abandoned), warning: None })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Backoff;
+
+    #[test]
+    fn a_change_is_tried_in_each_early_round_and_later_in_every_thirtieth() {
+        let mut backoff = Backoff::default();
+        let tried: Vec<_> = (1..=1000).filter(|_| backoff.is_due()).collect();
+        assert_eq!(tried[..20], Vec::from_iter(1..=20));
+        assert!(tried.windows(2).all(|pair| pair[1] - pair[0] == (pair[0] / 10).clamp(1, 30)));
+    }
 }

@@ -1,7 +1,7 @@
 //! Has a tablet pick up what is stored. It builds a stream's controller from the row once, and
 //! never looks again: without this, a row could say Stopped while its stream runs on.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures_util::future::join_all;
@@ -66,7 +66,7 @@ pub(super) async fn reload_shard(
         let filter = Filter::ids(due.iter().map(|change| change.key.id));
         let read = ShardRead { shard: shard.clone(), filter };
         let columns = Columns::of(&[Column::State, Column::Protected]);
-        let streams = streams::read(shards, &read, columns, Access::Read, &|_| Ok(())).await?;
+        let streams = streams::read(shards, read, columns, Access::Read).await?;
         due.retain_mut(|change| {
             let found = streams.binary_search_by_key(&change.key.id, |stream| stream.id).ok();
             let stream = found.map(|at| &streams[at]);
@@ -136,20 +136,23 @@ fn read_back(
 /// The tablet halts the streams that match, runs the UPDATE, and starts them from their rows.
 ///
 /// A stop is restated, since a live stream may write Running until it is halted. A start is not,
-/// which would override a stop by a DDL or a cutover.
+/// which would override a stop by a DDL or a cutover. So there is one statement for all the streams
+/// that stop, and one for all others, of however many workflows.
 fn statements(shard: &ShardSpec, due: &[&mut StreamChange], stop: Stop) -> Vec<String> {
-    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    let mut groups = BTreeMap::<_, (Vec<_>, BTreeSet<_>)>::new();
     for change in due {
-        groups.entry((change.stops(), &change.workflow)).or_default().push(change.key.id);
+        let (ids, workflows) = groups.entry(change.stops()).or_default();
+        ids.push(change.key.id);
+        workflows.insert(change.workflow.as_deref().unwrap_or_default());
     }
-    let statement = |((stops, workflow), ids): ((bool, &Option<bytes::Bytes>), Vec<i64>)| {
+    let statement = |(stops, (ids, workflows)): (bool, (Vec<i64>, BTreeSet<&[u8]>))| {
         format!(
             "update _vt.vreplication set state = {} where id in ({}) and db_name = {} \
-             and workflow <=> {}{} and {UNPROTECTED}",
+             and ifnull(workflow, '') in ({}){} and {UNPROTECTED}",
             if stops { "'Stopped'" } else { "state" },
             sql::list(ids),
             sql::bytes(shard.db_name.as_bytes()),
-            sql::nullable(workflow.as_deref()),
+            sql::list(workflows.into_iter().map(sql::bytes)),
             if stops && stop == Stop::IfStored { " and state = 'Stopped'" } else { "" },
         )
     };

@@ -1,6 +1,6 @@
 //! From a plan to a change set: which streams match, and whether each may have its new values.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
 use futures_util::future::try_join_all;
@@ -10,8 +10,8 @@ use super::plan::{Action, Plan};
 use super::{Backends, Resolved, carry, named, protection, undo};
 use crate::budget::Budget;
 use crate::change::ChangeSet;
-use crate::cluster::User;
-use crate::error::{Error, Result, bail};
+use crate::cluster::{User, WorkflowKey};
+use crate::error::{Error, Result, bail, excerpt, listing};
 use crate::fleet::Access;
 use crate::journal::Journal;
 use crate::plan::{Route, UpdatePlan};
@@ -19,14 +19,17 @@ use crate::read::{self, Caller, Evaluator, Gathered, Gatherer};
 use crate::row::{Grid, Level, Warning};
 use crate::stream::{Cells, Column, Columns, Stream};
 
+/// With `only`, other workflows are left alone: see [`super::search`].
 pub(super) async fn resolve(
     plan: &Plan<'_>,
+    only: Option<&BTreeSet<WorkflowKey>>,
     Backends { shards, journal, evaluations, .. }: &Backends,
     caller: &Caller,
     budget: &Budget,
 ) -> Result<Resolved> {
     let Plan { action, topology, .. } = plan;
-    let held_before = budget.memory.bytes();
+    // The gathered rows go with this attempt, and another may need the room.
+    let _gathered = budget.memory.scope();
     let mut gatherer = Gatherer::new(shards, topology, caller, budget);
     let follows_tags = shards.config.monitor.carry_tags && !matches!(action, Action::Carry(_));
     gatherer.tagged = follows_tags.then(Mutex::default);
@@ -40,7 +43,7 @@ pub(super) async fn resolve(
             }
             let cells = topology.cells.as_ref();
             let mut resolved =
-                budget.compute(|| validate(plan, &matches, &caller.user, cells, budget))?;
+                budget.compute(|| validate(plan, &matches, only, &caller.user, cells, budget))?;
             resolved.warnings.splice(0..0, warnings);
             resolved
         }
@@ -57,9 +60,11 @@ pub(super) async fn resolve(
         resolved.read = gatherer.contacted().answered;
     }
     resolved.warnings.splice(0..0, gatherer.take_warnings());
+    if let Some(only) = only {
+        resolved.workflows.retain(|workflow| only.contains(workflow));
+        resolved.to_carry.retain(|workflow| only.contains(workflow));
+    }
     resolved.workflows.append(&mut resolved.set.workflows());
-    // The gathered rows are gone, and another attempt may need the room.
-    budget.memory.shrink_to(held_before);
     Ok(resolved)
 }
 
@@ -79,17 +84,9 @@ async fn find_matches(
     journal: &Journal,
 ) -> Result<Matches> {
     let (target, subqueries) = (&plan.read.sources[0], &plan.read.sources[1..]);
-    // Preparing meanwhile saves a round trip. Its error waits, since a shard's says more.
-    let prepare = async {
-        Ok(match plan.read.shortcut {
-            None => Some(evaluator.prepare(&plan.read, Access::Write, &gatherer.contacted()).await),
-            Some(_) => None,
-        })
-    };
-    let (gathered, others, prepared) = tokio::try_join!(
+    let (gathered, others) = tokio::try_join!(
         gatherer.streams(&target.route, plan.gathered, Access::Write),
         try_join_all(subqueries.iter().map(|it| read::rows_of_source(it, gatherer, journal))),
-        prepare,
     )?;
     named::check(plan, &gathered.streams, gatherer).await?;
 
@@ -98,10 +95,7 @@ async fn find_matches(
     let may_match = |row| budget.deadline.check().map(|()| target.may_select(row));
     let within_guard = budget.compute(|| relation.rows().map(may_match).collect())?;
     let relations = [relation].into_iter().chain(others).collect();
-    let answer = match prepared {
-        Some(prepared) => evaluator.evaluate(prepared?, &plan.read, relations).await?,
-        None => read::answer(&plan.read, relations, gatherer, evaluator).await?,
-    };
+    let answer = read::answer(&plan.read, relations, Access::Write, gatherer, evaluator).await?;
     Ok(Matches { gathered, within_guard, rows: answer.rows })
 }
 
@@ -109,6 +103,7 @@ async fn find_matches(
 fn validate(
     plan: &UpdatePlan,
     Matches { gathered, within_guard, rows }: &Matches,
+    only: Option<&BTreeSet<WorkflowKey>>,
     user: &User,
     cells: Cells,
     budget: &Budget,
@@ -123,6 +118,7 @@ fn validate(
     let route = &plan.read.sources[0].route;
     let mut resolved = Resolved::new(Columns::of(&plan.assigned), budget);
     Arc::make_mut(&mut resolved.set).left_out.clone_from(&route.left_out);
+    let mut late = BTreeSet::new();
     for (stream, within_guard) in gathered.streams.iter().zip(within_guard) {
         let key = stream.value(Column::StreamKey).unwrap_or_default();
         let Some(row) = by_key.remove(&key[..]) else { continue };
@@ -130,6 +126,10 @@ fn validate(
         if !within_guard {
             let key = stream.key();
             bail!(Unbounded, "The evaluator matched stream {key}, which the WHERE does not name.");
+        }
+        if only.is_some_and(|only| !only.contains(&stream.workflow_key())) {
+            late.insert(format!("{}.{}", stream.shard.keyspace, excerpt(&stream.workflow())));
+            continue;
         }
         let mut writes = Vec::new();
         for (&column, value) in plan.assigned.iter().zip(row.cells().skip(1)) {
@@ -147,6 +147,13 @@ fn validate(
     let named = named::one_of_each(&gathered.streams).filter(|it| plan.names_workflow_of(it));
     resolved.workflows.extend(named.map(Stream::workflow_key));
 
+    if !late.is_empty() {
+        resolved.warnings.push(Warning::new(format!(
+            "These workflows came to match while the statement ran, and were left alone: {}. Run it \
+             again for them.",
+            listing(late)
+        )));
+    }
     if resolved.set.is_empty() {
         resolved.warnings.push(Warning::new("No stream matches."));
     } else if resolved.assigned.contains(Column::State) {

@@ -13,7 +13,9 @@ use super::reload::reload_shard;
 use crate::change::{Change, ChangeStatus, Edit, Progress, StreamChange};
 use crate::cluster::{ShardSpec, StreamKey};
 use crate::error::Result;
-use crate::fleet::{ShardFault, ShardFaults, ShardTransaction, Shards, Topology, Updates, streams};
+use crate::fleet::{
+    Access, Place, ShardFault, ShardFaults, ShardTransaction, Shards, Topology, Updates, streams,
+};
 use crate::journal::{Journal, WorkflowLock};
 use crate::stream::{Column, Columns, Hold, Holds, Stream, values};
 
@@ -142,7 +144,9 @@ async fn roll_shard_forward(
     // A demoted primary may hold anything, the new values included, and it would not count.
     streams::check_writable(shards, shard).await?;
     let mut open: Vec<_> = part.iter_mut().filter(|it| !it.progress.is_terminal()).collect();
-    let (due, held) = shards.step(shard, store(shards, shard, &mut open, lock, restraints)).await?;
+    let place = shards.place(shard, Access::Write).await?;
+    let stored = store(shards, shard, place, &mut open, lock, restraints);
+    let (due, held) = shards.limited(shard, stored).await?;
     let due = open.into_iter().zip(due).filter_map(|(change, due)| due.then_some(change));
     let due: Vec<_> = due.filter(|change| change.progress == Progress::NotReloaded).collect();
     if !due.is_empty() {
@@ -158,6 +162,7 @@ async fn roll_shard_forward(
 async fn store(
     shards: &Shards,
     shard: &Arc<ShardSpec>,
+    place: Place,
     open: &mut [&mut StreamChange],
     lock: &WorkflowLock,
     restraints: &Restraints,
@@ -167,7 +172,7 @@ async fn store(
     let columns = edited.with(Column::Protected);
     let mut updates = Updates::default();
     let (mut transaction, streams) =
-        ShardTransaction::begin(shards, shard, ids, columns, &updates).await?;
+        ShardTransaction::begin(shards, shard, place, ids, columns, &updates).await?;
     if !lock.is_held() {
         return Err(ShardFault::Held("the workflow's lock has lapsed".into()));
     }

@@ -54,6 +54,7 @@ fn a_decision_that_waits_for_its_lock_obeys_kill_and_the_time_limit() {
     link.heal();
     assert_eq!(holder.join().unwrap().unwrap().affected, 2);
     assert_eq!(rig.status(1), "done");
+    rig.nodes[0].proxy.wait_for_log("CHANGE 1\" outcome=done");
     let log = rig.nodes[0].proxy.log();
     let outcomes = |outcome| log.matches(&format!("CHANGE 1\" outcome={outcome}")).count();
     assert_eq!((outcomes("refused"), outcomes("done")), (3, 1), "{log}");

@@ -8,6 +8,8 @@ mod support;
 
 mod checker;
 mod deadlines;
+mod economy;
+mod emergency;
 mod history;
 mod keyspaces;
 mod recovery;

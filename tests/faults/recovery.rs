@@ -1,7 +1,5 @@
 //! A change that could not be finished at once: recovery, `RETRY CHANGE` and `ABANDON CHANGE`.
 
-use vrproxy::sandbox::{NEWEST_VITESS, Sidecar};
-
 use crate::rig::*;
 use crate::support::*;
 
@@ -54,13 +52,7 @@ fn a_proxy_finishes_at_its_start_what_it_was_killed_in() {
 #[test]
 fn a_change_is_finished_on_the_new_primary() {
     let rig = Setup { private: &[WEAK], ..Setup::default() }.start();
-    let promoted = Cluster::builder().only(&[SHARDS[WEAK]]).private(SHARDS[WEAK]).start();
-    let new = &promoted.shards[0];
-    new.add_stream("w", "");
-    new.add_stream("w", "");
-    let sidecar = Sidecar { name: new.sidecar.clone(), vitess: NEWEST_VITESS };
-    let (account, mut admin) = (&rig.cluster.account, new.admin());
-    block_on(sidecar.grant(admin.conn(), account, Cluster::ACCOUNT_PASSWORD)).unwrap();
+    let promoted = rig.standby();
 
     rig.half_done(TAG);
     rig.cluster.shards[WEAK].server.set_read_only(true);
@@ -69,7 +61,7 @@ fn a_change_is_finished_on_the_new_primary() {
     let_recovery_try(&rig);
     assert_eq!(rig.status(1), "pending");
 
-    link.retarget(new.server.address());
+    link.retarget(promoted.shards[0].server.address());
     link.cut();
     link.heal();
     rig.wait_for_status(1, "done");

@@ -1,5 +1,6 @@
 //! What `vrproxy serve` writes to standard error.
 
+use std::io::{BufRead, BufReader, PipeReader};
 use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
@@ -109,17 +110,43 @@ fn a_failure_to_start_is_json_too() {
     assert!(event["message"].as_str().unwrap().contains("needs a [mysql] section"));
 }
 
+fn serve_into_pipe(config: &ProxyConfig, home: &Scratch) -> (Tethered, BufReader<PipeReader>) {
+    let (path, (reader, writer)) = (config.write(home.path()), std::io::pipe().unwrap());
+    let proxy = Tethered::spawn(VRPROXY, |command: &mut Command| {
+        command.args(["serve", "-c"]).arg(&path).stdout(Stdio::null()).stderr(writer)
+    });
+    (proxy.unwrap(), BufReader::new(reader))
+}
+
+fn next_address(log: &mut impl BufRead, words: &str) -> SocketAddr {
+    address_after(&log.lines().map(Result::unwrap).find(|it| it.contains(words)).unwrap(), words)
+}
+
+#[test]
+fn a_log_that_nobody_reads_holds_up_nothing() {
+    let (cluster, home) = (customer(), Scratch::new().unwrap());
+    let config = cluster.config().set("metrics", "127.0.0.1:0");
+    let (mut proxy, mut log) = serve_into_pipe(&config, &home);
+    let monitor = Monitor(next_address(&mut log, "metrics on "));
+    let options = login(next_address(&mut log, "listening on "), "tagger", PASSWORD);
+    let mut client = Client::connect(options.clone()).unwrap();
+    for _ in 0..3000 {
+        client.refused(1175, "update vreplication set tags = 'x'");
+    }
+
+    assert_eq!(Client::connect(options).unwrap().execute(TAG).affected, 2);
+    assert_eq!(monitor.get("/healthz").0, 200);
+    assert!(monitor.metric("log_lines_dropped_total") > Some(0.0));
+    proxy.signal(Signal::TERM).unwrap();
+    assert!(wait_for("the proxy ends", || proxy.status().unwrap()).success());
+}
+
 #[test]
 fn the_proxy_outlives_the_reader_of_its_log() {
     let (cluster, home) = (customer(), Scratch::new().unwrap());
-    let path = cluster.config().write(home.path());
-    let (reader, writer) = std::io::pipe().unwrap();
-    let _proxy = Tethered::spawn(VRPROXY, |command: &mut Command| {
-        command.args(["serve", "-c"]).arg(&path).stdout(Stdio::null()).stderr(writer)
-    })
-    .unwrap();
-    let line = std::io::BufRead::lines(std::io::BufReader::new(reader)).next().unwrap().unwrap();
-    let address = address_after(&line, "listening on ");
+    let (_proxy, mut log) = serve_into_pipe(&cluster.config(), &home);
+    let address = next_address(&mut log, "listening on ");
+    drop(log);
     let mut client = Client::connect(login(address, "tagger", PASSWORD)).unwrap();
     assert_eq!(client.execute(TAG).affected, 2);
     assert_eq!(cluster.column("cust2cust", "tags"), ["a,b", "a,b"]);

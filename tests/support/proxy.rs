@@ -232,6 +232,16 @@ impl Proxy {
         Client::connect(self.options(user)).unwrap()
     }
 
+    /// Waits until at least `count` statements that hold `words` are running.
+    #[track_caller]
+    pub fn wait_for_statements(&self, words: &str, count: usize) {
+        let mut client = self.client();
+        super::eventually(&format!("{count} statements with {words:?} run"), || {
+            client.lines("show full processlist").iter().filter(|it| it.contains(words)).count()
+                >= count
+        });
+    }
+
     /// Replaces the configuration file, for a SIGHUP or a restart to read.
     pub fn rewrite(&self, config: &ProxyConfig) {
         config.write(self.home());

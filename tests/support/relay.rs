@@ -29,6 +29,8 @@ pub enum Verdict {
     Cut,
     /// Hold them, as if [`Relay::hang`] had just been called.
     Hang,
+    /// Hold them until [`Relay::heal`], while the other connections go on.
+    Strand,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,6 +40,7 @@ struct Network {
     delay: Duration,
     /// How often it has gone down, so that no connection misses a short cut.
     cuts: usize,
+    heals: usize,
 }
 
 type Interceptor = Box<dyn FnMut(usize, Direction, &mut [u8]) -> Verdict + Send>;
@@ -98,7 +101,17 @@ impl Relay {
     /// Ends a cut, a hang or a delay, and any interception. What a hang held is delivered.
     pub fn heal(&self) {
         self.intercept(|_, _, _| Verdict::Pass);
-        self.shared.network.send_modify(|now| *now = Network { cuts: now.cuts, ..<_>::default() });
+        self.shared.network.send_modify(|now| {
+            *now = Network { cuts: now.cuts, heals: now.heals + 1, ..<_>::default() };
+        });
+    }
+
+    /// Drops the open connections without a word, as a firewall does. New ones work.
+    pub fn forget_connections(&self) {
+        let first_new = self.connections();
+        self.intercept(
+            move |it, _, _| if it < first_new { Verdict::Strand } else { Verdict::Pass },
+        );
     }
 
     /// Sends new connections to another server, as a failover does.
@@ -185,8 +198,11 @@ impl Shared {
                 self.sent.lock().unwrap().extend_from_slice(bytes);
             }
             if length > 0 {
-                match self.interceptor.lock().unwrap()(number, direction, bytes) {
+                let heals = network.borrow().heals;
+                let verdict = self.interceptor.lock().unwrap()(number, direction, bytes);
+                match verdict {
                     Verdict::Pass => {}
+                    Verdict::Strand => drop(network.wait_for(|it| it.heals != heals).await),
                     Verdict::Hang => self.hang(),
                     Verdict::Close => return Ok(()),
                     Verdict::Cut => {

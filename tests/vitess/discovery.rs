@@ -1,5 +1,9 @@
 //! Finding the shards through vtctld, and doing without it.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::time::Duration;
+
 use crate::harness::{CATALOG, Checked, Fixture, Flow, Table, Traffic, Vitess};
 use crate::support::{Client, Relay, ReservedPort, Signal, eventually};
 use crate::workflows::set;
@@ -80,6 +84,27 @@ fn a_write_that_keeps_to_one_keyspace_asks_about_no_other() {
         assert!(asked.contains("customer"), "{update}");
         assert_eq!(!asked.contains("commerce"), confined, "{update}");
     }
+}
+
+#[test]
+fn readiness_asks_vtctld_only_until_the_shards_are_known() {
+    let vitess = Fixture::take();
+    let relay = Relay::to(vitess.config().0["vitess"]["vtctld"].as_str().unwrap().parse().unwrap());
+    let config = vitess.config().set("vitess.vtctld", relay.address().to_string());
+    let proxy = config.set("metrics", "127.0.0.1:0").start();
+    let line = proxy.wait_for_log("metrics on ");
+    let address = line.split_once("metrics on ").unwrap().1.split(' ').next().unwrap();
+    let asks_vtctld = || {
+        let (mut socket, mut page) = (TcpStream::connect(address).unwrap(), String::new());
+        socket.write_all(b"GET /readyz HTTP/1.1\r\nHost: x\r\n\r\n").unwrap();
+        socket.read_to_string(&mut page).unwrap();
+        assert!(page.contains("200 OK"), "{page}");
+        relay.take_sent().contains("customer")
+    };
+    assert!(asks_vtctld());
+    // Longer than a read takes a topology for recent.
+    std::thread::sleep(Duration::from_secs(2));
+    assert!(!asks_vtctld());
 }
 
 #[test]

@@ -12,6 +12,7 @@ on_both![
     a_change_comes_back_whole,
     a_finished_change_is_never_reopened,
     history_is_chosen_by_id_and_bounded,
+    a_search_reads_only_the_changes_that_it_may_find,
     pruning_spares_pending_changes_and_reuses_no_id,
     a_large_change_is_stored_compactly,
     a_version_1_journal_opens_whole,
@@ -59,7 +60,7 @@ async fn a_change_comes_back_whole(site: Site) {
     assert_eq!((id, &*change.user, &*change.statement), (1, user, statement));
     assert_eq!((change.status, &change.streams), (ChangeStatus::Pending, &varied()));
     assert!(SystemTime::now().duration_since(change.time).unwrap() < PATIENCE);
-    assert_eq!(other.pending().await.unwrap(), [change]);
+    assert_eq!(pending(&other).await, [change]);
     assert_eq!(other.change(2).await.unwrap(), None);
     assert_eq!(other.change(u64::MAX).await.unwrap(), None);
 }
@@ -74,10 +75,10 @@ async fn a_finished_change_is_never_reopened(site: Site) {
     ] {
         let id = record(&journal, &lock).await.unwrap();
         journal.save_progress(&lock, id, &tagging([Applied, Unknown])).await.unwrap();
-        assert_eq!(journal.pending().await.unwrap()[0].streams, tagging([Applied, Unknown]));
+        assert_eq!(pending(&journal).await[0].streams, tagging([Applied, Unknown]));
         journal.save_progress(&lock, id, &tagging([Applied, end])).await.unwrap();
         journal.save_progress(&lock, id, &tagging([Pending, Pending])).await.unwrap();
-        assert_eq!(journal.pending().await.unwrap(), []);
+        assert_eq!(pending(&journal).await, []);
         let change = journal.change(id).await.unwrap().unwrap();
         assert_eq!((change.status, change.streams), (status, tagging([Applied, end])));
     }
@@ -86,26 +87,68 @@ async fn a_finished_change_is_never_reopened(site: Site) {
 async fn history_is_chosen_by_id_and_bounded(mut site: Site) {
     site.limits.gathered_rows = 4;
     let journal = site.open().await;
-    assert_eq!(journal.history(None, true, &ample()).await.unwrap(), []);
+    assert_eq!(history(&journal, all(), true).await.unwrap(), []);
     let lock = lock(&journal, &["w"]).await;
     for _ in 0..3 {
         record(&journal, &lock).await.unwrap();
     }
-    let all = journal.history(None, false, &ample()).await.unwrap();
-    assert_eq!(ids(&all), [1, 2, 3]);
-    assert_eq!((all[0].0.streams.len(), all[0].1), (0, 2));
-    let some = journal.history(Some(&[i64::MIN, 1, 3, 9].into()), true, &ample()).await.unwrap();
+    let whole = history(&journal, all(), false).await.unwrap();
+    assert_eq!(ids(&whole), [1, 2, 3]);
+    assert_eq!((whole[0].0.streams.len(), whole[0].1), (0, 2));
+    let some =
+        history(&journal, Selection { ids: Some([i64::MIN, 1, 3, 9].into()), ..all() }, true)
+            .await
+            .unwrap();
     assert_eq!(ids(&some), [1, 3]);
     assert_eq!(some[1].0.streams, tagging([Pending; 2]));
-    assert_eq!(journal.history(Some(&[].into()), true, &ample()).await.unwrap(), []);
-    assert_fails(journal.history(None, true, &ample()).await, Kind::TooBig, "6 rows");
+    assert_eq!(
+        history(&journal, Selection { ids: Some([].into()), ..all() }, true).await.unwrap(),
+        []
+    );
+    assert_fails(history(&journal, all(), true).await, Kind::TooBig, "6 rows");
 
     site.limits.gathered_bytes = 17;
     assert_fails(
-        journal.with_limits(&site.limits).history(None, false, &ample()).await,
+        history(&journal.with_limits(&site.limits), all(), false).await,
         Kind::TooBig,
         "18 bytes",
     );
+}
+
+async fn a_search_reads_only_the_changes_that_it_may_find(site: Site) {
+    let journal = site.open().await;
+    let (lock, none) = (lock(&journal, &["w"]).await, Lineages::new());
+    let record = async |keys: &[&str], workflow: &'static str, progress| {
+        let of_workflow =
+            |it| StreamChange { workflow: Some(workflow.into()), ..stream(it, &[], progress) };
+        let streams = Vec::from_iter(keys.iter().copied().map(of_workflow));
+        journal.record(&lock, "dba", "update", &streams, &none).await.unwrap()
+    };
+    record(&["k/-80/1", "k/-80/2", "k/80-/1"], "a", Applied).await;
+    record(&["k/-80/3", "k/80-/2"], "b", Applied).await;
+    record(&["other/-80/2"], "b", Pending).await;
+    journal.index().await.unwrap();
+    record(&["k/-80/2"], "a", Applied).await;
+    // Whoever reads this one fails.
+    site.tamper("UPDATE vrproxy_changes SET checksum = 0 WHERE id = 2").await;
+
+    let key = StreamKey::parse("k/-80/2").unwrap();
+    let by_stream = Selection { streams: Some([key.clone()].into()), ..all() };
+    let by_workflow = |name: &str| Selection { workflows: Some([name.into()].into()), ..all() };
+    let by_status = Selection { statuses: Some(["pending".into(), "it's".into()].into()), ..all() };
+    for _before_and_after_the_last_is_indexed in 0..2 {
+        let found = history(&journal, by_stream.clone(), true).await.unwrap();
+        assert_eq!((ids(&found), found[0].1), (vec![1, 4], 3));
+        assert_eq!(Vec::from_iter(found[0].0.streams.iter().map(|it| &it.key)), [&key]);
+        assert_eq!(ids(&history(&journal, by_workflow("a"), true).await.unwrap()), [1, 4]);
+        assert_eq!(ids(&history(&journal, by_status.clone(), true).await.unwrap()), [3]);
+        assert_fails(history(&journal, by_workflow("b"), true).await, Kind::Journal, "change 2");
+        journal.index().await.unwrap();
+    }
+    // A change that was damaged before it was indexed might be about anything.
+    site.tamper("DELETE FROM vrproxy_subjects").await;
+    journal.index().await.unwrap();
+    assert_fails(history(&journal, by_stream, true).await, Kind::Journal, "change 2");
 }
 
 async fn pruning_spares_pending_changes_and_reuses_no_id(site: Site) {
@@ -126,7 +169,7 @@ async fn pruning_spares_pending_changes_and_reuses_no_id(site: Site) {
     ))
     .await;
     journal.prune().await.unwrap();
-    assert_eq!(ids(&journal.history(None, false, &ample()).await.unwrap()), [1, 2]);
+    assert_eq!(ids(&history(&journal, all(), false).await.unwrap()), [1, 2]);
     assert_eq!(record(&journal, &lock).await.unwrap(), 204);
 }
 
@@ -142,7 +185,7 @@ async fn a_large_change_is_stored_compactly(mut site: Site) {
         .record(&lock(&journal, &["w"]).await, "dba", "update", &streams, &Lineages::new())
         .await
         .unwrap();
-    assert!(journal.history(None, true, &ample()).await.unwrap()[0].0.streams == streams);
+    assert!(history(&journal, all(), true).await.unwrap()[0].0.streams == streams);
 }
 
 /// `version-1/` is what the first release stored. It is never regenerated.
@@ -151,7 +194,7 @@ async fn a_version_1_journal_opens_whole(site: Site) {
         JournalLocation::Sqlite(_) => site.tamper(include_str!("version-1/sqlite.sql")).await,
         JournalLocation::Mysql { .. } => {
             drop(site.open().await);
-            site.tamper("DROP TABLE vrproxy_changes, vrproxy_turns, vrproxy_journal, vrproxy_workflows, vrproxy_actions").await;
+            site.tamper("DROP TABLE vrproxy_changes, vrproxy_turns, vrproxy_journal, vrproxy_workflows, vrproxy_actions, vrproxy_subjects").await;
             site.tamper(include_str!("version-1/mysql.sql")).await;
         }
     }
@@ -178,8 +221,8 @@ async fn a_version_1_journal_opens_whole(site: Site) {
         change(5, ChangeStatus::Pending, varied()),
     ];
     let sized = expected.clone().map(|change| (change.clone(), change.streams.len()));
-    assert_eq!(journal.history(None, true, &ample()).await.unwrap(), sized);
-    assert_eq!(journal.pending().await.unwrap(), expected[3..]);
+    assert_eq!(history(&journal, all(), true).await.unwrap(), sized);
+    assert_eq!(pending(&journal).await, expected[3..]);
     let held = acquire(&journal, &names(&["held"]), Duration::ZERO).await;
     assert_fails(held, Kind::LockTimeout, "Another proxy");
     assert_eq!(record(&journal, &lock(&journal, &["w"]).await).await.unwrap(), 7);

@@ -15,6 +15,8 @@ on_both![
     any_names_and_thousands_of_them,
     locks_go_in_order_of_arrival,
     crossing_locks_exclude_each_other_without_deadlock,
+    a_stop_goes_ahead_of_waiters_and_of_a_holder_that_can_start_again,
+    a_lease_from_before_the_clock_was_put_back_lapses,
     a_lock_is_renewed,
     a_lapsed_lock_writes_nothing,
     a_lock_tells_of_pending_changes,
@@ -104,6 +106,37 @@ async fn crossing_locks_exclude_each_other_without_deadlock(site: Site) {
     join_all(clients).await.into_iter().for_each(Result::unwrap);
     let ids: Vec<_> = journals[0].pending().await.unwrap().iter().map(|change| change.id).collect();
     assert_eq!(ids, Vec::from_iter(1..=60));
+}
+
+async fn a_stop_goes_ahead_of_waiters_and_of_a_holder_that_can_start_again(site: Site) {
+    let (one, two, three) = (site.open().await, site.open().await, site.open().await.urgent());
+    let mut held = lock(&one, &["w"]).await;
+    let _unyielding = lock(&one, &["x"]).await;
+    let stop = async {
+        until_tickets(&one, 3).await;
+        let (yielded, mut stop) =
+            tokio::join!(held.give_way(std::future::pending::<()>()), lock(&three, &["w"]));
+        assert!(yielded.is_none() && !held.is_held());
+        // Not to another stop, though.
+        let other = site.open().await.urgent();
+        let waited = acquire(&other, &names(&["w"]), Duration::from_millis(100)).await;
+        assert_fails(waited, Kind::LockTimeout, "Another proxy");
+        assert_eq!(stop.give_way(async { 7 }).await, Some(7));
+    };
+    tokio::select! {
+        _ = lock(&two, &["w", "x"]) => panic!("granted twice"),
+        () = stop => {}
+    }
+}
+
+async fn a_lease_from_before_the_clock_was_put_back_lapses(mut site: Site) {
+    site.limits.turn_lease = Duration::from_secs(1);
+    let journal = site.open().await;
+    let key = super::super::lock::key(names(&["w"]).first().unwrap());
+    let next_hour = std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() + 3_600_000;
+    site.tamper(&format!("INSERT INTO vrproxy_turns VALUES (2, {key}, 0, {next_hour})")).await;
+    assert_fails(try_lock(&journal, &["w"]).await, Kind::LockTimeout, "Another proxy");
+    lock(&journal, &["w"]).await;
 }
 
 async fn a_lock_is_renewed(mut site: Site) {

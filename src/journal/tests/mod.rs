@@ -33,9 +33,9 @@ use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
 use super::{Journal, RecordError, WorkflowLock};
-use crate::budget::{Memory, Priority, Reservation};
-use crate::change::{Edit, Lineages, Progress, StreamChange};
-use crate::cluster::{Address, StreamKey, WorkflowKey};
+use crate::budget::{Budget, Deadline, Memory, Priority};
+use crate::change::{Change, Edit, Lineages, Progress, Selection, StreamChange};
+use crate::cluster::{Address, Role, StreamKey, User, WorkflowKey};
 use crate::config::{Account, JournalLocation, Limits, MysqlServer};
 use crate::error::{Error, Kind};
 use crate::sandbox::{Installation, Mysqld};
@@ -136,8 +136,31 @@ async fn lock(journal: &Journal, workflows: &[&str]) -> WorkflowLock {
     acquire(journal, &names(workflows), PATIENCE).await.unwrap()
 }
 
-fn ample() -> Reservation {
-    Memory::new(usize::MAX).reservation(Priority::Ordinary)
+/// The history as a user of every keyspace reads it.
+async fn history(
+    journal: &Journal,
+    selection: Selection,
+    with_streams: bool,
+) -> Result<Vec<(Change, usize)>, Error> {
+    let user =
+        User { name: "dba".into(), password: "".into(), role: Role::Reader, keyspaces: None };
+    let memory = Memory::new(usize::MAX).reservation(Priority::Ordinary);
+    let budget = Budget::new(&journal.limits, Deadline::distant(), memory);
+    super::history(journal, &selection, with_streams, &user, &budget).await
+}
+
+fn all() -> Selection {
+    Selection::default()
+}
+
+async fn pending(journal: &Journal) -> Vec<Change> {
+    let mut changes = Vec::new();
+    for listed in journal.pending().await.unwrap() {
+        let change = journal.change(listed.id).await.unwrap().unwrap();
+        assert_eq!((listed.time, &listed.workflows), (change.time, &change.workflows()));
+        changes.push(change);
+    }
+    changes
 }
 
 fn edit(column: Column, old: Option<&[u8]>, new: &[u8]) -> Edit {

@@ -58,7 +58,7 @@ async fn fill(journal: &Journal, lock: &WorkflowLock) {
         }
     };
     assert_refused(outcome, "is full");
-    assert_eq!(journal.history(None, false, &ample()).await.unwrap().len() as u64, recorded);
+    assert_eq!(history(journal, all(), false).await.unwrap().len() as u64, recorded);
 }
 
 #[tokio::test]
@@ -124,12 +124,12 @@ async fn nothing_is_written_to_a_file_that_was_removed() {
     let site = Site::sqlite();
     let journal = site.open().await;
     let mut before = lock(&journal, &["w"]).await;
-    assert_eq!(journal.pending().await.unwrap(), []);
+    assert_eq!(pending(&journal).await, []);
     fs::remove_file(site.path()).unwrap();
     assert_refused(record(&journal, &before).await, "ended this proxy's lock");
     before.release().await;
     record(&journal, &lock(&journal, &["w"]).await).await.unwrap();
-    assert_eq!(journal.pending().await.unwrap().len(), 1);
+    assert_eq!(pending(&journal).await.len(), 1);
     assert_eq!(site.open().await.pending().await.unwrap().len(), 1);
 }
 
@@ -142,7 +142,7 @@ async fn a_file_that_another_process_locks_refuses_writes_and_serves_reads() {
     let other = rusqlite::Connection::open(site.path()).unwrap();
     other.execute_batch("BEGIN IMMEDIATE").unwrap();
     assert_refused(record(&journal, &lock).await, "is locked");
-    assert_eq!(journal.pending().await.unwrap(), []);
+    assert_eq!(pending(&journal).await, []);
     drop(other);
     assert_eq!(record(&journal, &lock).await.unwrap(), 1);
 }

@@ -169,19 +169,6 @@ impl Restriction {
         }
     }
 
-    /// The ids that can match, in a table that is not spread over shards.
-    pub fn ids(&self) -> Option<BTreeSet<i64>> {
-        match self {
-            Self::All(parts) => parts.iter().filter_map(Self::ids).reduce(|a, b| &a & &b),
-            Self::Any(parts) => parts.iter().try_fold(BTreeSet::new(), |mut all, part| {
-                all.extend(part.ids()?);
-                Some(all)
-            }),
-            Self::Rows(filter) => filter.ids.clone(),
-            _ => None,
-        }
-    }
-
     /// The keyspace that it names, if no other can match.
     pub(super) fn only_keyspace(&self) -> Option<&str> {
         match self {

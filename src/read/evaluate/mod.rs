@@ -167,7 +167,7 @@ impl<'a> Evaluator<'a> {
         load: Option<Load>,
     ) -> Result<Prepared<'a>> {
         let (pool, access) = (prepared.pool.clone(), prepared.access);
-        let queue = self.evaluations.queue(access);
+        let queue = self.evaluations.queue(self.shards.lane);
         let fits = |load: Load| {
             load.restraints == Restraints::default()
                 && queue.try_grow(&mut prepared.room, &pool.address, load)
@@ -252,7 +252,7 @@ impl<'a> Evaluator<'a> {
             None => Some(self.cost(plan, &[])?.on_shard?),
             Some(_) => None,
         };
-        let queue = self.evaluations.queue(access);
+        let queue = self.evaluations.queue(self.shards.lane);
         let place = queue.place().await;
         let user = &self.caller.user;
         let pools = servers::candidates(self.shards, self.topology, user, plan, contacted).await;

@@ -1,6 +1,7 @@
 //! Bounds the queries under evaluation: their number, and what they make one shard's server hold.
 //!
-//! UPDATEs have queues of their own, so that heavy SELECTs cannot hold up an operator's change.
+//! Each [`Lane`] has a queue of its own, so that heavy SELECTs cannot hold up an UPDATE, nor either
+//! a stop.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
@@ -9,7 +10,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
 use crate::cluster::Address;
 use crate::config::Limits;
-use crate::fleet::Access;
+use crate::fleet::Lane;
 use crate::lock;
 use crate::plan::{Load, SHARD_LIMIT_MIB};
 
@@ -19,12 +20,13 @@ const LIGHT_MIB: u32 = 8;
 pub(crate) struct Evaluations {
     reads: Queue,
     writes: Queue,
+    urgent: Queue,
 }
 
 pub(super) struct Queue {
     places: Semaphore,
     /// For each server that has heavy queries: the mebibytes that are left for more.
-    room: Mutex<HashMap<Address, Weak<Semaphore>>>,
+    room: Arc<Mutex<HashMap<Address, Weak<Semaphore>>>>,
 }
 
 /// A query's share of a server, which is given back on drop.
@@ -37,12 +39,21 @@ fn mebibytes(load: Option<Load>) -> u32 {
 
 impl Evaluations {
     pub fn new(limits: &Limits) -> Self {
-        let queue = || Queue { places: Semaphore::new(limits.evaluations), room: Mutex::default() };
-        Self { reads: queue(), writes: queue() }
+        let queue = |room| Queue { places: Semaphore::new(limits.evaluations), room };
+        let of_writes = Arc::default();
+        Self {
+            reads: queue(Arc::default()),
+            urgent: queue(Arc::clone(&of_writes)),
+            writes: queue(of_writes),
+        }
     }
 
-    pub(super) fn queue(&self, access: Access) -> &Queue {
-        if access == Access::Write { &self.writes } else { &self.reads }
+    pub(super) fn queue(&self, lane: Lane) -> &Queue {
+        match lane {
+            Lane::Read => &self.reads,
+            Lane::Write | Lane::Prepared => &self.writes,
+            Lane::Urgent => &self.urgent,
+        }
     }
 }
 

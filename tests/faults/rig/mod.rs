@@ -13,6 +13,7 @@ pub use node::{Answer, Node};
 pub use replication::Replication;
 use tablet::MockTablet;
 pub use trap::{Phase, Step, Trap};
+use vrproxy::sandbox::{NEWEST_VITESS, Sidecar};
 
 use crate::support::*;
 
@@ -128,6 +129,16 @@ fn file_in(folder: &Scratch) -> PathBuf {
     folder.path().join("shared.db")
 }
 
+fn open_file(folder: &Scratch) -> rusqlite::Connection {
+    let file = rusqlite::Connection::open(file_in(folder)).unwrap();
+    file.busy_timeout(PATIENCE).unwrap();
+    file
+}
+
+fn open_database(url: &str) -> Client {
+    Client::connect(Server::shared(0).admin_options().db_name(url.rsplit('/').next())).unwrap()
+}
+
 pub struct Rig {
     pub nodes: Vec<Node>,
     pub tablets: Vec<MockTablet>,
@@ -173,6 +184,17 @@ impl Rig {
             shard.admin().rows(&query).into_iter().map(stream).collect::<Vec<_>>()
         };
         self.cluster.shards.iter().zip(&self.tablets).flat_map(of_shard).collect()
+    }
+
+    /// A server that could take over from the weak shard's, with the same streams of `w`.
+    pub fn standby(&self) -> Cluster {
+        let standby = Cluster::builder().only(&[SHARDS[WEAK]]).private(SHARDS[WEAK]).start();
+        let shard = &standby.shards[0];
+        (0..STREAMS_PER_SHARD).for_each(|_| _ = shard.add_stream("w", ""));
+        let sidecar = Sidecar { name: shard.sidecar.clone(), vitess: NEWEST_VITESS };
+        let (account, mut admin) = (&self.cluster.account, shard.admin());
+        block_on(sidecar.grant(admin.conn(), account, Cluster::ACCOUNT_PASSWORD)).unwrap();
+        standby
     }
 
     /// Asserts what the streams of `w` hold on each shard, as `tags/state`, and that they run so.
@@ -231,19 +253,21 @@ impl Rig {
         self.client().column(query)
     }
 
+    /// Runs statements straight on the journal.
+    pub fn alter_journal(&self, statements: &str) {
+        match &self.journal {
+            Journal::Sqlite(folder) => open_file(folder).execute_batch(statements).unwrap(),
+            Journal::Mysql(url) => drop(open_database(url).execute(statements)),
+        }
+    }
+
     /// A number, read straight from the journal.
     pub fn ask_journal(&self, query: &str) -> i64 {
         match &self.journal {
             Journal::Sqlite(folder) => {
-                let file = rusqlite::Connection::open(file_in(folder)).unwrap();
-                file.busy_timeout(PATIENCE).unwrap();
-                file.query_row(query, [], |row| row.get(0)).unwrap()
+                open_file(folder).query_row(query, [], |it| it.get(0)).unwrap()
             }
-            Journal::Mysql(url) => {
-                let database = url.rsplit('/').next();
-                let options = Server::shared(0).admin_options().db_name(database);
-                Client::connect(options).unwrap().value(query).parse().unwrap()
-            }
+            Journal::Mysql(url) => open_database(url).value(query).parse().unwrap(),
         }
     }
 
