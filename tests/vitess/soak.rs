@@ -159,10 +159,8 @@ impl Soak {
             Some(_) if stopped > began => self.violate(BROKEN, output),
             Some(_) => _ = self.count("cutovers that failed on a workflow stopped beforehand"),
             None => {
-                _ = self.count(format!(
-                    "cutovers that failed otherwise: {:.200}",
-                    output.lines().last().unwrap_or_default()
-                ))
+                let cause = output.rsplit("desc = ").next().unwrap_or_default();
+                self.count(format!("cutovers that failed otherwise: {cause:.400}"));
             }
         }
         false
@@ -184,12 +182,13 @@ impl Soak {
         flows.flat_map(|flow| flow.stored(&self.vitess, column)).collect()
     }
 
-    fn send(&self, random: &mut StdRng, verb: &str, statement: &str) -> bool {
+    /// Returns the error's number, or 0.
+    fn send(&self, random: &mut StdRng, verb: &str, statement: &str) -> u16 {
         let outcome = self.proxies[random.random_range(..2_usize)].client().run(statement);
         let code = outcome.as_ref().map_or_else(|failure| failure.code, |_| 0);
         assert!([0, 1180, 1205, 1213, 1644].contains(&code), "{statement}: {outcome:?}");
         self.count(format!("{verb}: {}", if code == 0 { "OK".into() } else { code.to_string() }));
-        code == 0
+        code
     }
 
     /// Stops a group, checks that the stop has reached all of it and lasts, and starts it again.
@@ -211,8 +210,13 @@ impl Soak {
             state.stopped.extend(tables.iter().map(|table| (*table, sent)));
             (sent, state.running.filter(|it| tables.contains(&it.table)))
         };
-        if self.send(random, "stops", &set("Stopped")) {
+        let code = self.send(random, "stops", &set("Stopped"));
+        if matches!(code, 0 | 1180) {
             eventually("Vitess is at rest", || self.state().running.is_none());
+        } else {
+            self.state().stopped.clear();
+        }
+        if code == 0 {
             let states = self.live(tables, "state");
             let detail = format!("{group} is {states:?}");
             match before {
@@ -231,7 +235,7 @@ impl Soak {
         }
         // A stop that got 1180 is finished by recovery, so every attempt is followed by a start.
         let start = set("Running") + " and protected is null";
-        eventually("the group is started", || self.send(random, "starts", &start));
+        eventually("the group is started", || self.send(random, "starts", &start) == 0);
         self.state().stopped.clear();
         self.state().paused = false;
     }
@@ -255,11 +259,9 @@ impl Soak {
         };
         let before = at_rest();
         let tags = format!("concat(substring_index(tags, ',', 2), ',t{number}')");
-        if self.send(
-            random,
-            "tags",
-            &format!("update vreplication set tags = {tags} where has_tag(tags, '{group}')"),
-        ) {
+        let update =
+            format!("update vreplication set tags = {tags} where has_tag(tags, '{group}')");
+        if self.send(random, "tags", &update) == 0 {
             let found = self.live(tables, "tags");
             if before.is_some()
                 && before == at_rest()
