@@ -2,10 +2,12 @@
 
 mod deadline;
 mod memory;
+mod pacer;
 mod rows;
 
 pub(crate) use self::deadline::Deadline;
 pub(crate) use self::memory::{Memory, Priority, Reservation};
+pub(crate) use self::pacer::Pacer;
 pub(crate) use self::rows::RowCounter;
 use crate::config::Limits;
 use crate::error::Result;

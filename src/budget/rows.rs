@@ -12,6 +12,8 @@ const VALUE_BYTES: usize = 32;
 const ROW_BYTES: usize = 64;
 /// Reading the clock for every row would cost as much as counting it.
 const ROWS_BETWEEN_CHECKS: usize = 256;
+/// Memory is reserved so far ahead, since all threads share its count.
+const STEP_BYTES: usize = 4096;
 
 pub(crate) struct RowCounter<'a> {
     budget: &'a Budget,
@@ -38,7 +40,8 @@ impl<'a> RowCounter<'a> {
                  {WAY_OUT}"
             );
         }
-        if self.bytes.fetch_add(bytes, Relaxed) + bytes > *gathered_bytes {
+        let all_bytes = self.bytes.fetch_add(bytes, Relaxed) + bytes;
+        if all_bytes > *gathered_bytes {
             bail!(
                 TooBig,
                 "The statement needs more than {gathered_bytes} bytes (limits.gathered_bytes). \
@@ -48,6 +51,9 @@ impl<'a> RowCounter<'a> {
         if rows.is_multiple_of(ROWS_BETWEEN_CHECKS) {
             deadline.check()?;
         }
-        memory.grow(ROW_BYTES + bytes)
+        let held = ROW_BYTES * rows + all_bytes;
+        let [before, now] =
+            [held - ROW_BYTES - bytes, held].map(|it| it.next_multiple_of(STEP_BYTES));
+        if now > before { memory.grow(now - before) } else { Ok(()) }
     }
 }

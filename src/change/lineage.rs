@@ -2,6 +2,7 @@
 //! its tags. Vitess itself copies none.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use crate::cluster::WorkflowKey;
 use crate::stream::tags;
@@ -25,7 +26,7 @@ pub(crate) struct Lineage {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct ShardLineage {
     /// Each stream's tags, by its id.
-    pub tags: BTreeMap<i64, String>,
+    pub tags: BTreeMap<i64, Arc<str>>,
     /// The highest id that the workflow has had here.
     pub last_id: i64,
 }
@@ -40,7 +41,7 @@ pub(crate) struct Sighting<'a> {
 pub(crate) struct Sighted<'a> {
     pub shard: &'a str,
     pub id: i64,
-    pub tags: String,
+    pub tags: Arc<str>,
     pub frozen: bool,
     /// Whether it, or a stream before it, came of a command that creates a workflow.
     pub created: bool,
@@ -53,16 +54,19 @@ impl Lineage {
         self.shards.get(shard).is_some_and(|known| known.tags.contains_key(&id))
     }
 
-    /// Notes new tags of a stream, if it is known.
-    pub fn retag(&mut self, shard: &str, id: i64, tags: String) {
-        if let Some(known) = self.shards.get_mut(shard).and_then(|it| it.tags.get_mut(&id)) {
-            *known = tags;
+    /// Notes new tags of those of a shard's streams that are known.
+    pub fn retag(&mut self, shard: &str, ids: &[i64], tags: &Arc<str>) {
+        let Some(known) = self.shards.get_mut(shard) else { return };
+        for id in ids {
+            known.tags.entry(*id).and_modify(|old| old.clone_from(tags));
         }
     }
 
     /// The tags that all its streams have, as a list. One that is not UTF-8 cannot be written.
     pub fn shared_tags(&self) -> String {
-        let mut lists = self.shards.values().flat_map(|shard| shard.tags.values());
+        let mut lists = Vec::from_iter(self.shards.values().flat_map(|shard| shard.tags.values()));
+        lists.dedup_by(|a, b| Arc::ptr_eq(a, b));
+        let mut lists = lists.into_iter();
         let mut shared: Vec<_> = lists.next().into_iter().flat_map(|it| tags::items(it)).collect();
         shared.retain(|tag| !tag.contains(char::REPLACEMENT_CHARACTER));
         lists.for_each(|list| shared.retain(|tag| tags::items(list).any(|it| it == *tag)));
@@ -81,18 +85,18 @@ impl Lineage {
         if old.is_empty() && new.iter().any(|it| it.created && !lineage.unread.contains(it.shard)) {
             lineage = unknown();
         }
-        old.iter().for_each(|stream| lineage.retag(stream.shard, stream.id, stream.tags.clone()));
+        old.iter().for_each(|stream| lineage.retag(stream.shard, &[stream.id], &stream.tags));
 
-        let shared = lineage.shared_tags();
+        let shared: Arc<str> = lineage.shared_tags().into();
         let tags_of = |stream: &Sighted| {
             let (is_known, unread) = (!old.is_empty(), lineage.unread.contains(stream.shard));
             match stream.partner {
                 _ if !stream.tags.is_empty() => stream.tags.clone(),
                 Some(partner) if !is_known && !stream.created => {
                     let is_new = !unread || (partner.seen_unfrozen && !stream.frozen);
-                    if is_new { partner.shared_tags() } else { String::new() }
+                    if is_new { partner.shared_tags().into() } else { Arc::default() }
                 }
-                _ if unread => String::new(),
+                _ if unread => Arc::default(),
                 _ => shared.clone(),
             }
         };

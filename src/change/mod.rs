@@ -12,4 +12,4 @@ mod set;
 pub(crate) use self::lineage::{Lineage, Lineages, ShardLineage, Sighted, Sighting};
 pub(crate) use self::record::{Change, ChangeStatus, Edit, Progress, StreamChange};
 pub(crate) use self::selection::Selection;
-pub(crate) use self::set::{ChangeSet, StreamWrite};
+pub(crate) use self::set::{ChangeSet, Run, StreamWrite};

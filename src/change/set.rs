@@ -1,5 +1,6 @@
 //! A change that is not committed yet.
 
+use std::borrow::Cow;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -16,13 +17,14 @@ use crate::stream::{Column, Columns, Protection, Stream, shown, values};
 /// The streams that a statement or a transaction has matched, changed or not.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ChangeSet {
-    pub streams: BTreeMap<StreamKey, StreamWrite>,
+    /// Neighbours whose writes are equal share one, as thousands of streams of a workflow often do.
+    pub streams: BTreeMap<StreamKey, Arc<StreamWrite>>,
     /// The shards that its statements left out by name.
     pub left_out: Vec<Arc<ShardSpec>>,
 }
 
 /// What is to become of one stream, provided that it is still as it was seen.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct StreamWrite {
     pub workflow: Option<Bytes>,
     /// The values that were read, which must be the same when the row is locked.
@@ -34,18 +36,26 @@ pub(crate) struct StreamWrite {
     pub site: Option<OnDdlSite>,
 }
 
+/// Streams of one shard that get the same write.
+pub(crate) struct Run<'a> {
+    pub first: &'a StreamKey,
+    pub ids: Vec<i64>,
+    pub write: &'a StreamWrite,
+}
+
 /// A value as COMMIT compares it. It locks one row, which shows only that stream's own protection.
-fn observed(stream: &Stream, column: Column) -> Option<Bytes> {
+fn observed(stream: &Stream, column: Column) -> Option<Cow<'_, [u8]>> {
     match column {
-        Column::Protected => Protection::of(stream).map(|protection| protection.name().into()),
-        _ => stream.get(column),
+        Column::Protected => Protection::of(stream).map(|it| it.name().as_bytes().into()),
+        _ => stream.value(column),
     }
 }
 
 impl StreamWrite {
     /// Changes nothing yet, and expects these columns to stay as they are.
     pub fn new(stream: &Stream, compared: Columns) -> Self {
-        let seen = compared.iter().map(|column| (column, observed(stream, column))).collect();
+        let value = |column| observed(stream, column).map(|value| value.into_owned().into());
+        let seen = compared.iter().map(|column| (column, value(column))).collect();
         let site = compared.contains(Column::OnDdl).then(|| stream.on_ddl_site()).flatten();
         let workflow = stream.get(Column::Workflow);
         Self { workflow, seen, writes: Vec::new(), reload: false, site }
@@ -69,7 +79,7 @@ impl StreamWrite {
         let stops =
             self.writes.iter().any(|(column, new)| values::is_stop(*column, new.as_deref()));
         let splices = self.writes.iter().any(|(column, _)| *column == Column::OnDdl);
-        stream.get(Column::Workflow) == self.workflow
+        stream.value(Column::Workflow).as_deref() == self.workflow.as_deref()
             && self.seen.iter().all(is_unchanged)
             && !(stops && stream.vdiff.is_some())
             && (!splices || stream.on_ddl_site() == self.site)
@@ -133,17 +143,19 @@ impl ChangeSet {
         let new: Vec<_> = later.left_out.iter().filter(|it| !self.left_out.contains(it)).collect();
         self.left_out.extend(new.into_iter().cloned());
         for (key, write) in &later.streams {
-            self.add(key.clone(), write.clone());
+            self.add(key.clone(), StreamWrite::clone(write));
         }
     }
 
     pub fn add(&mut self, key: StreamKey, later: StreamWrite) {
+        let last = self.streams.last_key_value().map(|(_, write)| write);
+        let equal = last.filter(|last| ***last == later).cloned();
         let write = match self.streams.entry(key) {
             Entry::Vacant(entry) => {
-                entry.insert(later);
+                entry.insert(equal.unwrap_or_else(|| later.into()));
                 return;
             }
-            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Occupied(entry) => Arc::make_mut(entry.into_mut()),
         };
         let known = write.compared();
         write.seen.extend(later.seen.into_iter().filter(|(column, _)| !known.contains(*column)));
@@ -179,41 +191,60 @@ impl ChangeSet {
         }
     }
 
+    /// The runs of streams on one shard that share their write.
+    pub fn runs(&self) -> Vec<Run<'_>> {
+        let mut runs = Vec::<Run>::new();
+        for (key, write) in &self.streams {
+            match runs.last_mut() {
+                Some(run)
+                    if std::ptr::eq(run.write, &**write) && run.first.shares_shard_with(key) =>
+                {
+                    run.ids.push(key.id);
+                }
+                _ => runs.push(Run { first: key, ids: vec![key.id], write }),
+            }
+        }
+        runs
+    }
+
     /// The workflows that have to be locked for it.
     pub fn workflows(&self) -> BTreeSet<WorkflowKey> {
-        workflow_keys(self.streams.iter().map(|(key, write)| (key, &write.workflow)))
+        workflow_keys(self.runs().into_iter().map(|run| (run.first, &run.write.workflow)))
     }
 
     /// The workflows in which it stores tags.
     pub fn retagged_workflows(&self) -> BTreeSet<WorkflowKey> {
-        let retagged = self.streams.iter().filter(|(_, write)| write.new_tags().is_some());
-        workflow_keys(retagged.map(|(key, write)| (key, &write.workflow)))
+        let retagged = self.runs().into_iter().filter(|run| run.write.new_tags().is_some());
+        workflow_keys(retagged.map(|run| (run.first, &run.write.workflow)))
     }
 
     /// Notes the tags that it stores in their workflows' lineages.
     pub fn retag(&self, lineages: &mut Lineages) {
-        for (key, write) in &self.streams {
+        for Run { first, ids, write } in self.runs() {
             if let Some(tags) = write.new_tags()
                 && let Some(lineage) =
-                    lineages.get_mut(&workflow_key(&key.keyspace, &write.workflow))
+                    lineages.get_mut(&workflow_key(&first.keyspace, &write.workflow))
             {
-                lineage.retag(&key.shard, key.id, shown(tags).into_owned());
+                lineage.retag(&first.shard, &ids, &shown(tags).into());
             }
         }
     }
 
     /// What there is to do, as the journal keeps it.
     pub fn changes(&self) -> Vec<StreamChange> {
-        let change = |(key, write): (&StreamKey, &StreamWrite)| {
-            let edits = write.edits();
-            (write.reload || edits.iter().any(Edit::changes)).then(|| StreamChange {
-                key: key.clone(),
-                workflow: write.workflow.clone(),
-                edits: edits.into(),
-                reload: write.reload,
-                progress: Progress::Pending,
-            })
-        };
-        self.streams.iter().filter_map(change).collect()
+        let mut changes = Vec::with_capacity(self.len());
+        for Run { first, ids, write } in self.runs() {
+            let edits: Arc<[Edit]> = write.edits().into();
+            if write.reload || edits.iter().any(Edit::changes) {
+                changes.extend(ids.into_iter().map(|id| StreamChange {
+                    key: StreamKey { id, ..first.clone() },
+                    workflow: write.workflow.clone(),
+                    edits: edits.clone(),
+                    reload: write.reload,
+                    progress: Progress::Pending,
+                }));
+            }
+        }
+        changes
     }
 }

@@ -73,7 +73,8 @@ pub(crate) struct PooledConn {
     pub reused: bool,
     /// The rows that the UPDATEs of the last [`PooledConn::query`] matched.
     pub matched: u64,
-    checked: Instant,
+    /// When it last answered [`READ_ONLY`] as a primary does, or was made.
+    pub(super) checked: Instant,
     pool: Arc<Pool>,
 }
 

@@ -1,6 +1,7 @@
 //! Reads the streams of one shard, whichever columns its version of Vitess has.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::pool::{Admit, READ_ONLY, is_writable};
 use super::trip::{self, Answer, Question};
@@ -59,8 +60,11 @@ async fn read_shard(
         Access::Write => format!("{select}; {READ_ONLY}"),
     };
     loop {
-        let (conn, mut rows, missing) = select(&pool, read, columns, packet, admit).await?;
+        let (mut conn, mut rows, missing) = select(&pool, read, columns, packet, admit).await?;
         if access == Access::Read || take_writable(&mut rows) {
+            if access == Access::Write {
+                conn.checked = Instant::now();
+            }
             conn.release();
             return Ok(Answer { rows: rows.into(), missing });
         }

@@ -29,8 +29,15 @@ pub(crate) struct ShardTransaction {
 pub(crate) struct Updates(BTreeMap<String, Vec<i64>>);
 
 impl Updates {
-    /// An edit of `on_ddl` needs the `site` that the stream has while it is locked.
-    pub fn add(&mut self, key: &StreamKey, edits: &[Edit], site: Option<OnDdlSite>) -> Result<()> {
+    /// Adds edits to some streams, of which `key` is the first. An edit of `on_ddl` needs the `site`
+    /// that they have while they are locked.
+    pub fn add(
+        &mut self,
+        key: &StreamKey,
+        ids: &[i64],
+        edits: &[Edit],
+        site: Option<OnDdlSite>,
+    ) -> Result<()> {
         let assignment = |edit: &Edit| {
             let Writable { granted, sql, .. } = Writable::of(edit.column)?;
             Some(format!("{granted} = {}", sql(edit.new.as_deref(), site)?))
@@ -40,7 +47,7 @@ impl Updates {
             bail!(InvalidValue, "The source of stream {key} does not parse.");
         };
         if !assignments.is_empty() {
-            self.0.entry(sql::list(assignments)).or_default().push(key.id);
+            self.0.entry(sql::list(assignments)).or_default().extend(ids);
         }
         Ok(())
     }

@@ -5,6 +5,7 @@
 //! changes it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -56,7 +57,7 @@ pub(super) fn decode(row: &StoredRow) -> Result<(WorkflowKey, Lineage), StorageF
     let shard = |(name, StoredShard { ids, last_id })| {
         let tags = ids
             .into_iter()
-            .flat_map(|(tags, ids)| ids.into_iter().map(move |id| (id, tags.clone())));
+            .flat_map(|(tags, ids)| ids.into_iter().zip(std::iter::repeat(tags.into())));
         (name, ShardLineage { tags: tags.collect(), last_id })
     };
     let (shards, gone) = (shards.into_iter().map(shard).collect(), !row.bytes(0).is_empty());
@@ -81,7 +82,9 @@ pub(super) fn store(lineages: &Lineages, now: &str, condition: &str) -> Vec<Stri
 fn encode(WorkflowKey { keyspace, name }: &WorkflowKey, lineage: &Lineage) -> Vec<u8> {
     let shard = |(name, ShardLineage { tags, last_id }): (&String, &ShardLineage)| {
         let mut ids = BTreeMap::<&str, Vec<_>>::new();
-        tags.iter().for_each(|(id, tags)| ids.entry(tags).or_default().push(*id));
+        for run in Vec::from_iter(tags).chunk_by(|(_, a), (_, b)| Arc::ptr_eq(a, b)) {
+            ids.entry(run[0].1).or_default().extend(run.iter().map(|(id, _)| **id));
+        }
         let ids = ids.into_iter().map(|(tags, ids)| (tags.to_owned(), ids)).collect();
         (name.clone(), StoredShard { ids, last_id: *last_id })
     };

@@ -6,15 +6,22 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::{StreamExt, stream};
+
 use crate::budget::Budget;
 use crate::cluster::ShardSpec;
 use crate::error::{Kind, Result};
 use crate::fleet::{Access, Filter, Freshness, ShardRead, streams};
+use crate::row::Row;
 use crate::stream::{Column, Columns};
 use crate::write::{Backends, Carry, carry};
 
 /// How many workflows one carry locks. An operator's write to any of them waits for it.
 const CARRIED_AT_ONCE: usize = 64;
+
+/// How many shards it reads at once. It is in no hurry, and a client's statement that comes meanwhile
+/// then finds the connection to most shards free.
+const READ_AT_ONCE: usize = 16;
 
 /// One round. `budget` makes that of each part of it.
 pub(crate) async fn round(backends: &Arc<Backends>, budget: impl Fn() -> Budget) -> Result<()> {
@@ -47,18 +54,24 @@ pub(crate) async fn round(backends: &Arc<Backends>, budget: impl Fn() -> Budget)
 async fn look(backends: &Backends, budget: &Budget) -> Result<Carry> {
     let Backends { shards, journal, .. } = backends;
     let topology = shards.topology(Freshness::Recent).await?;
-    let all =
-        |shard: &Arc<ShardSpec>| ShardRead { shard: shard.clone(), filter: Filter::default() };
-    let (reads, counter) = (Vec::from_iter(topology.shards.iter().map(all)), budget.counter());
-    let columns = Columns::of(&[Column::Workflow, Column::Tags]);
-    // A primary that has been demoted may show streams that are long gone, so it counts as silent.
-    let (streams, silent) =
-        streams::survey(shards, &reads, columns, Access::Write, &|row| counter.admit(row)).await;
-    if let Some(error) = silent.of_statement() {
-        return Err(error.clone());
+    let (counter, columns) = (budget.counter(), Columns::of(&[Column::Workflow, Column::Tags]));
+    let admit = |row: Row| counter.admit(row);
+    let survey = async |shard: Arc<ShardSpec>| {
+        let all = [ShardRead { shard: shard.clone(), filter: Filter::default() }];
+        // A primary that has been demoted may show streams that are long gone, so it counts as silent.
+        (shard, streams::survey(shards, &all, columns, Access::Write, &admit).await)
+    };
+    let mut surveys =
+        stream::iter(topology.shards.clone()).map(survey).buffer_unordered(READ_AT_ONCE);
+    let (mut streams, mut answered) = (Vec::new(), Vec::new());
+    while let Some((shard, (found, faults))) = surveys.next().await {
+        if let Some(error) = faults.of_statement() {
+            return Err(error.clone());
+        }
+        answered.extend(faults.0.is_empty().then_some(shard));
+        streams.extend(found);
     }
-    let is_silent = |shard: &Arc<_>| silent.0.iter().any(|(it, _)| Arc::ptr_eq(it, shard));
-    let answered: Vec<_> = topology.shards.iter().filter(|it| !is_silent(it)).cloned().collect();
+    answered.sort_by(|a, b| (&a.keyspace, &a.shard).cmp(&(&b.keyspace, &b.shard)));
 
     let lineages = journal.lineages(None).await?;
     let mut workflows =

@@ -99,7 +99,8 @@ impl<'a> Gatherer<'a> {
             self.answers(route.reads.iter().zip(own).chain(named.iter().zip(others)))?;
         let mut siblings = parts.split_off(route.reads.len());
 
-        let mut streams: Vec<_> = parts.into_iter().flatten().collect();
+        let mut streams = Vec::with_capacity(parts.iter().map(Vec::len).sum());
+        parts.into_iter().for_each(|part| streams.extend(part));
         let unnamed = narrowed(unnamed, &streams);
         if !unnamed.is_empty() {
             self.reserve(unnamed.iter())?;

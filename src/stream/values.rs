@@ -72,7 +72,7 @@ pub(crate) fn denied(column: Column, user: &User) -> Error {
 /// Whether two stored values mean the same to an operator.
 pub(crate) fn equivalent(column: Column, a: Option<&[u8]>, b: Option<&[u8]>) -> bool {
     match (Writable::of(column), a, b) {
-        (Some(writable), Some(a), Some(b)) => (writable.equivalent)(a, b),
+        (Some(writable), Some(a), Some(b)) => a == b || (writable.equivalent)(a, b),
         _ => a == b,
     }
 }

@@ -99,8 +99,8 @@ pub(super) async fn resolve(
 
         for stream in streams.iter().filter(|it| !it.missing.contains(Tags)) {
             let due = &after.shards[&stream.shard.shard].tags[&stream.id];
-            if *due != shown(stream.bytes(Tags)) {
-                let writes = vec![(Tags, Some(due.clone().into()))];
+            if **due != shown(stream.bytes(Tags)) {
+                let writes = vec![(Tags, Some(due.to_string().into()))];
                 resolved
                     .add(stream, Columns::of(&[Tags]), writes, gatherer.scope.user, || false)?;
             }
@@ -184,9 +184,11 @@ pub(super) async fn follow(
     let tagged: BTreeSet<_> = tagged.map(|(workflow, _)| workflow).collect();
     let tagged_names: BTreeSet<_> = tagged.iter().map(|workflow| &workflow.name).collect();
     for (workflow, streams) in &seen {
-        let is_new = |it: &&&Stream| {
-            !lineages.get(workflow).is_some_and(|known| known.knows(&it.shard.shard, it.id))
-        };
+        let lineage = lineages.get(workflow);
+        let mut new = streams.chunk_by(|a, b| Arc::ptr_eq(&a.shard, &b.shard)).flat_map(|run| {
+            let known = lineage.and_then(|it| it.shards.get(&run[0].shard.shard));
+            run.iter().filter(move |it| !known.is_some_and(|known| known.tags.contains_key(&it.id)))
+        });
         let joins = config.reverse_tags
             && workflow.is_reverse()
             && tagged_names.contains(&workflow.partner_name());
@@ -194,7 +196,7 @@ pub(super) async fn follow(
         let is_written = |it: &&Stream| {
             resolved.set.streams.get(&it.key()).is_some_and(|it| it.new_tags().is_some())
         };
-        if streams.iter().filter(is_new).any(|stream| may_inherit || is_written(stream)) {
+        if new.any(|stream| may_inherit || is_written(stream)) {
             resolved.to_carry.insert(workflow.clone());
             let partners = seen.keys().filter(|it| joins && it.name == workflow.partner_name());
             resolved.to_carry.extend(partners.cloned());
@@ -216,7 +218,7 @@ fn by_workflow(streams: &[Stream]) -> BTreeMap<WorkflowKey, Vec<&Stream>> {
 
 /// A stream of which only the tags are known.
 fn sighted_as_is(stream: &Stream) -> Sighted<'_> {
-    let tags = shown(stream.bytes(Column::Tags)).into_owned();
+    let tags = shown(stream.bytes(Column::Tags)).into();
     Sighted {
         shard: &stream.shard.shard,
         id: stream.id,

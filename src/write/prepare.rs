@@ -7,7 +7,7 @@ use futures_util::future::{join_all, try_join_all};
 
 use super::plan::Plan;
 use super::protection::check_locks;
-use crate::change::{ChangeSet, StreamChange, StreamWrite};
+use crate::change::{ChangeSet, Run, StreamChange};
 use crate::cluster::{ShardSpec, StreamKey};
 use crate::error::{Error, Kind, Result};
 use crate::fleet::{
@@ -44,10 +44,10 @@ pub(super) async fn probe(shards: &Shards, topology: &Topology, set: &ChangeSet)
 /// workflow meanwhile.
 pub(super) async fn prepare(shards: &Shards, plan: &Plan<'_>, set: &ChangeSet) -> Result<Prepared> {
     let topology = &plan.topology;
-    let writes: Vec<_> = set.streams.iter().collect();
+    let runs = set.runs();
     let mut parts = Vec::new();
-    for part in writes.chunk_by(|(a, _), (b, _)| a.shares_shard_with(b)) {
-        let (key, _) = part[0];
+    for part in runs.chunk_by(|a, b| a.first.shares_shard_with(b.first)) {
+        let key = part[0].first;
         parts.push((topology.find(&key.keyspace, &key.shard).ok_or_else(|| conflict(key))?, part));
     }
     let streams = set.changes();
@@ -66,19 +66,20 @@ async fn prepare_shard(
     shards: &Shards,
     shard: &Arc<ShardSpec>,
     place: Place,
-    part: &[(&StreamKey, &StreamWrite)],
+    part: &[Run<'_>],
 ) -> Result<ShardTransaction, ShardFault> {
     let (mut columns, mut updates) = (Columns::default(), Updates::default());
-    for (key, write) in part {
+    for Run { first, ids, write } in part {
         columns = columns.union(write.compared());
-        updates.add(key, &write.edits(), write.site)?;
+        updates.add(first, ids, &write.edits(), write.site)?;
     }
-    let ids: Vec<_> = part.iter().map(|(key, _)| key.id).collect();
+    let each = || part.iter().flat_map(|run| run.ids.iter().map(move |id| (*id, run)));
+    let ids: Vec<_> = each().map(|(id, _)| id).collect();
     let (transaction, locked) =
         ShardTransaction::begin(shards, shard, place, ids, columns, &updates).await?;
-    for (at, (key, write)) in part.iter().enumerate() {
-        if !locked.get(at).is_some_and(|stream| stream.id == key.id && write.holds_for(stream)) {
-            return Err(conflict(key).into());
+    for (at, (id, run)) in each().enumerate() {
+        if !locked.get(at).is_some_and(|stream| stream.id == id && run.write.holds_for(stream)) {
+            return Err(conflict(&StreamKey { id, ..run.first.clone() }).into());
         }
     }
     transaction.check_matched(&updates)?;

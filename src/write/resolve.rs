@@ -8,7 +8,7 @@ use futures_util::future::try_join_all;
 use super::checks::new_value;
 use super::plan::{Action, Plan};
 use super::{Backends, Resolved, carry, named, protection, undo};
-use crate::budget::Budget;
+use crate::budget::{Budget, Pacer};
 use crate::change::ChangeSet;
 use crate::cluster::{User, WorkflowKey};
 use crate::error::{Error, Result, bail, excerpt, listing};
@@ -92,8 +92,10 @@ async fn find_matches(
 
     let budget = gatherer.budget;
     let relation = read::rows_of_streams(&gathered.streams, target, budget)?;
-    let may_match = |row| budget.deadline.check().map(|()| target.may_select(row));
-    let within_guard = budget.compute(|| relation.rows().map(may_match).collect())?;
+    let within_guard = budget.compute(|| {
+        let pacer = Pacer::new(&budget.deadline);
+        relation.rows().map(|row| pacer.step().map(|()| target.may_select(row))).collect()
+    })?;
     let relations = [relation].into_iter().chain(others).collect();
     let answer = read::answer(&plan.read, relations, Access::Write, gatherer, evaluator).await?;
     Ok(Matches { gathered, within_guard, rows: answer.rows })

@@ -193,7 +193,7 @@ async fn store(
             Some(reason) => held = Some(reason),
             None => {
                 *due = true;
-                updates.add(&change.key, &edits, stream.on_ddl_site())?;
+                updates.add(&change.key, &[change.key.id], &edits, stream.on_ddl_site())?;
             }
         }
     }

@@ -235,7 +235,7 @@ async fn a_version_1_journal_opens_whole(site: Site) {
 
 async fn a_lineage_is_stored_under_its_lock_and_pruned_once_it_is_gone(site: Site) {
     let journal = site.open().await;
-    let tags = [(1, "é,'a'".to_owned()), (2, String::new()), (3, String::new())].into();
+    let tags = [(1, "é,'a'"), (2, ""), (3, "")].map(|(id, tags)| (id, tags.into())).into();
     let shards = [("-80".to_owned(), ShardLineage { tags, last_id: 9 })].into();
     let kept = Lineage { shards, unread: ["80-".into()].into(), seen_unfrozen: true, gone: false };
     let workflows = names(&["gone", "w"]);

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::Pacer;
+use crate::budget::Pacer;
 use crate::error::Result;
 use crate::row::{Cell, ColumnDef, ColumnType, Field, Grid, Row, Type, Value};
 use crate::statement::Aggregate;

@@ -4,16 +4,14 @@
 mod check;
 mod exclusion;
 mod grouping;
-mod pacer;
 mod predicate;
 
 use std::cmp::Ordering;
 
 use self::grouping::{Grouping, Total};
-use self::pacer::Pacer;
 pub(super) use self::predicate::Predicate;
 use super::Source;
-use crate::budget::Deadline;
+use crate::budget::{Deadline, Pacer};
 use crate::error::Result;
 use crate::row::{Field, Grid, Output, Row, Rows, Type};
 use crate::statement::{ColumnName, Item, Limit, Query, SortKey};

@@ -2,13 +2,13 @@
 
 use std::cell::Cell;
 
-use crate::budget::Deadline;
+use super::Deadline;
 use crate::error::Result;
 
 /// Reading the clock costs more than testing a row, so it is read once for this many.
 const ROWS_PER_CHECK: usize = 64;
 
-pub(super) struct Pacer<'a> {
+pub(crate) struct Pacer<'a> {
     deadline: &'a Deadline,
     rows: Cell<usize>,
 }
