@@ -55,7 +55,7 @@ impl Lineage {
     }
 
     /// Notes new tags of those of a shard's streams that are known.
-    pub fn retag(&mut self, shard: &str, ids: &[i64], tags: &Arc<str>) {
+    pub fn note_tags(&mut self, shard: &str, ids: &[i64], tags: &Arc<str>) {
         let Some(known) = self.shards.get_mut(shard) else { return };
         for id in ids {
             known.tags.entry(*id).and_modify(|old| old.clone_from(tags));
@@ -85,7 +85,7 @@ impl Lineage {
         if old.is_empty() && new.iter().any(|it| it.created && !lineage.unread.contains(it.shard)) {
             lineage = unknown();
         }
-        old.iter().for_each(|stream| lineage.retag(stream.shard, &[stream.id], &stream.tags));
+        old.iter().for_each(|stream| lineage.note_tags(stream.shard, &[stream.id], &stream.tags));
 
         let shared: Arc<str> = lineage.shared_tags().into();
         let tags_of = |stream: &Sighted| {

@@ -219,13 +219,13 @@ impl ChangeSet {
     }
 
     /// Notes the tags that it stores in their workflows' lineages.
-    pub fn retag(&self, lineages: &mut Lineages) {
+    pub fn update_lineages(&self, lineages: &mut Lineages) {
         for Run { first, ids, write } in self.runs() {
             if let Some(tags) = write.new_tags()
                 && let Some(lineage) =
                     lineages.get_mut(&workflow_key(&first.keyspace, &write.workflow))
             {
-                lineage.retag(&first.shard, &ids, &shown(tags).into());
+                lineage.note_tags(&first.shard, &ids, &shown(tags).into());
             }
         }
     }

@@ -203,7 +203,7 @@ pub(super) async fn follow(
         }
     }
     lineages.retain(|workflow, _| retagged.contains(workflow));
-    resolved.set.retag(&mut lineages);
+    resolved.set.update_lineages(&mut lineages);
     resolved.lineages = lineages;
     Ok(())
 }
