@@ -47,10 +47,10 @@ fn has(traits: Traits, wanted: Traits) -> bool {
 impl<'a> Guard<'a> {
     pub fn new(update: &'a Update, place: &Place) -> Self {
         let condition = &update.query.selects[0].condition;
-        let mut understood = 0;
-        condition.for_each_leaf(&mut |leaf| {
-            understood +=
-                usize::from(matches!(leaf, Condition::Test(column, _) if column.name == "id"));
+        let mut understood = BTreeSet::new();
+        condition.for_each_leaf(&mut |leaf| match leaf {
+            Condition::Test(column, _) if column.name == "id" => understood.extend(column.position),
+            _ => {}
         });
         let given = match place {
             Place { shard: Some(_), .. } => ONE_SHARD,
@@ -58,7 +58,7 @@ impl<'a> Guard<'a> {
             _ => 0,
         };
         let alias = &update.query.tables[0].alias;
-        Self { condition, alias, given, hidden_id: update.id_mentions > understood }
+        Self { condition, alias, given, hidden_id: update.id_mentions > understood.len() }
     }
 
     pub fn check(&self, safe_updates: bool) -> Result<()> {

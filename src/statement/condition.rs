@@ -53,26 +53,36 @@ pub(crate) enum Literal {
     Integer(i64),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub(crate) struct ColumnName {
     pub table: Option<String>,
     /// In lower case.
     pub name: String,
+    /// The position of its token. The tests that one row-IN makes of a column share it.
+    pub position: Option<usize>,
+}
+
+/// Names are equal wherever they were written.
+impl PartialEq for ColumnName {
+    fn eq(&self, other: &Self) -> bool {
+        self.table == other.table && self.name == other.name
+    }
 }
 
 impl ColumnName {
     /// The column that an expression is, in any number of parentheses.
     pub(super) fn of(expression: &Expr) -> Option<Self> {
         let (table, name) = match unnested(expression) {
-            Expr::Identifier(name) => (None, &name.value),
+            Expr::Identifier(name) => (None, name),
             Expr::CompoundIdentifier(path) => match &path[..] {
-                [table, name] | [_, table, name] => (Some(&table.value), &name.value),
+                [table, name] | [_, table, name] => (Some(&table.value), name),
                 _ => return None,
             },
             _ => return None,
         };
+        let (position, name) = (position(name.span), &name.value);
         (name.len() <= LONGEST_NAME && table.is_none_or(|table| table.len() <= LONGEST_NAME))
-            .then(|| Self { table: table.cloned(), name: name.to_ascii_lowercase() })
+            .then(|| Self { table: table.cloned(), name: name.to_ascii_lowercase(), position })
     }
 }
 

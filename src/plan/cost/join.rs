@@ -51,7 +51,7 @@ impl Joining<'_> {
 
     /// The columns of USING or NATURAL.
     fn shared_columns(&self, left: &Relation, right: &Relation) -> Vec<ColumnName> {
-        let bare = |name: &str| ColumnName { table: None, name: name.into() };
+        let bare = |name: &str| ColumnName { table: None, name: name.into(), position: None };
         match self.on {
             On::Equalities(_) => Vec::new(),
             On::Using(names) => names.iter().map(|name| bare(name)).collect(),

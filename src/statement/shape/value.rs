@@ -153,7 +153,8 @@ impl Values<'_> {
         }
         let part = |at: usize| tokens[at].name().unwrap_or_default();
         let table = (last > at).then(|| part(last - 2).to_owned());
-        (Some(Value::Name(ColumnName { table, name: part(last).to_ascii_lowercase() })), last + 1)
+        let name = part(last).to_ascii_lowercase();
+        (Some(Value::Name(ColumnName { table, name, position: Some(last) })), last + 1)
     }
 
     fn call(&mut self, at: usize, end: usize) -> (Value, usize) {
