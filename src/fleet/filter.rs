@@ -28,7 +28,7 @@ impl Filter {
     }
 
     /// At least those of these workflows that are in a shard's keyspace.
-    pub fn of(workflows: &BTreeSet<WorkflowKey>, shard: &ShardSpec) -> Self {
+    fn of(workflows: &BTreeSet<WorkflowKey>, shard: &ShardSpec) -> Self {
         let own = workflows.iter().filter(|workflow| workflow.keyspace == shard.keyspace);
         let names: BTreeSet<_> = own.map(|workflow| workflow.name.clone()).collect();
         // A name that is NULL, or is not UTF-8, is not stored as it is shown.
@@ -68,6 +68,18 @@ impl Filter {
 }
 
 impl ShardRead {
+    /// Reads of these workflows, from those of the shards that can hold any of them.
+    pub fn of_workflows<'a>(
+        workflows: &BTreeSet<WorkflowKey>,
+        shards: impl IntoIterator<Item = &'a Arc<ShardSpec>>,
+    ) -> Vec<Self> {
+        let read = |shard: &Arc<ShardSpec>| Self {
+            shard: shard.clone(),
+            filter: Filter::of(workflows, shard),
+        };
+        shards.into_iter().map(read).filter(|read| !read.filter.is_empty()).collect()
+    }
+
     /// The memory that asking takes: the filter as planned, and its SQL as the driver sends it.
     pub fn footprint(&self) -> usize {
         const ITEM_BYTES: usize = 64;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{Access, Filter, ShardRead, Shards, Topology, streams};
+use super::{Access, ShardRead, Shards, Topology, streams};
 use crate::cluster::{ShardSpec, WorkflowKey};
 use crate::stream::{Column, Columns, Hold, Holds, Protection, Stream, WorkflowType, shown};
 use crate::vitess::VitessLock;
@@ -82,9 +82,7 @@ async fn read(
     left_out: &[Arc<ShardSpec>],
 ) -> Vec<Stream> {
     let asked = topology.shards.iter().filter(|shard| !left_out.contains(shard));
-    let reads =
-        asked.map(|shard| ShardRead { shard: shard.clone(), filter: Filter::of(workflows, shard) });
-    let reads: Vec<_> = reads.filter(|read| !read.filter.is_empty()).collect();
+    let reads = ShardRead::of_workflows(workflows, asked);
     let columns = Columns::of(&[Column::Workflow, Column::WorkflowType, Column::SourceKeyspace]);
     streams::survey(shards, &reads, columns, Access::Read, &|_| Ok(())).await.0
 }

@@ -227,15 +227,14 @@ impl<'a> Gatherer<'a> {
 }
 
 /// Reads of whole shards, cut down to the workflows of these streams.
-fn narrowed(mut reads: Vec<ShardRead>, streams: &[Stream]) -> Vec<ShardRead> {
+fn narrowed(reads: Vec<ShardRead>, streams: &[Stream]) -> Vec<ShardRead> {
     if reads.is_empty() {
         return reads;
     }
     let runs = streams.chunk_by(Stream::is_beside);
     let workflows: BTreeSet<_> = runs.map(|run| run[0].workflow_key()).collect();
-    if workflows.len() <= Filter::LONGEST_LIST {
-        reads.iter_mut().for_each(|read| read.filter = Filter::of(&workflows, &read.shard));
-        reads.retain(|read| !read.filter.is_empty());
+    if workflows.len() > Filter::LONGEST_LIST {
+        return reads;
     }
-    reads
+    ShardRead::of_workflows(&workflows, reads.iter().map(|read| &read.shard))
 }

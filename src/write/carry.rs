@@ -16,7 +16,7 @@ use crate::change::{Lineage, Lineages, Sighted, Sighting};
 use crate::cluster::{ShardSpec, WorkflowKey};
 use crate::config::Monitor;
 use crate::error::Result;
-use crate::fleet::{Access, Filter, ShardFaults, ShardRead, Shards, Topology, creations};
+use crate::fleet::{Access, ShardFaults, ShardRead, Shards, Topology, creations};
 use crate::journal::Journal;
 use crate::plan::Route;
 use crate::read::{Caller, Gatherer};
@@ -56,10 +56,7 @@ pub(super) async fn resolve(
 ) -> Result<Resolved> {
     use Column::*;
     let mut lineages = journal.lineages(Some(workflows)).await?;
-    let reads =
-        shards.iter().map(|it| ShardRead { shard: it.clone(), filter: Filter::of(workflows, it) });
-    let route =
-        Route { reads: reads.filter(|it| !it.filter.is_empty()).collect(), ..Route::default() };
+    let route = Route { reads: ShardRead::of_workflows(workflows, shards), ..Route::default() };
     let has_partner =
         |it: &WorkflowKey| gatherer.shards.config.monitor.reverse_tags && it.is_reverse();
     let mut columns = Columns::of(&[Workflow, Tags, Message, MaxTps]);

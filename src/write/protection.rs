@@ -7,7 +7,7 @@ use super::roll_forward::Reach;
 use crate::change::StreamChange;
 use crate::cluster::WorkflowKey;
 use crate::error::{Result, bail};
-use crate::fleet::{self, Access, Filter, ShardFaults, ShardRead, Shards, Topology, streams};
+use crate::fleet::{self, Access, ShardFaults, ShardRead, Shards, Topology, streams};
 use crate::stream::{Column, Columns, Holds};
 
 /// The last look before the point of no return, while the rows are locked. Whoever takes one of
@@ -51,9 +51,7 @@ pub(super) async fn holds(
 ) -> (Holds, ShardFaults) {
     let workflows = restricted(changes);
     let asked = topology.shards.iter().filter(|it| reach.includes(&it.keyspace, &it.shard));
-    let reads = asked
-        .map(|shard| ShardRead { shard: shard.clone(), filter: Filter::of(&workflows, shard) });
-    let reads: Vec<_> = reads.filter(|read| !read.filter.is_empty()).collect();
+    let reads = ShardRead::of_workflows(&workflows, asked);
     let (mut holds, (streams, silent)) = tokio::join!(
         locked(shards, topology, &workflows, reach),
         streams::survey(shards, &reads, Columns::of(&[Column::Protected]), Access::Read, &|_| Ok(
