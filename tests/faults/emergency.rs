@@ -241,12 +241,7 @@ fn a_server_with_only_innodb_read_only_is_not_written_to() {
 fn a_change_is_finished_after_the_clock_has_been_put_back() {
     for storage in [Storage::Sqlite, Storage::Mysql] {
         let mut rig = Setup { storage, ..Setup::default() }.start();
-        let trap = Trap::set(&rig.nodes[0].shards[WEAK], Step::Commit, Phase::Before);
-        let call = rig.nodes[0].spawn(STOP);
-        trap.wait();
-        let victim = Victim { node: 0, shard: WEAK, step: Step::Commit };
-        Fault::ProxyKilled.inject(&rig, victim);
-        call.join().unwrap().unwrap_err();
+        let victim = kill_proxy_in_a_stop(&rig);
         rig.alter_journal(
             "update vrproxy_turns set expires_ms = expires_ms + 3600000;
              update vrproxy_changes set time_ms = time_ms + 3600000",

@@ -36,13 +36,7 @@ fn a_half_done_change_is_reported_listed_and_finished() {
 fn a_proxy_finishes_at_its_start_what_it_was_killed_in() {
     for storage in [Storage::Sqlite, Storage::Mysql] {
         let mut rig = Setup { storage, ..Setup::default() }.start();
-        let trap = Trap::set(&rig.nodes[0].shards[WEAK], Step::Commit, Phase::Before);
-        let call = rig.nodes[0].spawn(STOP);
-        trap.wait();
-        let victim = Victim { node: 0, shard: WEAK, step: Step::Commit };
-        Fault::ProxyKilled.inject(&rig, victim);
-        assert_eq!(call.join().unwrap().unwrap_err().code, 0);
-        assert_eq!(rig.cluster.column("w", "state")[2..], ["Running"; 2]);
+        let victim = kill_proxy_in_a_stop(&rig);
         Fault::ProxyKilled.mend(&mut rig, victim);
         rig.wait_for_status(1, "done");
         rig.assert_shards(["/Stopped"; 2]);

@@ -1,6 +1,6 @@
 //! What can be done to a change that a [`super::Trap`] holds.
 
-use super::{Rig, Step};
+use super::{Phase, Rig, STOP, Step, Trap, WEAK};
 use crate::support::Signal;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,6 +29,18 @@ pub struct Victim {
     pub node: usize,
     pub shard: usize,
     pub step: Step,
+}
+
+/// Sends [`STOP`], and kills the proxy just before [`WEAK`] would get its COMMIT.
+pub fn kill_proxy_in_a_stop(rig: &Rig) -> Victim {
+    let trap = Trap::set(&rig.nodes[0].shards[WEAK], Step::Commit, Phase::Before);
+    let call = rig.nodes[0].spawn(STOP);
+    trap.wait();
+    let victim = Victim { node: 0, shard: WEAK, step: Step::Commit };
+    Fault::ProxyKilled.inject(rig, victim);
+    assert_eq!(call.join().unwrap().unwrap_err().code, 0);
+    assert_eq!(rig.cluster.column("w", "state")[2..], ["Running"; 2]);
+    victim
 }
 
 impl Fault {

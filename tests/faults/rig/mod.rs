@@ -8,7 +8,7 @@ mod trap;
 
 use std::path::PathBuf;
 
-pub use fault::{Fault, Victim};
+pub use fault::{Fault, Victim, kill_proxy_in_a_stop};
 pub use node::{Answer, Node};
 pub use replication::Replication;
 use tablet::MockTablet;
