@@ -78,7 +78,7 @@ macro_rules! catalogue {
 catalogue! {
     /// The journal cannot be opened, read or written. Nothing changed.
     Journal = 1030, "HY000";
-    /// No such workflow, tablet or change.
+    /// No such workflow, group, tablet or change.
     NotFound = 1032, "HY000";
     /// `limits.connections` clients are connected already.
     TooManyConnections = 1040, "08004";
@@ -134,7 +134,9 @@ catalogue! {
     SlowClient = 1159, "08S01";
     /// The WHERE of an UPDATE does not name a workflow, a tag or a stream in every branch.
     Unbounded = 1175, "HY000";
-    /// The change is committed on some shards only, or not yet running. The proxy finishes it.
+    /// THROTTLE, VDIFF or another action within a transaction.
+    InTransaction = 1179, "25000";
+    /// The change is committed on some shards only, or not yet running, and the proxy finishes it. Or an action has failed for some workflows: repeat it.
     Incomplete = 1180, "HY000";
     /// No such system variable.
     UnknownVariable = 1193, "HY000";
@@ -166,13 +168,13 @@ catalogue! {
     Unreachable = 1429, "HY000";
     /// The connection has `limits.prepared_statements` statements open already.
     TooManyStatements = 1461, "42000";
-    /// Vitess has the stream in hand, or a group's start would skip a DDL. Its tags may still change.
+    /// Vitess has the stream in hand, a group's start would skip a DDL, or a VDiff cannot begin. Its tags may still change.
     Protected = 1644, "45000";
     /// A write in a read-only transaction.
     ReadOnlyTransaction = 1792, "25006";
     /// A packet is truncated or malformed.
     MalformedPacket = 1835, "HY000";
-    /// The statement ran past its time limit. Nothing changed.
+    /// The statement ran past its time limit, or a wait past its TIMEOUT. Nothing changed.
     Timeout = 3024, "HY000";
     /// The client must connect with TLS.
     TlsRequired = 3159, "HY000";

@@ -16,6 +16,7 @@
 //! `stream`, prepares it on all shards, records it in the `journal`, commits, and has the tablets
 //! reload through `vitess`. `docs/architecture.md` follows one UPDATE the whole way.
 
+mod action;
 mod api;
 mod budget;
 mod catalog;
@@ -45,6 +46,7 @@ mod statement;
 mod stream;
 mod vitess;
 mod wire;
+mod workflow;
 mod write;
 
 pub use api::{Fleet, Outcome};

@@ -1,6 +1,7 @@
 //! A statement's time limit, and its interruption by `KILL`.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::time::{Instant, sleep_until};
@@ -26,12 +27,17 @@ impl Deadline {
     /// One that does not come, for tests of what takes a deadline.
     #[cfg(test)]
     pub fn distant() -> Self {
-        Self::new(Instant::now() + std::time::Duration::from_hours(24), CancellationToken::new())
+        Self::new(Instant::now() + Duration::from_hours(24), CancellationToken::new())
     }
 
     /// The same statement, given up at this time at the latest.
     pub fn no_later_than(self, at: Instant) -> Self {
         Self { at: self.at.min(at), ..self }
+    }
+
+    /// A deadline that comes this much later, for a statement that has not begun yet.
+    pub fn extended(&self, by: Duration) -> Self {
+        Self::new(self.at + by, self.interrupted.clone())
     }
 
     /// The same limits for a write within the statement, which has a point of no return of its own.

@@ -18,6 +18,9 @@ pub(crate) enum Table {
     CopyState,
     Workflows,
     Tags,
+    Progress,
+    Vdiffs,
+    Problems,
     Shards,
     Locks,
     Changes,
@@ -33,8 +36,11 @@ impl Table {
         Self::ChangeStreams,
         Self::Changes,
         Self::Locks,
+        Self::Problems,
+        Self::Progress,
         Self::Shards,
         Self::Tags,
+        Self::Vdiffs,
         Self::Workflows,
     ];
 
@@ -58,6 +64,9 @@ impl Table {
             Self::CopyState => &COPY_STATE,
             Self::Workflows => &WORKFLOWS,
             Self::Tags => &TAGS,
+            Self::Progress => &PROGRESS,
+            Self::Vdiffs => &VDIFFS,
+            Self::Problems => &PROBLEMS,
             Self::Shards => &SHARDS,
             Self::Locks => &LOCKS,
             Self::Changes => &CHANGES,
@@ -72,6 +81,20 @@ impl Table {
         match (self, column) {
             (Self::Streams, name) => Column::named(name).into_iter().collect(),
             (Self::Tags, _) => Columns::of(&[Workflow, Tags]),
+            // Which rows there are depends on all of these, whichever columns are named.
+            (Self::Problems, _) => Column::health().with(Pos).with(OnDdl),
+            (Self::Progress, "phase") => Protected.inputs().with(Status).with(Pos),
+            (Self::Progress, "tables_left") => Columns::of(&[Workflow, Status, Pos]),
+            (Self::Progress, "rows_total" | "percent" | "eta_seconds") => {
+                Columns::of(&[Workflow, Status, Pos, RowsCopied, Source])
+            }
+            (Self::Progress, "throttled") => Columns::of(&[Workflow, Status, TimeThrottled]),
+            (Self::Progress, "traffic") => {
+                Columns::of(&[Workflow, WorkflowType, WorkflowSubType, Source, Options])
+            }
+            (Self::Progress, "ready" | "blockers") => {
+                Columns::of(&[Workflow, Status, LagSeconds, Protected, Pos, Source])
+            }
             (_, "type") => Columns::of(&[Workflow, WorkflowType]),
             (_, "state" | "message") => Columns::of(&[Workflow, Status]),
             (_, "max_lag_seconds") => Columns::of(&[Workflow, LagSeconds]),
@@ -161,6 +184,64 @@ static TAGS: TableDef = TableDef {
         WORKFLOW,
         ColumnDef::new("streams", Int),
         ColumnDef::new("total_streams", Int),
+    ],
+    primary_key: &[],
+};
+
+static PROGRESS: TableDef = TableDef {
+    schema: OWN,
+    name: "progress",
+    columns: &[
+        KEYSPACE,
+        WORKFLOW,
+        ColumnDef::nullable("type", Varchar(32)),
+        ColumnDef::new("tags", MediumText),
+        ColumnDef::new("phase", Varchar(16)),
+        ColumnDef::nullable("tables_left", Int),
+        ColumnDef::new("rows_copied", BigInt),
+        ColumnDef::nullable("rows_total", BigInt),
+        ColumnDef::nullable("percent", Int),
+        ColumnDef::nullable("eta_seconds", BigInt),
+        ColumnDef::nullable("max_lag_seconds", BigInt),
+        ColumnDef::new("throttled", Bool),
+        ColumnDef::nullable("traffic", Varchar(16)),
+        ColumnDef::nullable("vdiff", Varchar(16)),
+        ColumnDef::nullable("vdiff_time", DateTime),
+        ColumnDef::nullable("ready", Bool),
+        ColumnDef::nullable("blockers", MediumText),
+    ],
+    primary_key: &[],
+};
+
+static VDIFFS: TableDef = TableDef {
+    schema: OWN,
+    name: "vdiffs",
+    columns: &[
+        KEYSPACE,
+        ColumnDef::nullable("workflow", Varchar(1024)),
+        ColumnDef::new("uuid", Varchar(64)),
+        ColumnDef::nullable("table_name", Varchar(128)),
+        ColumnDef::new("state", Varchar(16)),
+        ColumnDef::nullable("rows_compared", BigInt),
+        ColumnDef::nullable("mismatched", BigInt),
+        ColumnDef::nullable("extra_source", BigInt),
+        ColumnDef::nullable("extra_target", BigInt),
+        ColumnDef::nullable("started", DateTime),
+        ColumnDef::nullable("completed", DateTime),
+    ],
+    primary_key: &[],
+};
+
+static PROBLEMS: TableDef = TableDef {
+    schema: OWN,
+    name: "problems",
+    columns: &[
+        KEYSPACE,
+        WORKFLOW,
+        ColumnDef::new("tags", MediumText),
+        ColumnDef::new("kind", Varchar(32)),
+        ColumnDef::new("streams", Int),
+        ColumnDef::new("detail", MediumText),
     ],
     primary_key: &[],
 };

@@ -27,7 +27,7 @@ pub(crate) struct StreamChange {
     pub key: StreamKey,
     /// The stored name, which tells the stream from a later one that has the same id.
     pub workflow: Option<Bytes>,
-    /// In the table's order. An edit may leave a value as it is: a restated `state`.
+    /// In the table's order. An edit may leave a value as it is: a restated `state`. An action has none.
     pub edits: Arc<[Edit]>,
     /// Whether the tablet has to reload the stream.
     pub reload: bool,
@@ -72,6 +72,18 @@ impl Change {
     /// How many streams have come this far.
     pub fn count(&self, progress: Progress) -> u64 {
         self.streams.iter().filter(|stream| stream.progress == progress).count() as u64
+    }
+
+    /// Whether it was a call to vtctld, which edits no row.
+    pub fn is_action(&self) -> bool {
+        self.streams.iter().all(|stream| stream.edits.is_empty())
+    }
+
+    /// Gives up the streams that are not finished.
+    pub fn abandon(&mut self) {
+        let unfinished = self.streams.iter_mut().filter(|stream| !stream.progress.is_terminal());
+        unfinished.for_each(|stream| stream.progress = Progress::Abandoned);
+        self.status = ChangeStatus::of(&self.streams);
     }
 
     pub fn workflows(&self) -> BTreeSet<WorkflowKey> {
@@ -121,6 +133,10 @@ impl StreamChange {
     /// Whether it starts or stops the stream, or makes sure that it runs or stands as its row says.
     pub fn sets_state(&self) -> bool {
         self.edits.iter().any(|edit| edit.column == Column::State)
+    }
+
+    pub fn sets_overrides(&self) -> bool {
+        self.edits.iter().any(|edit| edit.column == Column::Overrides)
     }
 
     pub fn stops(&self) -> bool {

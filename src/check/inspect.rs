@@ -169,7 +169,7 @@ async fn sidecar(conn: &mut Conn, name: &str) -> Result<Sidecar, Error> {
     for column in Writable::granted_columns() {
         // Preparing checks the privilege, however it was granted. The statement never runs.
         let prepared =
-            conn.prep(format!("UPDATE {name}.vreplication SET {column} = '' WHERE FALSE"));
+            conn.prep(format!("UPDATE {name}.vreplication SET {column} = '0' WHERE FALSE"));
         if matches!(refusal(prepared.await)?, Some(TABLE_DENIED | COLUMN_DENIED))
             && !found.lacks(column)
         {

@@ -192,9 +192,16 @@ impl Reached<'_> {
         let unreadable = self.sidecar.unreadable_tables.iter();
         let mut missing: Vec<_> =
             unreadable.map(|it| format!("SELECT on {sidecar}.{it}")).collect();
-        if !self.sidecar.unwritable_columns.is_empty() {
-            let columns = self.sidecar.unwritable_columns.join(", ");
-            missing.push(format!("UPDATE ({columns}) on {sidecar}.vreplication"));
+        match &self.sidecar.unwritable_columns[..] {
+            [] => {}
+            // Accounts that were made before `overrides` lack it, and can do all else.
+            [only] if *only == Column::Options.name() => section.warning(format!(
+                "{account} cannot write `overrides`. To allow it, run on the primary: {}",
+                needs.granting(account, Vec::new()).join(" ")
+            )),
+            columns => {
+                missing.push(format!("UPDATE ({}) on {sidecar}.vreplication", columns.join(", ")))
+            }
         }
         if !missing.is_empty() {
             section.fault_mended_by(

@@ -18,18 +18,29 @@ const RETRIED: [u16; 30] = [
     1815, 1874, 2000, 2002, 2003, 2005, 2006, 2012, 2013, 2018, 2026, 2027, 3024, 3168,
 ];
 
-/// A row for each activity on a shard: its kind, its workflow or its stream's id, its name, and its
-/// last error. `None` if the shard lacks both tables.
+/// Whether the row `v` of `vdiff` is going to run. Its error may quote the application's rows, so
+/// it is judged on the shard.
+pub(super) fn vdiff_will_run() -> String {
+    let errno = "substring_index(substring(last_error, instr(last_error, '(errno ') + 7), ')', 1)";
+    format!(
+        "(v.state in ('pending', 'started') or v.state = 'error' \
+         and json_unquote(json_extract(options, '$.core_options.auto_retry')) = 'true' \
+         and (instr(ifnull(last_error, ''), '(errno ') = 0 or {errno} in ({})))",
+        sql::list(RETRIED.map(|number| format!("'{number}'")))
+    )
+}
+
+/// A row for each activity on a shard: its kind, its workflow or its stream's id, and its name.
+/// `None` if the shard lacks both tables.
 pub(super) fn select(shard: &ShardSpec, missing: &[&str]) -> Option<String> {
     let (sidecar, db_name) = (sql::name(&shard.sidecar), sql::bytes(shard.db_name.as_bytes()));
     let vdiffs = format!(
-        "select '{VDIFF}', workflow, vdiff_uuid, if(state = 'error', last_error, '') \
-         from {sidecar}.vdiff where db_name = {db_name} and (state in ('pending', 'started') \
-         or state = 'error' and json_unquote(json_extract(options, '$.core_options.auto_retry')) = 'true')"
+        "select '{VDIFF}', workflow, vdiff_uuid from {sidecar}.vdiff v where db_name = {db_name} and {}",
+        vdiff_will_run()
     );
     // An action is listed for the whole copy. It runs from its line in the log until it is deleted.
     let builds = format!(
-        "select '{INDEX_BUILD}', vrepl_id, table_name, '' from {sidecar}.post_copy_action a \
+        "select '{INDEX_BUILD}', vrepl_id, table_name from {sidecar}.post_copy_action a \
          where (select message from {sidecar}.vreplication_log where vrepl_id = a.vrepl_id \
          order by id desc limit 1) like concat('Executing % post copy action(s) for ', table_name, ' table')"
     );
@@ -44,20 +55,12 @@ pub(super) fn is_activity(row: &Row) -> bool {
 
 /// Notes an activity in the streams that it concerns.
 pub(super) fn apply(activity: Row, streams: &mut [Stream]) {
-    let [kind, subject, name, error] =
-        [0, 1, 2, 3].map(|at| activity.get(at).bytes().unwrap_or_default());
+    let [kind, subject, name] = [0, 1, 2].map(|at| activity.get(at).bytes().unwrap_or_default());
     if kind == INDEX_BUILD.as_bytes() {
         let building = streams.iter_mut().filter(|it| it.bytes(Column::Id) == subject);
         building.for_each(|stream| stream.indexed_table = Some(shown(name).into()));
-    } else if will_run(&shown(error)) {
+    } else {
         let compared = streams.iter_mut().filter(|it| it.bytes(Column::Workflow) == subject);
         compared.for_each(|stream| stream.vdiff = Some(shown(name).into()));
     }
-}
-
-/// Whether a VDiff with this error, or with none, is going to run.
-fn will_run(error: &str) -> bool {
-    let number =
-        error.split_once("(errno ").and_then(|(_, rest)| rest.split_once(')')?.0.parse().ok());
-    number.is_none_or(|number| RETRIED.contains(&number))
 }

@@ -37,6 +37,8 @@ pub(crate) enum ShardFault {
     Tablet(String),
     /// A stream is stored, and the tablet was not made to pick it up.
     NotReloaded(String),
+    /// The tablet has halted a stream, and will not start it with the overrides that its row has.
+    Refused(String),
     /// Recovery leaves a stream as it is.
     Held(String),
     /// No fault of the shard's: the statement as a whole fails so.
@@ -81,6 +83,11 @@ impl From<Error> for ShardFault {
 }
 
 impl ShardFault {
+    /// Whether a statement named a table that the shard's Vitess is too old to have.
+    pub fn is_missing_table(&self) -> bool {
+        matches!(self, Self::Server(error) if error.code == 1146)
+    }
+
     /// Whether a statement named a column or a table that the account cannot find.
     pub fn is_missing_object(&self) -> bool {
         matches!(self, Self::Server(error) if MISSING.contains(&error.code))
@@ -107,6 +114,7 @@ impl fmt::Display for ShardFault {
             }
             Self::Tablet(cause) => write!(f, "has no tablet that answers: {cause}"),
             Self::NotReloaded(cause) => write!(f, "was not reloaded: {cause}"),
+            Self::Refused(cause) => write!(f, "has a tablet that refuses a stream's overrides: {cause}"),
             Self::Held(cause) => write!(f, "is left as it is: {cause}"),
             Self::Statement(error) => write!(f, "failed: {error}"),
         }

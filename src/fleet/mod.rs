@@ -2,6 +2,7 @@
 
 mod activity;
 mod connect;
+pub(crate) mod copies;
 pub(crate) mod creations;
 mod fault;
 mod filter;
@@ -14,9 +15,12 @@ pub(crate) mod streams;
 mod topology;
 mod transaction;
 pub(crate) mod trip;
+pub(crate) mod tuning;
+pub(crate) mod vdiffs;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use futures_util::future::join_all;
 
@@ -30,6 +34,7 @@ pub(crate) use streams::Access;
 pub(crate) use topology::{Freshness, Topology};
 pub(crate) use transaction::{ShardTransaction, Updates};
 
+use self::copies::Copies;
 use self::link::Link;
 use self::topology::Provider;
 use self::trip::Trips;
@@ -38,7 +43,7 @@ use crate::config::{Config, Limits};
 use crate::error::Result;
 use crate::lock;
 use crate::metrics::Metrics;
-use crate::vitess::{Tablet, VitessLock};
+use crate::vitess::{Tablet, VitessLock, WorkflowService};
 
 /// The shards of one configuration, as one [`Lane`] reaches them. Connections are made when first
 /// needed.
@@ -53,6 +58,7 @@ struct Shared {
     provider: Provider,
     links: Mutex<Links>,
     trips: Trips,
+    copies: Arc<Copies>,
 }
 
 #[derive(Default)]
@@ -72,7 +78,12 @@ impl Shards {
         previous: Option<&Self>,
     ) -> Result<Self> {
         let provider = Provider::new(&config, previous.map(|previous| &previous.shared.provider))?;
-        let shared = Shared { metrics, provider, links: Mutex::default(), trips: Trips::default() };
+        let copies = previous.map(|previous| previous.shared.copies.clone()).unwrap_or_default();
+        if let Provider::Listed(topology) = &provider {
+            expect_errors(&metrics, topology);
+        }
+        let shared =
+            Shared { metrics, provider, links: Mutex::default(), trips: Trips::default(), copies };
         Ok(Self { config, lane: Lane::Read, shared: shared.into() })
     }
 
@@ -100,6 +111,7 @@ impl Shards {
         let mut links = lock(&self.shared.links);
         if !links.topology.as_ref().is_some_and(|known| Arc::ptr_eq(known, &topology)) {
             links.prune(&topology, &self.config);
+            expect_errors(&self.shared.metrics, &topology);
         }
         Ok(topology)
     }
@@ -113,6 +125,15 @@ impl Shards {
         keyspaces: &[&str],
     ) -> Result<Option<Arc<[VitessLock]>>, String> {
         self.shared.provider.locks(topology, access, keyspaces, self.limits().shard_timeout).await
+    }
+
+    /// vtctld's calls about workflows, each with this time limit. `None` where the shards are listed.
+    pub fn workflow_service(&self, timeout: Duration) -> Option<WorkflowService> {
+        Some(self.shared.provider.vtctld()?.workflows(timeout))
+    }
+
+    pub fn copies(&self) -> &Copies {
+        &self.shared.copies
     }
 
     fn link(&self, shard: &ShardSpec) -> Result<Arc<Link>, ShardFault> {
@@ -159,6 +180,20 @@ impl Shards {
     pub async fn probe(&self, shard: &ShardSpec) -> Result<(), ShardFault> {
         let Some(tablet) = self.tablet(shard)? else { return Ok(()) };
         tablet.probe(self.limits().shard_timeout).await.map_err(ShardFault::Tablet)
+    }
+
+    /// The same for several shards. It fails if any tablet could not.
+    pub async fn probe_each(
+        &self,
+        shards: impl IntoIterator<Item = &Arc<ShardSpec>>,
+    ) -> Result<()> {
+        let probes = shards.into_iter().map(async |shard| {
+            let fault = self.probe(shard).await.err()?;
+            self.report(shard, &fault);
+            Some((shard.clone(), fault))
+        });
+        let probes = probes.collect::<Vec<_>>();
+        ShardFaults(join_all(probes).await.into_iter().flatten().collect()).check()
     }
 
     /// Gives those of the silent shards that are `needed`, by keyspace and name, a moment to come
@@ -220,6 +255,10 @@ impl Shards {
             tracing::debug!(%shard, %fault, "a shard failed");
         }
     }
+}
+
+fn expect_errors(metrics: &Metrics, topology: &Topology) {
+    topology.shards.iter().for_each(|shard| metrics.add_shard(&shard.keyspace, &shard.shard));
 }
 
 impl Links {

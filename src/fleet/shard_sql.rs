@@ -29,7 +29,8 @@ pub(crate) fn streams(read: &ShardRead, columns: Columns, missing: Columns) -> S
     format!("select {list} from {sidecar}.vreplication v where {}", condition(read))
 }
 
-fn condition(ShardRead { shard, filter }: &ShardRead) -> String {
+/// The WHERE of a read, on a table `v` that has `db_name`, `workflow` and `id`.
+pub(super) fn condition(ShardRead { shard, filter }: &ShardRead) -> String {
     let mut condition = format!("db_name = {}", sql::bytes(shard.db_name.as_bytes()));
     if let Some(names) = &filter.workflows {
         let names = sql::list(names.iter().map(|name| sql::bytes(name.as_bytes())));
@@ -39,6 +40,16 @@ fn condition(ShardRead { shard, filter }: &ShardRead) -> String {
         condition += &format!(" and v.id in ({})", sql::list(ids));
     }
     condition
+}
+
+/// Each workflow with each table that it has yet to finish copying.
+pub(crate) fn tables_left(read: &ShardRead) -> String {
+    let sidecar = sql::name(&read.shard.sidecar);
+    format!(
+        "select distinct workflow, table_name from {sidecar}.copy_state \
+         join {sidecar}.vreplication v on v.id = vrepl_id where {}",
+        condition(read)
+    )
 }
 
 /// The columns of `vreplication_log` and `copy_state` that come from the shard.

@@ -47,6 +47,21 @@ impl Topology {
         Some(Warning::new(format!("{}; the last known topology serves.", self.stale.as_ref()?)))
     }
 
+    /// Whether it is vtctld's, and so has every shard there is.
+    pub fn is_discovered(&self) -> bool {
+        self.cells.is_some()
+    }
+
+    /// The keyspaces that have a shard which is not among these.
+    pub fn keyspaces_beyond<'a>(
+        &self,
+        shards: impl IntoIterator<Item = &'a Arc<ShardSpec>>,
+    ) -> BTreeSet<&str> {
+        let among: BTreeSet<_> = shards.into_iter().map(|it| (&it.keyspace, &it.shard)).collect();
+        let others = self.shards.iter().filter(|it| !among.contains(&(&it.keyspace, &it.shard)));
+        others.map(|shard| shard.keyspace.as_str()).collect()
+    }
+
     pub fn find(&self, keyspace: &str, shard: &str) -> Option<&Arc<ShardSpec>> {
         let order = |it: &Arc<ShardSpec>| (&*it.keyspace, &*it.shard).cmp(&(keyspace, shard));
         self.shards.binary_search_by(order).ok().map(|at| &self.shards[at])
@@ -123,6 +138,10 @@ impl Provider {
             Self::Listed(topology) => Ok(topology.clone()),
             Self::Discovered(discoverer) => discoverer.get(freshness, timeout).await,
         }
+    }
+
+    pub fn vtctld(&self) -> Option<&Vtctld> {
+        if let Self::Discovered(discoverer) = self { Some(&discoverer.vtctld) } else { None }
     }
 
     /// See [`super::Shards::locks`].

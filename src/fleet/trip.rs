@@ -27,6 +27,8 @@ pub(crate) enum Question {
     Streams(Columns, Access),
     /// Another table of the sidecar, and its columns.
     Details(&'static str, Vec<&'static str>),
+    /// A fixed query of the sidecar, by its name.
+    Named(&'static str),
 }
 
 /// One shard's rows.

@@ -1,12 +1,54 @@
-//! Reads rows of `vrproxy_changes`.
+//! Reads and writes rows of `vrproxy_changes`.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::fault::{Cause, StorageFault};
-use super::format;
+use super::format::{self, Encoded};
 use super::store::{BatchKind, Store, StoredRow};
-use crate::change::Change;
+use crate::change::{Change, ChangeStatus, StreamChange};
+use crate::sql::hex;
+
+/// The statements that add a change if `condition` holds, and the SELECT that then finds its id. They
+/// can be run again after an answer is lost: a random token keeps the change from being added twice.
+pub(super) fn insert(
+    store: &Store,
+    user: &str,
+    statement: &str,
+    streams: &[StreamChange],
+    condition: &str,
+) -> (Vec<String>, String) {
+    let token: i64 = rand::random();
+    let find = format!("SELECT id FROM vrproxy_changes WHERE token = {token}");
+    let Encoded { json, checksum } = format::encode(streams);
+    let insert = format!(
+        "INSERT INTO vrproxy_changes \
+         (id, token, time_ms, status, stream_count, checksum, user_name, statement, streams) \
+         SELECT last_change + 1, {token}, {now}, '{status}', {count}, {checksum}, {user}, \
+         {statement}, {json} FROM vrproxy_journal WHERE {condition} AND NOT EXISTS ({find})",
+        now = store.now(),
+        status = format::status_name(ChangeStatus::of(streams)),
+        count = streams.len(),
+        user = hex(user.as_bytes()),
+        statement = hex(statement.as_bytes()),
+        json = hex(&json),
+    );
+    let count =
+        format!("UPDATE vrproxy_journal SET last_change = ({find}) WHERE last_change < ({find})");
+    (vec![insert, count], find)
+}
+
+/// The statement that stores how far a change has come, if `condition` holds.
+pub(super) fn update(id: u64, streams: &[StreamChange], condition: &str) -> String {
+    let Encoded { json, checksum } = format::encode(streams);
+    format!(
+        "UPDATE vrproxy_changes SET status = '{}', stream_count = {}, checksum = {checksum}, \
+         streams = {} WHERE id = {id} AND {condition}",
+        format::status_name(ChangeStatus::of(streams)),
+        streams.len(),
+        hex(&json),
+    )
+}
 
 /// The rows of the changes that meet a condition, oldest first.
 pub(super) async fn select(

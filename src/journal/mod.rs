@@ -19,6 +19,7 @@ mod pending;
 mod queue;
 mod schema;
 mod sqlite;
+mod stops;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -28,19 +29,19 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use self::fault::StorageFault;
-use self::format::Encoded;
 pub(crate) use self::history::history;
 pub(crate) use self::lock::WorkflowLock;
 use self::obstacles::Obstacles;
 use self::pending::Pending;
 pub(crate) use self::pending::PendingChange;
 use self::queue::Queue;
+pub(crate) use self::stops::Stops;
 use self::store::{BatchKind, Store, StoredRow, millis};
 use crate::change::{Change, ChangeStatus, Lineages, StreamChange};
 use crate::cluster::WorkflowKey;
 use crate::config::{JournalLocation, Limits};
 use crate::error::{Error, Result};
-use crate::sql::{hex, list};
+use crate::sql::list;
 
 /// How many changes one transaction prunes, so that it holds up no writer.
 const PRUNED_AT_ONCE: usize = 200;
@@ -60,6 +61,7 @@ struct Local {
     urgent: Arc<Queue>,
     obstacles: Obstacles,
     pending: Pending,
+    stops: stops::Follower,
 }
 
 /// Why [`Journal::record`] has no id to give.
@@ -123,30 +125,11 @@ impl Journal {
         streams: &[StreamChange],
         lineages: &Lineages,
     ) -> Result<u64, RecordError> {
-        // The token finds the change again if the answer is lost.
-        let token: i64 = rand::random();
-        let find = format!("SELECT id FROM vrproxy_changes WHERE token = {token}");
-        let Encoded { json, checksum } = format::encode(streams);
-        let insert = format!(
-            "INSERT INTO vrproxy_changes \
-             (id, token, time_ms, status, stream_count, checksum, user_name, statement, streams) \
-             SELECT last_change + 1, {token}, {now}, '{status}', {count}, {checksum}, {user}, \
-             {statement}, {json} FROM vrproxy_journal WHERE {held} AND NOT EXISTS ({find})",
-            now = self.store.now(),
-            status = format::status_name(ChangeStatus::of(streams)),
-            count = streams.len(),
-            user = hex(user.as_bytes()),
-            statement = hex(statement.as_bytes()),
-            json = hex(&json),
-            held = lock.fence(),
-        );
-        let count = format!(
-            "UPDATE vrproxy_journal SET last_change = ({find}) WHERE last_change < ({find})"
-        );
+        let (mut batch, find) =
+            changes::insert(&self.store, user, statement, streams, &lock.fence());
         let refused = |fault| RecordError::Refused(self.explain(&fault));
         let unknown = |fault| RecordError::Unknown(self.explain(&fault));
 
-        let mut batch = vec![insert, count];
         batch.extend(lineages::store(lineages, self.store.now(), &lock.fence()));
         batch.push(find.clone());
         let written = self.store.run(BatchKind::DurableWrite, batch).await;
@@ -174,21 +157,35 @@ impl Journal {
         streams: &[StreamChange],
     ) -> Result<()> {
         let status = ChangeStatus::of(streams);
-        let Encoded { json, checksum } = format::encode(streams);
-        let held = lock.fence();
-        let update = format!(
-            "UPDATE vrproxy_changes SET status = '{}', stream_count = {}, checksum = {checksum}, \
-             streams = {} WHERE id = {id} AND status = 'pending' AND {held}",
-            format::status_name(status),
-            streams.len(),
-            hex(&json),
-        );
+        let update =
+            changes::update(id, streams, &format!("status = 'pending' AND {}", lock.fence()));
         // Progress that a power cut loses is found again on the shards. A decision to stop is not.
         let kind = match status {
             ChangeStatus::Pending | ChangeStatus::Done => BatchKind::Write,
             ChangeStatus::Overtaken | ChangeStatus::Abandoned => BatchKind::DurableWrite,
         };
         self.run_locked(kind, lock, vec![update]).await
+    }
+
+    /// Adds an action to the history, and returns its id. It takes no lock, and is never pending: no
+    /// recovery would repeat its calls.
+    pub async fn record_action(
+        &self,
+        user: &str,
+        statement: &str,
+        streams: &[StreamChange],
+    ) -> Result<u64> {
+        let (mut batch, find) = changes::insert(&self.store, user, statement, streams, "1 = 1");
+        batch.push(find);
+        let id = self.run(BatchKind::DurableWrite, batch).await?.pop().map(|row| row.number(0));
+        id.unwrap_or_else(|| Err(StorageFault::lapsed())).map_err(|fault| self.explain(&fault))
+    }
+
+    /// Stores what has come of an action.
+    pub async fn finish_action(&self, id: u64, streams: &[StreamChange]) -> Result<()> {
+        self.run(BatchKind::DurableWrite, vec![changes::update(id, streams, "1 = 1")])
+            .await
+            .map(drop)
     }
 
     /// Stores lineages for which no stream has to change.
@@ -222,6 +219,15 @@ impl Journal {
     /// The changes that are not finished, oldest first.
     pub async fn pending(&self) -> Result<Vec<Arc<PendingChange>>> {
         self.local.pending.list(&self.store).await.map_err(|fault| self.explain(&fault))
+    }
+
+    /// The streams whose last change of state, in the history, was a stop.
+    pub async fn stops(&self) -> Result<Stops> {
+        self.local
+            .stops
+            .stops(&self.store, self.limits.history_age)
+            .await
+            .map_err(|fault| self.explain(&fault))
     }
 
     /// One change, unless it never was or has been pruned.

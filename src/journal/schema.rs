@@ -34,8 +34,6 @@ pub(super) const SQLITE: Syntax = Syntax {
             workflow INTEGER PRIMARY KEY, name INTEGER NOT NULL, gone_ms INTEGER,
             lineage BLOB NOT NULL)",
         "CREATE INDEX IF NOT EXISTS by_name ON vrproxy_workflows (name)",
-        "CREATE TABLE IF NOT EXISTS vrproxy_actions (
-            change_id INTEGER PRIMARY KEY, action BLOB NOT NULL)",
         "CREATE TABLE IF NOT EXISTS vrproxy_subjects (
             subject INTEGER NOT NULL, change_id INTEGER NOT NULL, first_id INTEGER NOT NULL,
             last_id INTEGER NOT NULL, PRIMARY KEY (subject, change_id)) WITHOUT ROWID",
@@ -62,8 +60,6 @@ pub(super) const MYSQL: Syntax = Syntax {
         "CREATE TABLE IF NOT EXISTS vrproxy_workflows (
             workflow BIGINT PRIMARY KEY, name BIGINT NOT NULL, gone_ms BIGINT,
             lineage LONGBLOB NOT NULL, KEY by_name (name)) ENGINE = InnoDB",
-        "CREATE TABLE IF NOT EXISTS vrproxy_actions (
-            change_id BIGINT PRIMARY KEY, action LONGBLOB NOT NULL) ENGINE = InnoDB",
         "CREATE TABLE IF NOT EXISTS vrproxy_subjects (
             subject BIGINT NOT NULL, change_id BIGINT NOT NULL, first_id BIGINT NOT NULL,
             last_id BIGINT NOT NULL, PRIMARY KEY (subject, change_id),

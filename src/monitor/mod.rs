@@ -1,85 +1,106 @@
-//! The periodic look at all streams, after which the tags that are due are carried.
+//! The periodic look at all streams. It serves the copies' rates, the carrying of tags, and the
+//! workflows' metrics.
 //!
 //! A shard that does not answer costs only its own part: no lock is held while it is waited for, and
 //! its streams are never taken for gone.
 
+mod carry;
+mod gauges;
+
+use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::Instant;
 
 use futures_util::{StreamExt, stream};
 
 use crate::budget::Budget;
 use crate::cluster::ShardSpec;
-use crate::error::{Kind, Result};
-use crate::fleet::{Access, Filter, Freshness, ShardRead, streams};
+use crate::error::Result;
+use crate::fleet::{Access, Filter, Freshness, ShardRead, Shards, Topology, streams};
+use crate::lock;
+use crate::metrics::Metrics;
 use crate::row::Row;
-use crate::stream::{Column, Columns};
-use crate::write::{Backends, Carry, carry};
-
-/// How many workflows one carry locks. An operator's write to any of them waits for it.
-const CARRIED_AT_ONCE: usize = 64;
+use crate::stream::{Column, Columns, Stream};
+use crate::workflow::Workflow;
+use crate::write::Backends;
 
 /// How many shards it reads at once. It is in no hurry, and a client's statement that comes meanwhile
 /// then finds the connection to most shards free.
 const READ_AT_ONCE: usize = 16;
 
-/// One round. `budget` makes that of each part of it.
-pub(crate) async fn round(backends: &Arc<Backends>, budget: impl Fn() -> Budget) -> Result<()> {
-    let Carry { workflows, topology, shards, wait } = look(backends, &budget()).await?;
-    // A reverse workflow inherits from its partner, which therefore comes first.
-    let mut workflows = Vec::from_iter(workflows);
-    workflows.sort_by_key(|workflow| workflow.is_reverse());
-    let carry = async |workflows: &[_]| {
-        let (workflows, topology, shards) =
-            (workflows.iter().cloned().collect(), topology.clone(), shards.clone());
-        carry::run(backends, Carry { workflows, topology, shards, wait }, &budget()).await
-    };
-    let mut outcome = Ok(());
-    for batch in workflows.chunks(CARRIED_AT_ONCE) {
-        if carry(batch).await.is_ok() {
-            continue;
-        }
-        for workflow in batch.chunks(1) {
-            match carry(workflow).await {
-                // Someone is at work on it, and the next round will see.
-                Err(error) if error.kind() == Kind::LockTimeout => {}
-                carried => outcome = outcome.and(carried),
-            }
-        }
-    }
-    outcome
+/// Every stream of the shards that have answered.
+struct Look {
+    topology: Arc<Topology>,
+    streams: Vec<Stream>,
+    /// By keyspace and name.
+    answered: Vec<Arc<ShardSpec>>,
+    /// What the streams count for.
+    budget: Budget,
 }
 
-/// Reads every stream, and finds the workflows that are not as the journal remembers them.
-async fn look(backends: &Backends, budget: &Budget) -> Result<Carry> {
-    let Backends { shards, journal, .. } = backends;
-    let topology = shards.topology(Freshness::Recent).await?;
-    let (counter, columns) = (budget.counter(), Columns::of(&[Column::Workflow, Column::Tags]));
-    let admit = |row: Row| counter.admit(row);
-    let survey = async |shard: Arc<ShardSpec>| {
-        let all = [ShardRead { shard: shard.clone(), filter: Filter::default() }];
-        // A primary that has been demoted may show streams that are long gone, so it counts as silent.
-        (shard, streams::survey(shards, &all, columns, Access::Write, &admit).await)
+/// One round. `budget` makes that of each part of it.
+pub(crate) async fn round(
+    backends: &Arc<Backends>,
+    metrics: &Metrics,
+    budget: impl Fn() -> Budget,
+) -> Result<()> {
+    let config = &backends.shards.config;
+    let columns = match config.metrics {
+        Some(_) => Column::health(),
+        None => Columns::of(&[Column::Workflow, Column::Tags, Column::RowsCopied]),
     };
-    let mut surveys =
-        stream::iter(topology.shards.clone()).map(survey).buffer_unordered(READ_AT_ONCE);
-    let (mut streams, mut answered) = (Vec::new(), Vec::new());
-    while let Some((shard, (found, faults))) = surveys.next().await {
-        if let Some(error) = faults.of_statement() {
-            return Err(error.clone());
-        }
-        answered.extend(faults.0.is_empty().then_some(shard));
-        streams.extend(found);
-    }
-    answered.sort_by(|a, b| (&a.keyspace, &a.shard).cmp(&(&b.keyspace, &b.shard)));
+    let look = Look::take(&backends.shards, columns, budget()).await?;
+    let counts = look.budget.compute(|| {
+        let count = |it: Workflow| (it.key.clone(), it.is_whole.then(|| it.rows_copied()));
+        Ok(Vec::from_iter(look.workflows().into_iter().map(count)))
+    })?;
+    lock(&backends.shards.copies().rates).observe(Instant::now(), counts.into_iter());
 
-    let lineages = journal.lineages(None).await?;
-    let mut workflows =
-        budget.compute(|| Ok(carry::outdated(&streams, &topology, &answered, &lineages)))?;
-    if !workflows.is_empty() {
-        // Recovery finishes these first.
-        let pending = journal.pending().await?;
-        workflows.retain(|workflow| !pending.iter().any(|it| it.workflows.contains(workflow)));
+    let carried = if config.monitor.carry_tags {
+        carry::carry_tags(&look, backends, &budget).await
+    } else {
+        Ok(())
+    };
+    if config.metrics.is_some() {
+        let last = metrics.last_round();
+        metrics.set_round(Some(gauges::measure(look, last.as_deref(), backends, &budget()).await?));
     }
-    Ok(Carry { workflows, topology, shards: answered, wait: Duration::ZERO })
+    carried
+}
+
+impl Look {
+    async fn take(shards: &Shards, columns: Columns, budget: Budget) -> Result<Self> {
+        let topology = shards.topology(Freshness::Recent).await?;
+        let (mut streams, mut answered) = (Vec::new(), Vec::new());
+        {
+            let counter = budget.counter();
+            let admit = |row: Row| counter.admit(row);
+            let survey = async |shard: Arc<ShardSpec>| {
+                let all = [ShardRead { shard: shard.clone(), filter: Filter::default() }];
+                // A primary that has been demoted may show streams that are long gone, so it counts as silent.
+                (shard, streams::survey(shards, &all, columns, Access::Write, &admit).await)
+            };
+            let mut surveys =
+                stream::iter(topology.shards.clone()).map(survey).buffer_unordered(READ_AT_ONCE);
+            while let Some((shard, (found, faults))) = surveys.next().await {
+                if let Some(error) = faults.of_statement() {
+                    return Err(error.clone());
+                }
+                answered.extend(faults.0.is_empty().then_some(shard));
+                streams.extend(found);
+            }
+        }
+        answered.sort_by(|a, b| (&a.keyspace, &a.shard).cmp(&(&b.keyspace, &b.shard)));
+        Ok(Self { topology, streams, answered, budget })
+    }
+
+    /// The keyspaces in which some shard has not answered.
+    fn silent_keyspaces(&self) -> BTreeSet<&str> {
+        self.topology.keyspaces_beyond(&self.answered)
+    }
+
+    fn workflows(&self) -> Vec<Workflow<'_>> {
+        let silent = self.silent_keyspaces();
+        Workflow::all(&self.streams, |keyspace| !silent.contains(keyspace))
+    }
 }

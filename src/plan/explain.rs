@@ -5,7 +5,7 @@ use std::fmt::{Display, Formatter, Result};
 use super::evaluator_sql::cte_name;
 use super::{ReadPlan, Source, UpdatePlan};
 use crate::catalog::Table;
-use crate::fleet::{ShardRead, shard_sql};
+use crate::fleet::{ShardRead, shard_sql, vdiffs};
 use crate::sql;
 use crate::stream::{Column, Columns};
 
@@ -56,6 +56,7 @@ fn describe_source(
                 shard_sql::details(table, read, &source.columns, true, true)
             }
             Table::Shards => "probe".into(),
+            Table::Vdiffs => vdiffs::select_all(read),
             Table::Locks => continue,
             _ => shard_sql::streams(read, columns, Columns::default()),
         };

@@ -155,6 +155,20 @@ impl Client {
             Statement::Write(Write::Update(update)) => {
                 self.with_scope(|scope| plan_update(&update, scope))?.to_string()
             }
+            Statement::Action(action) => {
+                format!(
+                    "{:?}\n{}",
+                    action.verb,
+                    self.with_scope(|scope| plan_update(&action.members, scope))?
+                )
+            }
+            Statement::Wait(wait) => {
+                format!(
+                    "wait {:?}\n{}",
+                    wait.timeout,
+                    self.with_scope(|scope| plan_select(&wait.query, scope))?
+                )
+            }
             Statement::Set(settings) => settings.iter().map(|it| format!("{it:?}\n")).collect(),
             other => format!("{other:?}"),
         })

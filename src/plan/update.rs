@@ -10,7 +10,7 @@ use crate::cluster::Role;
 use crate::error::{Result, bail, excerpt};
 use crate::row::Output;
 use crate::statement::{Assignment, Literal, Update};
-use crate::stream::{Column, Columns, Stream, values};
+use crate::stream::{Column, Columns, Stream, Surroundings, values};
 
 #[derive(Debug)]
 pub(crate) struct UpdatePlan {
@@ -23,6 +23,8 @@ pub(crate) struct UpdatePlan {
     /// The columns to gather from the table that is updated.
     pub gathered: Columns,
     pub named: Vec<NamedWorkflow>,
+    /// See [`Update::needs_match`].
+    pub needs_match: bool,
     /// The streams that the WHERE names: by their keys, and by their ids on a shard that it names.
     named_keys: HashSet<String>,
     named_ids: HashSet<i64>,
@@ -93,7 +95,16 @@ pub(crate) fn plan_update(update: &Update, scope: &Scope) -> Result<UpdatePlan> 
     let named_keys = keys.map(str::to_owned).collect();
     let named_ids = guard.sought("id").into_iter().filter_map(Literal::integer).collect();
     let named = guard.named_workflows();
-    Ok(UpdatePlan { read, assigned, compared, gathered, named, named_keys, named_ids })
+    Ok(UpdatePlan {
+        read,
+        assigned,
+        compared,
+        gathered,
+        named,
+        needs_match: update.needs_match,
+        named_keys,
+        named_ids,
+    })
 }
 
 fn plan_assignments(assignments: &[Assignment], scope: &Scope) -> Result<Vec<Column>> {
@@ -113,6 +124,10 @@ fn plan_assignments(assignments: &[Assignment], scope: &Scope) -> Result<Vec<Col
                  change: save(update_fields=[...]) in Django, @DynamicUpdate in Hibernate, \
                  Updates in GORM."
             );
+        }
+        // Where a row has no `config`, MySQL would make no change of this, and the answer be OK.
+        if column == Column::Options && assignment.has_config_path {
+            return Err(values::denied(column, scope.user));
         }
         if assigned.contains(&column) {
             bail!(NotSupported, "Column '{column}' is assigned twice. Assign it once.");
@@ -139,7 +154,7 @@ fn plan_assignments(assignments: &[Assignment], scope: &Scope) -> Result<Vec<Col
             return Err(values::denied(*column, scope.user));
         }
         if let Some(constant) = &assignment.constant {
-            values::validate(*column, Some(constant.as_bytes()), None)?;
+            values::validate(*column, Some(constant.as_bytes()), Surroundings::UNKNOWN)?;
         }
     }
     Ok(assigned)

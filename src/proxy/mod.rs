@@ -33,6 +33,8 @@ pub(crate) struct Proxy {
     memory: Arc<Memory>,
     metrics: Arc<Metrics>,
     tasks: TaskTracker,
+    /// Cancelled first when the proxy stops, while statements may still finish.
+    closing: CancellationToken,
     stopping: CancellationToken,
 }
 
@@ -48,6 +50,7 @@ impl Proxy {
             config: watch::Sender::new(config),
             backends: Mutex::new(backends(shards, journal, &tasks)),
             clients: Arc::default(),
+            closing: CancellationToken::new(),
             stopping: CancellationToken::new(),
             metrics,
             tasks,
@@ -71,6 +74,11 @@ impl Proxy {
 
     pub fn memory(&self) -> &Arc<Memory> {
         &self.memory
+    }
+
+    /// What ends the statements that wait, which would otherwise hold up a shutdown.
+    pub fn closing(&self) -> &CancellationToken {
+        &self.closing
     }
 
     pub fn metrics(&self) -> Arc<Metrics> {
@@ -99,6 +107,7 @@ impl Proxy {
 
     /// Stops recovery and the monitor, and waits for the changes in flight.
     pub async fn shutdown(&self) {
+        self.closing.cancel();
         self.stopping.cancel();
         self.tasks.close();
         self.tasks.wait().await;
@@ -150,11 +159,11 @@ async fn upkeep(proxy: Weak<Proxy>, stopping: CancellationToken) {
 /// Runs the monitor's rounds, for as long as the proxy lives.
 async fn watch_streams(proxy: Weak<Proxy>, stopping: CancellationToken) {
     let mut last_fault = None;
-    while let Some((backends, memory)) =
-        proxy.upgrade().map(|it| (it.backends(), it.memory.clone()))
+    while let Some((backends, memory, metrics)) =
+        proxy.upgrade().map(|it| (it.backends(), it.memory.clone(), it.metrics()))
     {
         let (config, limits) = (&backends.shards.config.monitor, backends.shards.limits());
-        let pause = Some(config.interval).filter(|it| !it.is_zero() && config.carry_tags);
+        let pause = Some(config.interval).filter(|it| !it.is_zero());
         let budget = || {
             let until = tokio::time::Instant::now() + limits.statement_timeout;
             Budget::new(
@@ -164,12 +173,14 @@ async fn watch_streams(proxy: Weak<Proxy>, stopping: CancellationToken) {
             )
         };
         if pause.is_some() {
-            let round = stopping.run_until_cancelled(monitor::round(&backends, budget));
+            let round = stopping.run_until_cancelled(monitor::round(&backends, &metrics, budget));
             let Some(fault) = round.await.map(Result::err) else { return };
             if let Some(error) = fault.as_ref().filter(|_| fault != last_fault) {
-                tracing::warn!(%error, "the monitor cannot carry tags");
+                tracing::warn!(%error, "a round of the monitor has failed");
             }
             last_fault = fault;
+        } else {
+            metrics.set_round(None);
         }
         drop(backends);
         if stopping

@@ -6,15 +6,16 @@ use std::sync::{Arc, Mutex};
 use super::Caller;
 use crate::budget::{Budget, RowCounter};
 use crate::cluster::ShardSpec;
-use crate::error::{Result, listing};
+use crate::error::{Result, bail, listing};
+use crate::fleet::trip::{self, Answer, Question};
 use crate::fleet::{
-    self, Access, Filter, ShardFault, ShardFaults, ShardRead, Shards, Topology, streams,
+    self, Access, Filter, Lane, Pool, ShardFault, ShardFaults, ShardRead, Shards, Topology, streams,
 };
 use crate::lock;
 use crate::plan::{Route, Scope};
-use crate::row::{Row, Warning};
+use crate::row::{Grid, Row, Warning};
 use crate::stream::{Column, Columns, Stream};
-use crate::vitess::VitessLock;
+use crate::vitess::{VitessLock, WorkflowService};
 
 /// Asks the shards on behalf of one statement, and keeps track of what they have sent.
 pub(crate) struct Gatherer<'a> {
@@ -139,6 +140,55 @@ impl<'a> Gatherer<'a> {
         columns: Columns,
     ) -> (Vec<Stream>, ShardFaults) {
         streams::survey(self.shards, reads, columns, Access::Read, &|row| self.admit(row)).await
+    }
+
+    /// Each shard's answer to one of the proxy's own queries, which `name` tells from the others. A
+    /// shard whose Vitess is too old for the query's tables has no rows.
+    pub(super) async fn sidecar_rows(
+        &self,
+        name: &'static str,
+        reads: &[ShardRead],
+        sql: fn(&ShardRead) -> String,
+    ) -> Result<Vec<Arc<Grid>>> {
+        self.reserve(reads.iter())?;
+        let admit = &|row: Row| self.admit(row);
+        let ask = |read, pool: Arc<Pool>| async move {
+            let (conn, rows) = match pool.query(&sql(read), admit).await {
+                Err(fault) if fault.is_missing_table() => return Ok(Answer::default()),
+                answer => answer?,
+            };
+            conn.release();
+            Ok(Answer { rows: rows.into(), ..Answer::default() })
+        };
+        let answers = trip::ask_each(self.shards, Question::Named(name), reads, admit, ask).await;
+        Ok(self.answers(reads.iter().zip(answers))?.into_iter().map(|answer| answer.rows).collect())
+    }
+
+    /// vtctld's answer. `None` where the shards are listed, or `what` is [unknown](Self::unknown).
+    pub(super) async fn ask_vtctld<T>(
+        &self,
+        what: &str,
+        ask: impl AsyncFnOnce(WorkflowService) -> Result<T, String>,
+    ) -> Result<Option<T>> {
+        let Some(vtctld) = self.shards.workflow_service(self.shards.limits().shard_timeout) else {
+            return Ok(None);
+        };
+        let answer = match &self.topology.stale {
+            Some(cause) => Err(cause.clone()),
+            None => ask(vtctld).await,
+        };
+        answer.map(Some).or_else(|cause| self.unknown(what, &cause).map(|()| None))
+    }
+
+    /// Notes that some facts cannot be had. A read goes on without them, and says so. A write must
+    /// not take the workflows that it would have matched for none.
+    pub(super) fn unknown(&self, what: &str, cause: &str) -> Result<()> {
+        let sentence = format!("{what} are unknown: {}.", cause.trim_end_matches('.'));
+        if self.shards.lane != Lane::Read {
+            bail!(Unreachable, "{sentence}");
+        }
+        self.warn(Warning { code: 1429, ..Warning::new(sentence) });
+        Ok(())
     }
 
     pub fn contacted(&self) -> Contacted {

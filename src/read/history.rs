@@ -43,15 +43,17 @@ fn change_row(change: &Change, streams: usize) -> Vec<Value> {
 }
 
 fn stream_rows(change: &Change) -> impl Iterator<Item = Vec<Value>> {
-    let text = |value: &Option<bytes::Bytes>| typed(value.as_deref(), Type::MediumText).into();
+    let text = |value: &Option<bytes::Bytes>| typed(value.as_deref(), Type::Varchar(1024)).into();
     change.streams.iter().flat_map(move |stream| {
-        stream.edits.iter().map(move |edit| {
+        // An action has a row for each stream too, with no column.
+        let edits = stream.edits.iter().map(Some).chain(stream.edits.is_empty().then_some(None));
+        edits.map(move |edit| {
             vec![
                 Value::Int(change.id as i64),
                 stream.key.to_string().into(),
-                edit.column.name().into(),
-                text(&edit.old),
-                text(&edit.new),
+                edit.map_or("", |edit| edit.column.name()).into(),
+                edit.map_or(Value::NULL, |edit| text(&edit.old)),
+                edit.map_or(Value::NULL, |edit| text(&edit.new)),
                 stream.progress.name().into(),
                 (&*stream.key.keyspace).into(),
                 (&*stream.key.shard).into(),

@@ -10,9 +10,9 @@ mod json;
 mod locks;
 mod servers;
 mod shards;
-mod summaries;
 mod tables;
 mod typing;
+pub(crate) mod workflows;
 
 use futures_util::future::try_join_all;
 

@@ -1,7 +1,8 @@
 //! Where each table's rows come from.
 
 use super::typing::typed;
-use super::{Gatherer, details, history, locks, shards, summaries};
+use super::workflows::{self, problems, progress, summaries, vdiffs};
+use super::{Gatherer, details, history, locks, shards};
 use crate::budget::Budget;
 use crate::catalog::{Table, information_schema};
 use crate::error::Result;
@@ -10,6 +11,7 @@ use crate::journal::Journal;
 use crate::plan::Source;
 use crate::row::{ColumnDef, Datum, Grid, Output};
 use crate::stream::{Column, Stream};
+use crate::workflow::Workflow;
 
 /// A source's rows, with the source's columns.
 pub(crate) async fn rows_of_source(
@@ -19,9 +21,10 @@ pub(crate) async fn rows_of_source(
 ) -> Result<Grid> {
     let Gatherer { scope, budget, .. } = gatherer;
     let streams = || gatherer.streams(&source.route, source.stream_columns(), Access::Read);
-    let summarize = async |summary: fn(&[Stream]) -> Grid| -> Result<Grid> {
+    let (reads, keyspaces) = (&source.route.reads, &source.route.keyspaces);
+    let summarize = async |summary: fn(&[Workflow]) -> Grid| -> Result<Grid> {
         let streams = streams().await?.streams;
-        budget.compute(|| Ok(summary(&streams)))
+        budget.compute(|| Ok(summary(&workflows::of(&streams, reads, gatherer))))
     };
     let Some(table) = source.table else { return Ok(Grid::default()) };
     let whole = match table {
@@ -29,6 +32,21 @@ pub(crate) async fn rows_of_source(
         Table::Log | Table::CopyState => return details::rows(table, source, gatherer).await,
         Table::Workflows => summarize(summaries::workflows).await?,
         Table::Tags => summarize(summaries::tags).await?,
+        // These are boxed, so that every other query need not have room for their state.
+        Table::Progress => {
+            let streams = streams().await?.streams;
+            Box::pin(progress::rows(&workflows::of(&streams, reads, gatherer), source, gatherer))
+                .await?
+        }
+        Table::Problems => {
+            let streams = streams().await?.streams;
+            let workflows = workflows::of(&streams, reads, gatherer);
+            problems::rows(
+                &workflows,
+                Box::pin(problems::find(&workflows, keyspaces, gatherer, journal)).await?,
+            )
+        }
+        Table::Vdiffs => Box::pin(vdiffs::rows(reads, gatherer)).await?,
         Table::Shards => shards::rows(source, gatherer).await,
         Table::Locks => locks::rows(source, gatherer).await?,
         Table::Changes | Table::ChangeStreams => {

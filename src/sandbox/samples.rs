@@ -94,7 +94,7 @@ const SCHEMA_HISTORY: [(u32, &str); 10] = [
     ),
     (
         15,
-        "DROP TABLE vdiff;
+        "DROP TABLE vdiff, vdiff_table;
          ALTER TABLE vreplication DROP time_throttled, DROP component_throttled, DROP workflow_sub_type",
     ),
     (14, "ALTER TABLE vreplication DROP workflow_type, MODIFY source blob NOT NULL"),
@@ -128,7 +128,11 @@ impl Sidecar {
     /// Gives `user`, created if need be, what vrproxy needs on this database and no more.
     pub async fn grant(&self, admin: &mut Conn, user: &str, password: &str) -> Result<()> {
         let name = &self.name;
-        let exists = |column: &&str| *column != "tags" || self.vitess >= 12;
+        let exists = |column: &&str| match *column {
+            "tags" => self.vitess >= 12,
+            "options" => self.vitess >= 20,
+            _ => true,
+        };
         let columns = sql::list(Writable::granted_columns().filter(exists));
         let script = format!(
             "USE `{name}`;

@@ -103,6 +103,7 @@ impl Service {
         };
         let deadline = async {
             shutdown.cancelled().await;
+            proxy.closing().cancel();
             let limit = proxy.config().borrow().limits.shutdown_timeout;
             tracing::info!(timeout = %humantime::format_duration(limit), "shutting down");
             tokio::time::sleep(limit).await;

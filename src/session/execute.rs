@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use super::query::{self, recent_topology};
 use super::transaction::Transaction;
-use super::{Run, Session, set, show};
+use super::{Run, Session, set, show, wait};
+use crate::action;
 use crate::cluster::Role;
 use crate::error::{Result, bail};
 use crate::plan::{Scope, plan_select, plan_update};
 use crate::row::{Done, Reply, Rows};
-use crate::statement::{Query, Setting, Statement, TransactionControl, Write};
+use crate::statement::{Action, Query, Setting, Statement, TransactionControl, Write, no_member};
 use crate::write::{self, Audit, Decision, Origin, Request, Resolved};
 
 pub(super) async fn statement(
@@ -21,13 +22,13 @@ pub(super) async fn statement(
     Ok(match statement {
         Statement::Select(query) => Reply::Rows(select(session, &query, run).await?),
         Statement::ShowWorkflow(query) => match select(session, &query, run).await? {
-            found if found.rows.is_empty() => {
-                bail!(NotFound, "There is no such workflow. vrproxy.workflows lists them all.")
-            }
+            found if found.rows.is_empty() => return Err(no_member()),
             found => Reply::Rows(found),
         },
         Statement::Do(query) => select(session, &query, run).await.map(|_| done(0))?,
         Statement::Write(write) => Reply::Done(change_streams(session, write, run).await?),
+        Statement::Action(action) => Reply::Rows(Box::pin(act(session, action, run)).await?),
+        Statement::Wait(it) => Reply::Done(Box::pin(wait::wait(session, &it, run)).await?),
         Statement::Explain(write) => {
             let (caller, warnings) = (session.caller(run), &mut session.warnings);
             Reply::Rows(write::explain(write, &run.backends, &caller, &run.budget, warnings).await?)
@@ -101,6 +102,18 @@ async fn change_streams(session: &mut Session, write: Write, run: &Run) -> Resul
             "Rows matched: {matched}  Changed: {changed}  Warnings: {warnings}  Shards: {shards}"
         ),
     })
+}
+
+async fn act(session: &mut Session, action: Action, run: &Run) -> Result<Rows> {
+    if session.transactions.open.is_some() {
+        bail!(
+            InTransaction,
+            "{} cannot be rolled back, so it cannot be part of a transaction. COMMIT first, and have autocommit on.",
+            action.verb.name()
+        );
+    }
+    let (caller, budget, audit) = (session.caller(run), run.budget.clone(), audit(run)?.clone());
+    action::run(action, &run.backends, caller, budget, audit, &mut session.warnings).await
 }
 
 /// Commits the transaction, if there is one. Whatever the outcome, it is over.

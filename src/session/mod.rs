@@ -8,6 +8,7 @@ mod set;
 mod show;
 mod transaction;
 mod variables;
+mod wait;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -59,7 +60,7 @@ struct Run {
     /// Whether its failure has cost the client a transaction.
     commits: bool,
     /// Interrupts a write's task if the client leaves.
-    _abandoned: DropGuard,
+    _abandoned: Option<DropGuard>,
 }
 
 impl Session {
@@ -128,7 +129,12 @@ impl Session {
         policy.check_role(&run.user)?;
         run.budget.memory.set_priority(priority(&run.user, policy.urgent));
         if let Some(limit) = self.variables.max_execution_time().filter(|_| policy.is_select) {
-            run.shorten(limit);
+            run.set_deadline(
+                run.budget.deadline.clone().no_later_than(tokio::time::Instant::now() + limit),
+            );
+        }
+        if !policy.waits.is_zero() {
+            run.set_deadline(run.budget.deadline.extended(policy.waits + wait::PAUSE));
         }
         let deadline = run.budget.deadline.clone();
         deadline.run(execute::statement(self, parsed.statement, run)).await
@@ -137,17 +143,14 @@ impl Session {
     /// Lists a statement as running, and starts its clock.
     fn begin(&self, sql: &[u8]) -> Result<Run> {
         let backends = self.proxy.backends();
-        let configured = || self.configured_user(&backends).cloned().map(Arc::new);
-        let Some(user) = self.own_user.clone().or_else(configured) else {
-            bail!(LoginRefused, "User '{}' has been removed.", self.login.user);
-        };
+        let user = self.user(&backends)?;
         let (limits, interrupted) = (backends.shards.limits(), self.registration.begin(sql));
         let until = tokio::time::Instant::now() + limits.statement_timeout;
         let urgent = sql.len() <= SHORT_STATEMENT || statement::is_update(sql);
         let memory = self.proxy.memory().reservation(priority(&user, urgent));
         let budget =
             Arc::new(Budget::new(limits, Deadline::new(until, interrupted.clone()), memory));
-        let _abandoned = interrupted.drop_guard();
+        let _abandoned = Some(interrupted.drop_guard());
         Ok(Run { backends, user, budget, audit: None, commits: false, _abandoned })
     }
 
@@ -201,6 +204,14 @@ impl Session {
         })
     }
 
+    fn user(&self, backends: &Backends) -> Result<Arc<User>> {
+        let configured = || self.configured_user(backends).cloned().map(Arc::new);
+        let Some(user) = self.own_user.clone().or_else(configured) else {
+            bail!(LoginRefused, "User '{}' has been removed.", self.login.user);
+        };
+        Ok(user)
+    }
+
     fn configured_user<'a>(&self, backends: &'a Backends) -> Option<&'a User> {
         backends.shards.config.users.iter().find(|user| user.name == self.login.user)
     }
@@ -229,11 +240,26 @@ fn priority(user: &User, urgent: bool) -> Priority {
 }
 
 impl Run {
-    /// Gives the statement no more than this long from now.
-    fn shorten(&mut self, limit: std::time::Duration) {
-        let Budget { deadline, memory, .. } = &*self.budget;
-        let deadline = deadline.clone().no_later_than(tokio::time::Instant::now() + limit);
-        self.budget = Arc::new(Budget::new(self.backends.shards.limits(), deadline, memory.take()));
+    fn set_deadline(&mut self, deadline: Deadline) {
+        self.budget = Arc::new(Budget::new(
+            self.backends.shards.limits(),
+            deadline,
+            self.budget.memory.take(),
+        ));
+    }
+
+    /// One of the queries of a long statement: under the configuration as it is now, and with the
+    /// limits of a statement of its own.
+    fn renewed(&self, session: &Session) -> Result<Self> {
+        let backends = session.proxy.backends();
+        let (user, limits) = (session.user(&backends)?, backends.shards.limits());
+        let deadline = self
+            .budget
+            .deadline
+            .fork()
+            .no_later_than(tokio::time::Instant::now() + limits.statement_timeout);
+        let budget = Arc::new(Budget::new(limits, deadline, self.budget.memory.sibling()));
+        Ok(Self { backends, user, budget, audit: None, commits: false, _abandoned: None })
     }
 
     /// Logs a write's failure, and tells its client what is left of it.

@@ -2,11 +2,12 @@
 
 use super::cursor::Cursor;
 use super::token::{self, Token};
-use super::{Context, Parameters, Query, Statement, TransactionControl, Update, Write, set, show};
+use super::{
+    Context, Parameters, Query, Statement, TransactionControl, Update, Write, set, show, workflow,
+};
 use crate::cluster::TabletAlias;
 use crate::error::{Result, bail, excerpt};
 use crate::row::Charset;
-use crate::sql;
 
 /// A transaction keeps its savepoints' names, so they have a bound, in bytes.
 const LONGEST_SAVEPOINT: usize = 256;
@@ -33,7 +34,8 @@ pub(super) fn parse(tokens: &[Token], context: &Context) -> Result<Statement> {
         "set" => return Ok(Statement::Set(set::parse(cursor.rest, context)?)),
         "show" => return Ok(Statement::Show(show::parse(cursor, context)?)),
         "explain" | "describe" | "desc" => return parse_explain(cursor, context),
-        "workflow" => parse_workflow(&mut cursor, context)?,
+        "workflow" => workflow::parse_named(&mut cursor, context)?,
+        "workflows" => workflow::parse_tagged(&mut cursor, context)?,
         "vreplicationexec" => parse_vreplication_exec(&mut cursor, context)?,
         "use" => Statement::Use(cursor.argument()?),
         "kill" => {
@@ -117,8 +119,13 @@ fn parse_explain(mut cursor: Cursor, context: &Context) -> Result<Statement> {
     if cursor.eat_any(&["analyze", "format =", "for connection"]).is_some() {
         bail!(NotSupported, "vrproxy has EXPLAIN and EXPLAIN FORMAT=TREE, and no other form.");
     }
+    // `DESCRIBE workflows` is about the table.
+    let is_group = { cursor }.eat("workflows tagged");
     let verbs = ["update", "workflow", "vreplicationexec", "undo", "insert", "delete", "replace"];
-    if !is_query(cursor.rest) && !cursor.rest.first().is_some_and(|first| first.is_any(&verbs)) {
+    if !is_query(cursor.rest)
+        && !is_group
+        && !cursor.rest.first().is_some_and(|first| first.is_any(&verbs))
+    {
         return Ok(Statement::Show(show::parse_describe(cursor)?));
     }
     Ok(match parse(cursor.rest, context)? {
@@ -127,41 +134,13 @@ fn parse_explain(mut cursor: Cursor, context: &Context) -> Result<Statement> {
         }
         Statement::Write(Write::Update(update)) if tree => Statement::ExplainUpdate(*update),
         Statement::Write(write) => Statement::Explain(write),
+        Statement::Action(_) | Statement::Wait(_) => {
+            bail!(
+                NotSupported,
+                "An action or a wait has no plan to explain. STATUS lists its workflows."
+            )
+        }
         _ => return Err(cursor.error()),
-    })
-}
-
-/// `WORKFLOW keyspace.name TAGS 'a,b' | START | STOP | SHOW`, as the SQL that it stands for.
-fn parse_workflow(cursor: &mut Cursor, context: &Context) -> Result<Statement> {
-    let target = cursor.argument()?;
-    let streams = match target.split_once('.') {
-        Some((keyspace, name)) => {
-            format!("keyspace = {} AND workflow = {}", sql::text(keyspace), sql::text(name))
-        }
-        None => format!("workflow = {}", sql::text(&target)),
-    };
-    let update = |set: &str| format!("UPDATE _vt.vreplication SET {set} WHERE {streams}");
-    let text = match cursor.eat_any(&["tags", "start", "stop", "show"]) {
-        Some("tags") if cursor.rest.first().is_some_and(|value| value.sql.trim() == "NULL") => {
-            bail!(Null, "Column 'tags' cannot be null; use '' to reset it.")
-        }
-        Some("tags") => update(&format!("tags = {}", sql::text(cursor.text()?))),
-        Some("start") => update("state = 'Running'"),
-        Some("stop") => update("state = 'Stopped'"),
-        Some(_) => format!(
-            "SELECT keyspace, workflow, shard, tablet, id, source_keyspace, source_shard, state, \
-             status, lag_seconds, tags, cell, tablet_types, on_ddl, protected, message \
-             FROM _vt.vreplication WHERE {streams} ORDER BY keyspace, shard, id"
-        ),
-        None => {
-            return Err(cursor
-                .error()
-                .and("Use WORKFLOW ks.name TAGS 'a,b', START, STOP or SHOW."));
-        }
-    };
-    Ok(match parse_inner(&text, context)? {
-        Statement::Select(query) => Statement::ShowWorkflow(query),
-        update => update,
     })
 }
 
@@ -181,7 +160,7 @@ fn parse_vreplication_exec(cursor: &mut Cursor, context: &Context) -> Result<Sta
 }
 
 /// Parses a SELECT or an UPDATE that another statement holds, or stands for.
-fn parse_inner(text: &str, context: &Context) -> Result<Statement> {
+pub(super) fn parse_inner(text: &str, context: &Context) -> Result<Statement> {
     let context = Context { charset: Charset::Utf8mb4, parameters: Parameters::None, ..*context };
     let first = super::lexer::Lexer::new(text.as_bytes()).next();
     let verb = first.and_then(|(_, span)| text.get(span)).unwrap_or_default().to_ascii_lowercase();

@@ -34,7 +34,7 @@ const SCALARS: &str = "abs acos adddate addtime aes_decrypt aes_encrypt any_valu
     timestamp timestampadd timestampdiff to_base64 to_days to_seconds trim truncate ucase \
     uncompress uncompressed_length unhex unix_timestamp updatexml upper utc_date utc_time \
     utc_timestamp uuid uuid_to_bin week weekday weekofyear weight_string year yearweek \
-    point linestring polygon has_tag tag_add tag_remove";
+    point linestring polygon has_tag tag_add tag_remove override_set override_remove";
 
 /// Keywords and types that a parenthesis may follow inside a function's arguments.
 const KEYWORDS: &str = "all and any between binary both by case columns datetime dec decimal \
@@ -67,7 +67,8 @@ pub(super) fn is_keyword(word: &str) -> bool {
 pub(super) fn unknown(name: &str) -> crate::Error {
     crate::error::Kind::NotSupported.error(format!(
         "Function {} is not available. vrproxy runs MySQL's built-in functions, but for those that \
-         lock, wait, read files or tell of the server; and has_tag, tag_add and tag_remove.",
+         lock, wait, read files or tell of the server; and has_tag, tag_add, tag_remove, \
+         override_set and override_remove.",
         crate::error::excerpt(name)
     ))
 }

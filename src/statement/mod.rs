@@ -28,6 +28,7 @@ pub(crate) mod shape;
 mod show;
 mod token;
 mod update;
+mod workflow;
 
 pub(crate) use audit::abridged;
 pub(crate) use condition::{ColumnName, Condition, Junction, Literal, Test};
@@ -39,6 +40,7 @@ pub(crate) use query::{Query, Select, TableName, TableUse, With};
 pub(crate) use set::{Setting, SettingValue};
 pub(crate) use show::{Show, ShowFilter, Subject};
 pub(crate) use update::{Assignment, Update};
+pub(crate) use workflow::{Action, Verb, Wait, no_member};
 
 use crate::config::Limits;
 use crate::error::{Result, bail};
@@ -48,11 +50,13 @@ use crate::row::{Charset, Parameter, Value};
 #[derive(Debug)]
 pub(crate) enum Statement {
     Select(Query),
-    /// `WORKFLOW ... SHOW`: a SELECT for which no rows is an error.
+    /// `WORKFLOW ... SHOW` or `STATUS`: a SELECT for which no rows is an error.
     ShowWorkflow(Query),
     /// A SELECT whose rows are not wanted.
     Do(Query),
     Write(Write),
+    Action(Action),
+    Wait(Wait),
     /// The changes that a write would make.
     Explain(Write),
     /// The plan of a SELECT.
@@ -143,7 +147,7 @@ pub(crate) fn parse(text: &[u8], context: &Context) -> Result<Parsed> {
     }
     let statement = command::parse(&list, context)?;
     let mut text = String::new();
-    if matches!(statement, Statement::Write(_) | Statement::Explain(_)) {
+    if matches!(statement, Statement::Write(_) | Statement::Explain(_) | Statement::Action(_)) {
         if has_versioned_comment {
             bail!(NotSupported, "A write may not have a /*! ... */ comment: remove it.");
         }
@@ -164,6 +168,8 @@ impl Statement {
             Self::Select(_) | Self::ShowWorkflow(_) | Self::Do(_) => "select",
             Self::Write(Write::Update(_)) => "update",
             Self::Write(Write::Undo(_)) => "undo",
+            Self::Action(_) => "action",
+            Self::Wait(_) => "wait",
             Self::Explain(_) | Self::ExplainSelect(_) | Self::ExplainUpdate(_) => "explain",
             Self::Show(_) => "show",
             Self::Set(_) | Self::Use(_) => "set",

@@ -1,6 +1,8 @@
 //! What each kind of statement needs and may have. The match has no catch-all arm, so a new kind
 //! does not compile until it has answered these questions.
 
+use std::time::Duration;
+
 use super::{Parsed, Query, ShowFilter, Statement, Write};
 use crate::cluster::{Role, User};
 use crate::error::Result;
@@ -15,18 +17,16 @@ pub(crate) struct Policy {
     pub urgent: bool,
     /// Whether `max_execution_time` applies, as it does in MySQL.
     pub is_select: bool,
+    /// How much longer than `limits.statement_timeout` it may take.
+    pub waits: Duration,
 }
 
 impl Policy {
     pub fn of(Parsed { statement, text, .. }: &Parsed) -> Self {
-        let harmless = Self { role: None, write: None, urgent: true, is_select: false };
-        let write = |role, text| Self {
-            role: Some(role),
-            write: Some(text),
-            urgent: true,
-            is_select: false,
-        };
-        let explain = |role| Self { role, write: None, urgent: false, is_select: false };
+        let harmless =
+            Self { role: None, write: None, urgent: true, is_select: false, waits: Duration::ZERO };
+        let write = |role, text| Self { role: Some(role), write: Some(text), ..harmless };
+        let explain = |role| Self { role, write: None, urgent: false, ..harmless };
         match statement {
             Statement::Select(query) | Statement::ShowWorkflow(query) | Statement::Do(query) => {
                 Self {
@@ -34,9 +34,12 @@ impl Policy {
                     write: None,
                     urgent: query.tables.is_empty() && query.plain.is_some(),
                     is_select: true,
+                    ..harmless
                 }
             }
             Statement::Write(it) => write(role_to_write(it), text.clone()),
+            Statement::Action(it) => write((Role::Operator, it.verb.name()), text.clone()),
+            Statement::Wait(it) => Self { waits: it.timeout, ..explain(role_to_read(&it.query)) },
             Statement::RetryChange(id) => {
                 write((Role::Operator, "RETRY CHANGE"), format!("RETRY CHANGE {id}"))
             }

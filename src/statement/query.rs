@@ -107,6 +107,7 @@ impl Query {
         })?;
         let Analysis { tables, selects, unnamed, reads_all, limited } = analysis;
         rewrite::expand_tag_functions(&mut tokens)?;
+        rewrite::expand_override_functions(&mut tokens, context)?;
         drop_databases_of_columns(&mut tokens);
 
         let with = match &tokens[..] {

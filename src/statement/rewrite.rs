@@ -1,8 +1,11 @@
-//! The proxy's additions to, and subtractions from, a query's tokens: the tag functions,
+//! The proxy's additions to, and subtractions from, a query's tokens: its own functions,
 //! locking clauses, and what must never reach the evaluator.
 
 use super::token::{Class, Token, closing, is_keyword, outermost, syntax_error};
+use super::{Context, Parameters};
 use crate::error::{Result, bail, excerpt};
+use crate::sql;
+use crate::stream::overrides::Key;
 
 /// Refuses what would write, or run code, on the evaluating server.
 pub(super) fn refuse_side_effects(tokens: &[Token]) -> Result<()> {
@@ -139,6 +142,44 @@ pub(super) fn expand_tag_functions(tokens: &mut [Token]) -> Result<()> {
             bail!(InvalidValue, "{function} takes one tag, and '{}' is a list.", excerpt(tag));
         }
         for (at, sql) in [(at - 1, ""), (at, before), (comma, between), (close, after)] {
+            tokens[at].replace(sql);
+        }
+    }
+    Ok(())
+}
+
+/// Turns `override_set` and `override_remove` into MySQL's JSON functions. Both see to the key
+/// in each of its spellings, which is why it has to be a string.
+pub(super) fn expand_override_functions(tokens: &mut [Token], context: &Context) -> Result<()> {
+    for at in 1..tokens.len() {
+        let Some(function) = tokens[at - 1].name().filter(|_| tokens[at].is("(")) else { continue };
+        let sets = match function.to_ascii_lowercase().as_str() {
+            "override_set" => true,
+            "override_remove" => false,
+            _ => continue,
+        };
+        let commas = outermost(&tokens[at + 1..]).filter(|(_, token)| token.is(","));
+        let ends: Vec<_> = commas.map(|(it, _)| at + 1 + it).chain([closing(tokens, at)]).collect();
+        let (key_at, is_complete) = (ends[0] + 1, ends.len() == 2 + usize::from(sets));
+        let Some([Token { class: Class::Text(name), .. }]) =
+            is_complete.then(|| &tokens[key_at..ends[1]])
+        else {
+            let value = if sets { ", '10000'" } else { "" };
+            bail!(
+                Syntax,
+                "{function} takes its key as a string: {function}(overrides, 'relay-log-max-items'{value})."
+            );
+        };
+        let path = |name: &str| sql::text(&format!("$.\"{name}\""));
+        let [current, older] = match (context.parameters, tokens[key_at].shown()) {
+            (Parameters::Unknown, "?") => ["?".to_owned(), path("")],
+            _ => Key::named(name)?.spellings().map(|name| path(&name)),
+        };
+        let (before, paths) = match sets {
+            true => (" JSON_SET(JSON_REMOVE(", format!("{older}), {current}")),
+            false => (" JSON_REMOVE(", format!("{older}, {current}")),
+        };
+        for (at, sql) in [(at - 1, ""), (at, before), (key_at, &paths)] {
             tokens[at].replace(sql);
         }
     }

@@ -20,6 +20,8 @@ pub(crate) struct Update {
     pub query: Query,
     /// How often the WHERE names `id`, outside its subqueries.
     pub id_mentions: usize,
+    /// Whether it is an error to match nothing, as it is for a group with no member.
+    pub needs_match: bool,
 }
 
 #[derive(Debug)]
@@ -30,6 +32,8 @@ pub(crate) struct Assignment {
     pub constant: Option<String>,
     /// The columns that the expression names.
     pub reads: Columns,
+    /// Whether the expression has a JSON path into `config`.
+    pub has_config_path: bool,
 }
 
 /// The tokens of each part of an UPDATE.
@@ -81,6 +85,7 @@ impl Update {
         Ok(Self {
             assignments,
             id_mentions: id_mentions.count(),
+            needs_match: false,
             query: Query::parse(select, context)?,
         })
     }
@@ -93,7 +98,10 @@ impl Assignment {
             _ => None,
         };
         let reads = value.iter().filter_map(|token| Column::named(token.name()?)).collect();
-        Self { column: column.to_owned(), constant, reads }
+        let has_config_path = value.iter().any(|token| {
+            matches!(&token.class, Class::Text(path) if path.replace('"', "").starts_with("$.config"))
+        });
+        Self { column: column.to_owned(), constant, reads, has_config_path }
     }
 }
 
@@ -224,8 +232,11 @@ impl SetItem<'_> {
     fn value_or_default(&self) -> Vec<Token> {
         match self.value {
             [word] if word.is("default") => {
-                let is_on_ddl = self.column.eq_ignore_ascii_case("on_ddl");
-                let default = if is_on_ddl { "IGNORE" } else { "" };
+                let default = match Column::named(self.column) {
+                    Some(Column::OnDdl) => "IGNORE",
+                    Some(Column::Overrides) => "{}",
+                    _ => "",
+                };
                 vec![Token::new(Class::Text(default.into()), &crate::sql::text(default))]
             }
             value => value.to_vec(),
@@ -233,8 +244,8 @@ impl SetItem<'_> {
     }
 }
 
-/// Puts an expression in parentheses, once it is sure to mean there what it meant in the UPDATE.
-fn parenthesized(expression: &[Token]) -> Result<impl Iterator<Item = Token>> {
+/// Puts an expression in parentheses, once it is sure to mean there what it meant without them.
+pub(super) fn parenthesized(expression: &[Token]) -> Result<impl Iterator<Item = Token>> {
     // sqlparser reads `select -1` as a column minus one. In parentheses it would be a subquery.
     if expression.first().is_none_or(Token::starts_query) {
         return Err(syntax_error(expression));

@@ -53,6 +53,7 @@ columns! {
     Status new("status", Type::Varchar(100));
     Protected nullable("protected", Type::Varchar(32));
     LagSeconds nullable("lag_seconds", Type::BigInt);
+    Overrides nullable("overrides", Type::Json);
 }
 
 impl Column {
@@ -87,6 +88,22 @@ impl Column {
         settings.map(|writable| writable.column).collect()
     }
 
+    /// The columns that show how a stream is doing, without the long ones: `pos` and `source`.
+    pub fn health() -> Columns {
+        use Column::*;
+        let own = [
+            Tags,
+            Status,
+            LagSeconds,
+            RowsCopied,
+            TimeThrottled,
+            ComponentThrottled,
+            ReasonThrottled,
+        ];
+        let settings = Self::settings().without(Columns::of(&[OnDdl]));
+        Columns::of(&own).union(Protected.inputs()).union(settings)
+    }
+
     /// Whether a running stream keeps changing the value.
     pub fn is_moving(self) -> bool {
         use Column::*;
@@ -111,6 +128,7 @@ impl Column {
             Keyspace | Shard | Tablet => &[],
             StreamKey => &[Id],
             SourceKeyspace | SourceShard | OnDdl => &[Source],
+            Overrides => &[Options],
             Status => &[State, Message, TimeUpdated],
             Protected => &[Workflow, StopPos, Message, WorkflowType, WorkflowSubType],
             LagSeconds => &[State, TimeUpdated, TransactionTimestamp, TimeHeartbeat],

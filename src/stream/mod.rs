@@ -3,7 +3,8 @@
 
 mod column;
 mod holds;
-mod progress;
+pub(crate) mod overrides;
+pub(crate) mod progress;
 mod protection;
 mod row;
 pub(crate) mod source;
@@ -15,4 +16,4 @@ pub(crate) use column::{Column, Columns};
 pub(crate) use holds::{Hold, Holds};
 pub(crate) use protection::{Protection, UNPROTECTED};
 pub(crate) use row::{Stream, WorkflowType, shown};
-pub(crate) use writable::{Cells, WRITABLE, Writable};
+pub(crate) use writable::{Cells, Surroundings, WRITABLE, Writable};

@@ -93,7 +93,9 @@ impl Protection {
             Self::OnlineDdl => "vtctldclient OnlineDDL complete or cancel",
             Self::AtomicCopy => "the end of the copy, or vtctldclient MoveTables cancel",
             Self::IndexBuild => "the end of the ALTER TABLE",
-            Self::VdiffSnapshot | Self::Vdiff => "the end of the VDiff, or vtctldclient VDiff stop",
+            Self::VdiffSnapshot | Self::Vdiff => {
+                "the end of the VDiff, or WORKFLOW ... VDIFF STOP, or vtctldclient VDiff stop"
+            }
             Self::Locked => "the end of the command that holds the lock",
             Self::LookupIndex => "vtctldclient LookupVindex externalize or cancel",
             Self::StopPosition => "the end of the vtctldclient VDiff or switchtraffic that set it",

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::source::{self, Field, OnDdlSite};
-use super::{Column, Columns, Hold, Protection, progress, values};
+use super::{Column, Columns, Hold, Protection, overrides, progress, values};
 use crate::cluster::{ShardSpec, StreamKey, WorkflowKey};
 use crate::row::text::parse;
 use crate::row::{Cell, Grid};
@@ -42,6 +42,7 @@ pub(crate) struct Stream {
 /// The values of `workflow_type` that the proxy treats specially.
 #[derive(Clone, Copy)]
 pub(crate) enum WorkflowType {
+    MoveTables = 1,
     LookupIndex = 2,
     Migrate = 3,
     Reshard = 4,
@@ -111,6 +112,36 @@ impl Stream {
         self.number(Column::WorkflowType) == ty as i64
     }
 
+    /// Whether its tablet runs it, as far as its row tells.
+    pub fn is_live(&self) -> bool {
+        values::is_live(self.bytes(Column::State))
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.bytes(Column::State) == b"Stopped"
+    }
+
+    /// Whether its `status` is Error. It may be retrying all the same.
+    pub fn is_failing(&self) -> bool {
+        progress::status(self) == "Error"
+    }
+
+    pub fn is_copying(&self) -> bool {
+        self.copying || self.bytes(Column::State) == b"Copying"
+    }
+
+    /// Whether it is known never to have reached its source.
+    pub fn is_unstarted(&self) -> bool {
+        !self.is_copying() && self.stored(Column::Pos).is_some_and(<[u8]>::is_empty)
+    }
+
+    /// The keyspace and the shard that it reads from, if they are of this cluster.
+    pub fn source_shard(&self) -> Option<(String, String)> {
+        let source = self.stored(Column::Source).filter(|source| !source::is_external(source))?;
+        let name = |field| String::from_utf8(source::get(source, field)?).ok();
+        name(Field::Keyspace).zip(name(Field::Shard))
+    }
+
     /// Every reason why it is protected, its own or its workflow's.
     pub fn holds(&self) -> impl Iterator<Item = Hold> {
         Hold::of(self).chain(self.inherited.iter().cloned())
@@ -124,7 +155,7 @@ impl Stream {
     /// The DDL at which `on_ddl = 'STOP'` has halted it. Its position is past the DDL already.
     pub fn halting_ddl(&self) -> Option<Cow<'_, str>> {
         let ddl = self.bytes(Column::Message).strip_prefix(b"Stopped at DDL")?;
-        (!values::is_live(self.bytes(Column::State))).then(|| shown(ddl.trim_ascii()))
+        (!self.is_live()).then(|| shown(ddl.trim_ascii()))
     }
 
     /// Any column's value, numbers in decimal.
@@ -144,6 +175,7 @@ impl Stream {
             Column::Status => progress::status(self).as_bytes().to_vec().into(),
             Column::Protected => self.protection()?.name().as_bytes().into(),
             Column::LagSeconds => progress::lag_seconds(self)?.to_string().into_bytes().into(),
+            Column::Overrides => overrides::of(self.stored(Column::Options)?).into_bytes().into(),
             Column::Pos => expand(self.stored(column)?),
             _ => self.stored(column)?.into(),
         })
@@ -154,7 +186,7 @@ impl Stream {
         self.value(column).map(|value| value.into_owned().into())
     }
 
-    /// Sets a stored column, or `on_ddl` within `source`, if it was gathered.
+    /// Sets a stored column, or a writable one that lies within a stored one, if that was gathered.
     pub fn set(&mut self, column: Column, value: Option<&[u8]>) {
         if let Some(at) = self.gathered.position(column) {
             let new = value.map_or(Cell::Null, Cell::Bytes);
@@ -167,6 +199,10 @@ impl Stream {
             && let Some(edited) = source::with_on_ddl(source, action)
         {
             self.set(Column::Source, Some(&edited));
+        } else if column == Column::Overrides
+            && let Some((options, new)) = self.stored(Column::Options).zip(value)
+        {
+            self.set(Column::Options, Some(overrides::within(options, new).as_bytes()));
         }
     }
 

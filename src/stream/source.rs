@@ -1,6 +1,6 @@
 //! The `source` column: a `BinlogSource` message in protobuf's text format.
 //!
-//! Only its top level is read. An edit replaces one range of bytes and keeps all others, since
+//! An edit replaces one range of bytes and keeps all others, since
 //! spacing differs between builds of Vitess and a filter's SQL may contain anything.
 
 use std::ops::Range;
@@ -37,7 +37,7 @@ pub(crate) enum OnDdlSite {
 impl OnDdlSite {
     /// `None` if the text does not parse.
     pub fn of(source: &[u8]) -> Option<Self> {
-        let Some(Entry { whole, value }) = find(source, "on_ddl").ok()? else {
+        let Some(Entry { whole, value, .. }) = find(source, "on_ddl").ok()? else {
             let gap = if Scanner::ends_in_comment(source) { b'\n' } else { b' ' };
             return Some(Self::Absent { gap });
         };
@@ -90,6 +90,37 @@ pub(crate) fn stops_after_copy(source: &[u8]) -> bool {
     entry.is_some_and(|entry| matches!(&source[entry.value], b"true" | b"True" | b"t" | b"1"))
 }
 
+/// Whether the stream reads from outside the cluster, as a Migrate does.
+pub(super) fn is_external(source: &[u8]) -> bool {
+    entries(source).map_while(Result::ok).any(|entry| entry.name.starts_with(b"external_"))
+}
+
+/// One rule of a stream's filter.
+pub(crate) struct Rule {
+    /// The target table, or a pattern that begins with a slash.
+    pub table: String,
+    /// A SELECT, a key range, `exclude`, or nothing.
+    pub filter: String,
+}
+
+/// The rules of the stream's filter; `None` if the text does not parse.
+pub(crate) fn rules(source: &[u8]) -> Option<Vec<Rule>> {
+    fn inside(message: &[u8], value: Range<usize>) -> Option<&[u8]> {
+        message.get(value.start + 1..value.end - 1)
+    }
+    let filter = inside(source, find(source, "filter").ok()??.value)?;
+    let rule = |entry: Entry| {
+        let rule = inside(filter, entry.value)?;
+        let text = |name| match find(rule, name).ok()? {
+            Some(entry) => String::from_utf8(unquote(&rule[entry.value])?).ok(),
+            None => Some(String::new()),
+        };
+        Some(Rule { table: text("match")?, filter: text("filter")? })
+    };
+    let entries: Vec<_> = entries(filter).collect::<Result<_, _>>().ok()?;
+    entries.into_iter().filter(|entry| entry.name == b"rules").map(rule).collect()
+}
+
 /// The source with another `on_ddl`; `None` if the text does not parse.
 pub(crate) fn with_on_ddl(source: &[u8], action: &[u8]) -> Option<Vec<u8>> {
     let (Splice { from, to, text }, end) = (OnDdlSite::of(source)?.set(action), source.len());
@@ -99,28 +130,38 @@ pub(crate) fn with_on_ddl(source: &[u8], action: &[u8]) -> Option<Vec<u8>> {
 struct Malformed;
 
 /// Where a field lies: from its name to its separator, and its value alone.
-struct Entry {
+struct Entry<'a> {
+    name: &'a [u8],
     whole: Range<usize>,
     value: Range<usize>,
 }
 
 /// Looks for a top-level field. A field that is there twice is as malformed to Vitess as bad syntax.
-fn find(source: &[u8], wanted: &str) -> Result<Option<Entry>, Malformed> {
-    let mut scanner = Scanner { source, at: 0 };
+fn find<'a>(source: &'a [u8], wanted: &str) -> Result<Option<Entry<'a>>, Malformed> {
     let mut found = None;
-    while let Some(name) = scanner.next()? {
+    for entry in entries(source) {
+        let entry = entry?;
+        if entry.name == wanted.as_bytes() && found.replace(entry).is_some() {
+            return Err(Malformed);
+        }
+    }
+    Ok(found)
+}
+
+/// The top-level fields of a message. Nothing after a malformed one counts.
+fn entries(source: &[u8]) -> impl Iterator<Item = Result<Entry<'_>, Malformed>> {
+    let mut scanner = Scanner { source, at: 0 };
+    let mut next = move || {
+        let Some(name) = scanner.next()? else { return Ok(None) };
         if !is_word(source[name.start]) {
             return Err(Malformed);
         }
         scanner.eat(b":");
         let value = scanner.value()?;
         scanner.eat(b",;");
-        let entry = Entry { whole: name.start..scanner.at, value };
-        if &source[name] == wanted.as_bytes() && found.replace(entry).is_some() {
-            return Err(Malformed);
-        }
-    }
-    Ok(found)
+        Ok(Some(Entry { whole: name.start..scanner.at, name: &source[name], value }))
+    };
+    std::iter::from_fn(move || next().transpose())
 }
 
 fn is_word(byte: u8) -> bool {
@@ -204,16 +245,24 @@ impl Scanner<'_> {
     }
 }
 
-/// The text of one quoted string. Names of keyspaces and shards never need an escape.
+/// The text of one quoted string, with the escapes that a query may need.
 fn unquote(value: &[u8]) -> Option<Vec<u8>> {
-    match value {
-        [quote @ (b'"' | b'\''), text @ .., _]
-            if !text.contains(quote) && !text.contains(&b'\\') =>
-        {
-            Some(text.to_vec())
-        }
-        _ => None,
+    let [quote @ (b'"' | b'\''), text @ .., _] = value else { return None };
+    let (mut bytes, mut plain) = (text.iter(), Vec::with_capacity(text.len()));
+    while let Some(byte) = bytes.next() {
+        plain.push(match byte {
+            b'\\' => match bytes.next()? {
+                b'n' => b'\n',
+                b'r' => b'\r',
+                b't' => b'\t',
+                same @ (b'"' | b'\'' | b'\\') => *same,
+                _ => return None,
+            },
+            _ if byte == quote => return None,
+            _ => *byte,
+        });
     }
+    Some(plain)
 }
 
 #[cfg(test)]
@@ -232,6 +281,15 @@ mod tests {
         assert_eq!(get(TRAP.as_bytes(), Field::Shard).unwrap(), b"-80");
         assert_eq!(get(b"filter:<shard:'x' > on_ddl: 2", Field::OnDdl).unwrap(), b"EXEC");
         assert_eq!(get(b"filter:<shard:'x' >", Field::Shard), None);
+    }
+
+    #[test]
+    fn rules_are_read_with_their_escapes() {
+        let source = br#"shard:"0" filter:{rules:{match:"a" filter:"select \"}\"\nfrom b"} rules:<match:'/.*'> x:1}"#;
+        let rules: Vec<_> =
+            rules(source).unwrap().into_iter().map(|it| [it.table, it.filter]).collect();
+        assert_eq!(rules, [["a", "select \"}\"\nfrom b"], ["/.*", ""]]);
+        assert!(super::rules(b"filter:1").is_none());
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! What the writable columns accept, and the form in which Vitess stores it.
 
-use super::{Cells, Column, Writable, tags};
+use super::{Cells, Column, Surroundings, Writable, tags};
 use crate::cluster::User;
 use crate::error::{Error, Kind, Result, bail, excerpt, listing};
 use crate::row::Type;
@@ -20,12 +20,16 @@ const TABLET_TYPES: [(&str, &str); 10] = [
 ];
 
 /// Checks a new value for a writable column, and returns it as it is to be stored.
-pub(crate) fn validate(column: Column, value: Option<&[u8]>, cells: Cells) -> Result<String> {
+pub(crate) fn validate(
+    column: Column,
+    value: Option<&[u8]>,
+    around: Surroundings,
+) -> Result<String> {
     let Some(Writable { normalize, .. }) = Writable::of(column) else {
         bail!(ColumnDenied, "Column '{column}' cannot be changed.");
     };
     let Some(value) = value else {
-        match normalize("", cells) {
+        match normalize("", around) {
             Ok(_) => bail!(Null, "Column '{column}' cannot be null; use '' to reset it."),
             Err(_) => bail!(Null, "Column '{column}' cannot be null."),
         }
@@ -37,10 +41,11 @@ pub(crate) fn validate(column: Column, value: Option<&[u8]>, cells: Cells) -> Re
             "The value for '{column}' is not UTF-8, or comes from one that is not."
         );
     };
-    if text.contains(char::is_control) {
+    // JSON may be laid out in lines.
+    if text.contains(char::is_control) && column.ty() != Type::Json {
         bail!(InvalidValue, "The value for '{column}' has a control character.");
     }
-    let stored = normalize(text, cells)?;
+    let stored = normalize(text, around)?;
     match column.ty() {
         Type::Varchar(limit) if stored.len() > limit as usize => bail!(
             TooLong,
@@ -62,6 +67,9 @@ pub(crate) fn denied(column: Column, user: &User) -> Error {
             "Changing '{column}' needs the {role} role, and '{}' is a {}; nothing changed.",
             user.name, user.role
         ),
+        None if column == Column::Options => "Column 'options' cannot be changed; nothing changed. \
+            Its config is the column 'overrides': SET overrides = override_set(overrides, 'key', 'value')."
+            .into(),
         None => format!(
             "Column '{column}' cannot be changed; nothing changed. The writable columns are {}.",
             listing(Column::ALL.iter().filter(|column| column.writer().is_some()))
@@ -160,7 +168,10 @@ mod tests {
             (TabletTypes, " IN_ORDER : Replica , MASTER,replica", "in_order:replica,primary"),
             (TabletTypes, "", ""),
         ] {
-            assert_eq!(validate(column, Some(given.as_bytes()), None).unwrap(), stored);
+            assert_eq!(
+                validate(column, Some(given.as_bytes()), Surroundings::UNKNOWN).unwrap(),
+                stored
+            );
         }
     }
 
@@ -177,7 +188,10 @@ mod tests {
             (TabletTypes, "replica,in_order:primary", 1366),
             (Message, "FROZEN", 1366),
         ] {
-            assert_eq!(validate(column, Some(given.as_bytes()), None).unwrap_err().code(), code);
+            assert_eq!(
+                validate(column, Some(given.as_bytes()), Surroundings::UNKNOWN).unwrap_err().code(),
+                code
+            );
         }
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use bytes::Bytes;
 
+use super::overrides::{self, Spelling};
 use super::source::{ON_DDL_ACTIONS, OnDdlSite, Splice};
 use super::{Column, tags, values};
 use crate::cluster::Role;
@@ -13,6 +14,19 @@ use crate::sql;
 
 /// The cells and cell aliases of the topology, where they are known.
 pub(crate) type Cells<'a> = Option<&'a BTreeSet<String>>;
+
+/// What a value has to fit, beside its column.
+#[derive(Clone, Copy)]
+pub(crate) struct Surroundings<'a> {
+    pub cells: Cells<'a>,
+    /// How the stream's tablet spells the keys of `overrides`.
+    pub spelling: Spelling,
+}
+
+impl Surroundings<'_> {
+    /// For a check that comes before any shard is asked.
+    pub const UNKNOWN: Self = Self { cells: None, spelling: Spelling::Dashes };
+}
 
 /// How one column is written.
 pub(crate) struct Writable {
@@ -24,7 +38,7 @@ pub(crate) struct Writable {
     /// The stored column that holds it, on which the proxy's account needs UPDATE.
     pub granted: Column,
     /// Checks a client's value, and gives it the form in which Vitess stores it.
-    pub normalize: fn(&str, Cells) -> Result<String>,
+    pub normalize: fn(&str, Surroundings) -> Result<String>,
     /// Whether two stored values mean the same to an operator.
     pub equivalent: fn(&[u8], &[u8]) -> bool,
     /// What UNDO stores, given the value before the change.
@@ -81,7 +95,7 @@ pub(crate) static WRITABLE: &[Writable] = &[
         role: Role::Operator,
         reloads: true,
         granted: Column::Cell,
-        normalize: values::cell_list,
+        normalize: |list, around| values::cell_list(list, around.cells),
         equivalent: same_bytes,
         restore: |old| old,
         sql: literal,
@@ -105,6 +119,16 @@ pub(crate) static WRITABLE: &[Writable] = &[
         equivalent: same_bytes,
         restore: |old| old,
         sql: spliced_source,
+    },
+    Writable {
+        column: Column::Overrides,
+        role: Role::Operator,
+        reloads: true,
+        granted: Column::Options,
+        normalize: |json, around| overrides::normalize(json, around.spelling),
+        equivalent: same_bytes,
+        restore: |old| old,
+        sql: |json, _| Some(overrides::sql(json.unwrap_or_default())),
     },
 ];
 

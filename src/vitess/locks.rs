@@ -7,6 +7,8 @@
 //! keyspaces/<keyspace>/locks/<lease>
 //! ```
 
+use std::time::{Duration, SystemTime};
+
 use futures_util::future::try_join_all;
 use serde::Deserialize;
 
@@ -38,6 +40,11 @@ pub(crate) struct Holder {
 }
 
 impl VitessLock {
+    /// When its holder asked for it, if it says.
+    pub fn since(&self) -> Option<SystemTime> {
+        instant(&self.holder.time)
+    }
+
     /// Whether its holder is switching writes, or is about to.
     pub fn switches_writes(&self) -> bool {
         matches!(&*self.holder.action, "WorkflowSwitchTraffic" | "SwitchWrites")
@@ -125,5 +132,29 @@ impl Paths<'_> {
         let request = proto::GetTopologyPathRequest { path };
         let found = self.client.find(METHOD, request, self.deadline).await?;
         Ok(found.map(|proto::GetTopologyPathResponse { cell }| cell))
+    }
+}
+
+/// Reads a time as Go writes it, in the zone of the holder's machine.
+fn instant(text: &str) -> Option<SystemTime> {
+    let (local, zone) = text.split_at_checked("2006-01-02T15:04:05".len())?;
+    let local = humantime::parse_rfc3339_weak(local).ok()?;
+    let Some((hours, minutes)) = zone.split_once(':') else { return Some(local) };
+    let (hours, minutes): (i8, u8) = (hours.parse().ok()?, minutes.parse().ok()?);
+    let offset = Duration::from_mins(u64::from(hours.unsigned_abs()) * 60 + u64::from(minutes));
+    if zone.starts_with('-') { local.checked_add(offset) } else { local.checked_sub(offset) }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_locks_time_is_shown_in_utc() {
+        let noon = humantime::parse_rfc3339("2026-03-02T12:00:00Z").ok();
+        for text in
+            ["2026-03-02T12:00:00Z", "2026-03-02T17:30:00+05:30", "2026-03-02T04:00:00-08:00"]
+        {
+            assert_eq!(super::instant(text), noon, "{text}");
+        }
+        assert_eq!(super::instant("yesterday"), None);
     }
 }

@@ -10,8 +10,10 @@ mod proto;
 mod tablet;
 mod topology;
 mod vtctld;
+mod workflows;
 
 pub(crate) use client::root_cause;
 pub(crate) use locks::VitessLock;
 pub(crate) use tablet::Tablet;
 pub(crate) use vtctld::{Discovery, Vtctld};
+pub(crate) use workflows::WorkflowService;

@@ -17,6 +17,48 @@ pub(super) struct VReplicationExecResponse {
     pub result: QueryResult,
 }
 
+#[derive(Clone, Message)]
+pub(super) struct GetSchemaRequest {
+    #[prost(string, repeated, tag = "1")]
+    pub tables: Vec<String>,
+    /// Spares the tablet a query for each table's columns.
+    #[prost(bool, tag = "4")]
+    pub table_schema_only: bool,
+}
+
+#[derive(Message)]
+pub(super) struct GetSchemaResponse {
+    #[prost(message, required, tag = "1")]
+    pub schema_definition: SchemaDefinition,
+}
+
+#[derive(Message)]
+pub(super) struct SchemaDefinition {
+    #[prost(message, repeated, tag = "2")]
+    pub table_definitions: Vec<TableDefinition>,
+}
+
+#[derive(Message)]
+pub(super) struct TableDefinition {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(uint64, tag = "7")]
+    pub row_count: u64,
+}
+
+/// gRPC's own `ServerReflectionRequest`.
+#[derive(Clone, Message)]
+pub(super) struct ReflectionRequest {
+    #[prost(string, tag = "3")]
+    pub file_by_filename: String,
+}
+
+#[derive(Message)]
+pub(super) struct ReflectionResponse {
+    #[prost(message, optional, tag = "7")]
+    pub error_response: Option<()>,
+}
+
 #[derive(Message)]
 pub(super) struct QueryResult {
     #[prost(message, repeated, tag = "4")]

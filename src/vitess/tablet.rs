@@ -1,14 +1,17 @@
 //! The vttablet that runs a shard's streams.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use super::client::{CallDeadline, Client};
-use super::proto::{VReplicationExecRequest, VReplicationExecResponse};
+use super::proto::{self, VReplicationExecRequest, VReplicationExecResponse};
 use crate::cluster::Address;
 use crate::config::Grpc;
 use crate::error::Result;
+use crate::stream::overrides::Spelling;
+use crate::workflow::TableSizes;
 
 /// A client of one vttablet. It connects when first called, and clones share the connection.
 #[derive(Clone, Debug)]
@@ -56,6 +59,42 @@ impl Tablet {
     /// broken. The tablet ignores deadlines, so that after a timeout it may still run.
     pub async fn exec(&self, query: &str, timeout: Duration) -> Result<(), String> {
         self.call(query, timeout).await.map(drop)
+    }
+
+    /// Whether [`Self::exec`] failed over a stream's `options`. The tablet has then halted every
+    /// stream that matched and run the UPDATE, and has started none from the bad one on.
+    pub fn is_refusal(cause: &str) -> bool {
+        ["failed to process config options", "failed to parse options column"]
+            .iter()
+            .any(|it| cause.contains(it))
+    }
+
+    /// How the tablet spells the keys of overrides. No call tells its release, but gRPC's reflection
+    /// tells whether it has a file that came with the new spelling, in Vitess 23.
+    pub async fn spelling(&self, timeout: Duration) -> Result<Spelling, String> {
+        const METHOD: &str = "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo";
+        let request = proto::ReflectionRequest { file_by_filename: "vtorcdata.proto".into() };
+        let proto::ReflectionResponse { error_response } =
+            self.client.call(METHOD, request, CallDeadline::after(timeout)).await?;
+        Ok(if error_response.is_some() { Spelling::Underscores } else { Spelling::Dashes })
+    }
+
+    /// The sizes of these tables of the keyspace, or of all.
+    pub async fn table_sizes(
+        &self,
+        tables: Option<&BTreeSet<String>>,
+        timeout: Duration,
+    ) -> Result<TableSizes, String> {
+        const METHOD: &str = "/tabletmanagerservice.TabletManager/GetSchema";
+        let tables = tables.into_iter().flatten().cloned().collect();
+        let request = proto::GetSchemaRequest { tables, table_schema_only: true };
+        let proto::GetSchemaResponse { schema_definition } =
+            self.client.call(METHOD, request, CallDeadline::after(timeout)).await?;
+        Ok(schema_definition
+            .table_definitions
+            .into_iter()
+            .map(|it| (it.name, it.row_count))
+            .collect())
     }
 
     /// The `server_uuid` of the MySQL server that the tablet runs on, if it tells.

@@ -12,7 +12,7 @@ use futures_util::stream::FuturesUnordered;
 
 use super::client::{CallDeadline, Client};
 use super::topology::{LastSeen, ShardRecord, Tablets};
-use super::{VitessLock, locks, proto};
+use super::{VitessLock, WorkflowService, locks, proto};
 use crate::cluster::{Address, Replica, Rpc, ShardSpec, TabletAlias};
 use crate::config::Grpc;
 use crate::error::Result;
@@ -105,6 +105,10 @@ impl Vtctld {
         timeout: Duration,
     ) -> Result<Vec<VitessLock>, String> {
         locks::read(&self.client, keyspaces, CallDeadline::after(timeout)).await
+    }
+
+    pub fn workflows(&self, timeout: Duration) -> WorkflowService {
+        WorkflowService { client: self.client.clone(), timeout }
     }
 
     /// Every shard's record, and as few cells' tablets as it takes to place them. Asking about a

@@ -45,13 +45,7 @@ impl Audit {
     }
 
     /// Logs a change that the journal has.
-    pub(super) fn log_change(
-        &self,
-        change: u64,
-        status: ChangeStatus,
-        streams: usize,
-        shards: usize,
-    ) {
+    pub fn log_change(&self, change: u64, status: ChangeStatus, streams: usize, shards: usize) {
         let Some(Self { user, client, statement, .. }) = self.claim() else { return };
         let outcome = status.name();
         tracing::info!(user, client, statement, outcome, change, streams, shards, "write");

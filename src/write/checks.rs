@@ -1,11 +1,21 @@
 //! Whether a stream may take a new value: by the role, the value, its shard and its protection.
 
+use std::collections::HashMap;
+
 use bytes::Bytes;
 
-use crate::cluster::{Rpc, User};
+use crate::cluster::{Rpc, ShardSpec, User};
 use crate::error::{Error, Kind, Result, bail, excerpt};
 use crate::row::Type;
-use crate::stream::{Cells, Column, Hold, Stream, WorkflowType, shown, tags, values};
+use crate::stream::overrides::{self, Spelling};
+use crate::stream::{Cells, Column, Hold, Stream, Surroundings, WorkflowType, shown, tags, values};
+
+/// What a statement has learnt of the cluster, to check its values against.
+pub(super) struct Known<'a> {
+    pub cells: Cells<'a>,
+    /// For each shard, if the statement assigns `overrides`. An error counts only where they change.
+    pub spellings: HashMap<&'a ShardSpec, Result<Spelling>>,
+}
 
 /// Validates the value that a statement assigns. Returns it as it is to be stored, unless the stream
 /// has it already.
@@ -14,7 +24,7 @@ pub(super) fn new_value(
     column: Column,
     value: Option<&[u8]>,
     user: &User,
-    cells: Cells,
+    known: &Known,
 ) -> Result<Option<Bytes>> {
     let old = stream.value(column);
     let unchanged = is_same(column.ty(), old.as_deref(), value);
@@ -36,8 +46,13 @@ pub(super) fn new_value(
         let way_out = "From an ORM, save only the fields that you change.";
         return Err(values::denied(column, user).and(way_out));
     }
-    let cells = if column == Column::Cell { known_cells(stream, value, cells)? } else { cells };
-    match values::validate(column, value, cells) {
+    let mut around = Surroundings::UNKNOWN;
+    match (column, known.spellings.get(&*stream.shard)) {
+        (Column::Cell, _) => around.cells = known_cells(stream, value, known.cells)?,
+        (Column::Overrides, Some(spelling)) => around.spelling = spelling.clone()?,
+        _ => {}
+    }
+    match values::validate(column, value, around) {
         Ok(new) => Ok((old.as_deref() != Some(new.as_bytes())).then(|| new.into())),
         Err(_) if unchanged => Ok(None),
         Err(error) => Err(error.and(&format!("The stream is {}.", stream.key()))),
@@ -119,6 +134,11 @@ pub(super) fn check_writable(
     }
     if column == Column::OnDdl && stream.get(column).is_none() {
         bail!(InvalidValue, "The source of stream {} does not parse.", stream.key());
+    }
+    // UNDO could bring back what Vitess's own command had stored.
+    if column == Column::Overrides {
+        let checked = overrides::check_stored(new.unwrap_or_default());
+        checked.map_err(|error| error.and(&format!("The stream is {}.", stream.key())))?;
     }
     Ok(())
 }

@@ -25,6 +25,7 @@ mod roll_forward;
 mod search;
 mod starts;
 mod undo;
+mod withdraw;
 
 use std::sync::Arc;
 
@@ -122,7 +123,7 @@ pub(crate) async fn submit(
 }
 
 /// Runs work that goes on if the caller is dropped.
-async fn detached<T: Send + 'static>(
+pub(crate) async fn detached<T: Send + 'static>(
     tasks: &TaskTracker,
     work: impl Future<Output = T> + Send + 'static,
 ) -> Result<T> {

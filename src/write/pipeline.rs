@@ -10,6 +10,7 @@ use super::reload::reload;
 use super::report::report;
 use super::resolve::resolve;
 use super::search::Search;
+use super::withdraw::withdraw_if_refused;
 use super::{Backends, Origin, Request, Resolved, carry};
 use crate::error::{Kind, Result};
 use crate::journal::WorkflowLock;
@@ -62,6 +63,7 @@ pub(super) async fn run(
         {
             let mut committed = commit(shards, id, prepared).await;
             reload(shards, &plan.topology, &lock, &mut committed, warnings).await;
+            withdraw_if_refused(backends, &plan, &lock, &mut committed).await?;
             let saved = journal.save_progress(&lock, id, &committed.streams).await;
             report(&committed, saved, audit, warnings)?;
         }

@@ -31,13 +31,13 @@ pub(super) async fn probe(shards: &Shards, topology: &Topology, set: &ChangeSet)
     let mut keys: Vec<_> =
         set.streams.iter().filter(|(_, write)| write.reload).map(|(key, _)| key).collect();
     keys.dedup_by(|a, b| a.shares_shard_with(b));
-    let probed = keys.iter().filter_map(|key| topology.find(&key.keyspace, &key.shard));
-    let probes = probed.map(async |shard| {
-        let fault = shards.probe(shard).await.err()?;
-        shards.report(shard, &fault);
-        Some((shard.clone(), fault))
-    });
-    ShardFaults(join_all(probes.collect::<Vec<_>>()).await.into_iter().flatten().collect()).check()
+    shards
+        .probe_each(
+            keys.iter()
+                .filter_map(|key| topology.find(&key.keyspace, &key.shard))
+                .collect::<Vec<_>>(),
+        )
+        .await
 }
 
 /// Fails with [`Kind::Conflict`] if a stream is no longer as it was read, or Vitess has locked its

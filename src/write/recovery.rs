@@ -103,16 +103,16 @@ pub(super) async fn recover(
     let steps = async {
         match lock_change(&mut lock, journal, change, wait).await {
             Ok(mut change) => {
-                roll_forward(
-                    shards,
-                    journal,
-                    topology,
-                    &lock,
-                    &mut change,
-                    reach,
-                    Trigger::Automatic,
-                )
-                .await
+                let trigger = Trigger::Automatic;
+                match roll_forward(shards, journal, topology, &lock, &mut change, reach, trigger)
+                    .await
+                {
+                    // It has been withdrawn, which is no concern of whoever came upon it.
+                    Err(error) if change.status == ChangeStatus::Abandoned => {
+                        Ok(vec![error.to_string()])
+                    }
+                    reasons => reasons,
+                }
             }
             Err(error) if error.kind() == Kind::LockTimeout => {
                 Ok(vec!["Someone else is at work on it.".to_owned()])
@@ -210,8 +210,7 @@ async fn retry(
 }
 
 async fn abandon(journal: &Journal, lock: &WorkflowLock, mut change: Change) -> Result<Decided> {
-    let unfinished = change.streams.iter_mut().filter(|stream| !stream.progress.is_terminal());
-    unfinished.for_each(|stream| stream.progress = Progress::Abandoned);
+    change.abandon();
     journal.save_progress(lock, change.id, &change.streams).await?;
     Ok(Decided { streams: change.count(Progress::Abandoned), warning: None })
 }

@@ -14,6 +14,7 @@ use crate::journal::WorkflowLock;
 use crate::row::Warning;
 use crate::sql;
 use crate::stream::{Column, Columns, Hold, Protection, Stream, UNPROTECTED, shown, values};
+use crate::vitess::Tablet;
 
 /// Which rows the call for a stop applies to.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,13 +57,19 @@ pub(super) async fn reload_shard(
     mut due: Vec<&mut StreamChange>,
     lock: &WorkflowLock,
 ) -> Result<Vec<Warning>, ShardFault> {
-    let (mut warnings, mut cause) = (Vec::new(), None);
+    let (mut warnings, mut cause, mut refusal) = (Vec::new(), None, None);
     for stop in [Stop::IfStored, Stop::Regardless] {
         if due.is_empty() {
             break;
         }
-        let called = call_tablet(shards, shard, statements(shard, &due, stop), lock).await;
-        called.inspect_err(|fault| shards.report(shard, fault))?;
+        let called = match call_tablet(shards, shard, statements(shard, &due, stop), lock).await {
+            Err(ShardFault::Refused(_)) => call_for_each(shards, shard, &mut due, stop, lock).await,
+            called => called.map(|()| None),
+        };
+        refusal = refusal.or(called.inspect_err(|fault| shards.report(shard, fault))?);
+        if due.is_empty() {
+            break;
+        }
         let filter = Filter::ids(due.iter().map(|change| change.key.id));
         let read = ShardRead { shard: shard.clone(), filter };
         let columns = Columns::of(&[Column::State, Column::Protected]);
@@ -80,7 +87,32 @@ pub(super) async fn reload_shard(
         });
     }
     let cause = cause.or(due.first().map(|it| format!("stream {} was started again", it.key)));
-    cause.map_or(Ok(warnings), |cause| Err(ShardFault::NotReloaded(cause)))
+    refusal.or(cause.map(ShardFault::NotReloaded)).map_or(Ok(warnings), Err)
+}
+
+/// Calls the tablet for one stream at a time, after it has refused one and so left the others of the
+/// same call halted. Those that it refuses are taken out of `due`; the last refusal is returned.
+async fn call_for_each(
+    shards: &Shards,
+    shard: &ShardSpec,
+    due: &mut Vec<&mut StreamChange>,
+    stop: Stop,
+    lock: &WorkflowLock,
+) -> Result<Option<ShardFault>, ShardFault> {
+    let mut refusal = None;
+    for change in std::mem::take(due) {
+        let alone = [change];
+        match call_tablet(shards, shard, statements(shard, &alone, stop), lock).await {
+            Ok(()) => due.extend(alone),
+            // To be halted is all that a stop asks for.
+            Err(ShardFault::Refused(_)) if alone[0].stops() && !alone[0].sets_overrides() => {
+                due.extend(alone)
+            }
+            Err(fault @ ShardFault::Refused(_)) => refusal = Some(fault),
+            Err(fault) => return Err(fault),
+        }
+    }
+    Ok(refusal)
 }
 
 async fn call_tablet(
@@ -95,10 +127,11 @@ async fn call_tablet(
         if !lock.is_held() {
             return Err(ShardFault::NotReloaded("the workflow's lock has lapsed".into()));
         }
-        tablet
-            .exec(&statement, shards.limits().reload_timeout)
-            .await
-            .map_err(ShardFault::Tablet)?;
+        match tablet.exec(&statement, shards.limits().reload_timeout).await {
+            Ok(()) => {}
+            Err(cause) if Tablet::is_refusal(&cause) => return Err(ShardFault::Refused(cause)),
+            Err(cause) => return Err(ShardFault::Tablet(cause)),
+        }
     }
     Ok(())
 }

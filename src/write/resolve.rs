@@ -3,21 +3,22 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
-use futures_util::future::try_join_all;
+use futures_util::future::{join_all, try_join_all};
 
-use super::checks::new_value;
+use super::checks::{Known, new_value};
 use super::plan::{Action, Plan};
 use super::{Backends, Resolved, carry, named, protection, undo};
 use crate::budget::{Budget, Pacer};
 use crate::change::ChangeSet;
 use crate::cluster::{User, WorkflowKey};
 use crate::error::{Error, Result, bail, excerpt, listing};
-use crate::fleet::Access;
+use crate::fleet::{Access, tuning};
 use crate::journal::Journal;
 use crate::plan::{Route, UpdatePlan};
 use crate::read::{self, Caller, Evaluator, Gathered, Gatherer};
 use crate::row::{Grid, Level, Warning};
-use crate::stream::{Cells, Column, Columns, Stream};
+use crate::statement::no_member;
+use crate::stream::{Column, Columns, Stream};
 
 /// With `only`, other workflows are left alone: see [`super::search`].
 pub(super) async fn resolve(
@@ -41,9 +42,9 @@ pub(super) async fn resolve(
             if let Some(warning) = warnings.iter().find(|it| caller.strict && fails_strict(it)) {
                 return Err(Error::from_evaluator(warning.code, "22007", &warning.message));
             }
-            let cells = topology.cells.as_ref();
+            let known = learn(plan, &matches, &gatherer).await;
             let mut resolved =
-                budget.compute(|| validate(plan, &matches, only, &caller.user, cells, budget))?;
+                budget.compute(|| validate(plan, &matches, only, &caller.user, &known, budget))?;
             resolved.warnings.splice(0..0, warnings);
             resolved
         }
@@ -65,6 +66,11 @@ pub(super) async fn resolve(
         resolved.to_carry.retain(|workflow| only.contains(workflow));
     }
     resolved.workflows.append(&mut resolved.set.workflows());
+    // A carry may yet give the group a member.
+    let is_empty = resolved.set.is_empty() && resolved.to_carry.is_empty();
+    if is_empty && matches!(action, Action::Update(plan) if plan.needs_match) {
+        return Err(no_member());
+    }
     Ok(resolved)
 }
 
@@ -101,13 +107,25 @@ async fn find_matches(
     Ok(Matches { gathered, within_guard, rows: answer.rows })
 }
 
+/// Finds out what the new values have to fit.
+async fn learn<'a>(plan: &UpdatePlan, matches: &'a Matches, gatherer: &Gatherer<'a>) -> Known<'a> {
+    let mut tuned = Vec::new();
+    if plan.assigned.contains(&Column::Overrides) {
+        tuned.extend(matches.gathered.streams.iter().map(|stream| &stream.shard));
+        tuned.dedup();
+    }
+    let ask = async |shard: &'a Arc<_>| (&**shard, tuning::spelling(gatherer.shards, shard).await);
+    let spellings = join_all(tuned.into_iter().map(ask).collect::<Vec<_>>()).await;
+    Known { cells: gatherer.topology.cells.as_ref(), spellings: HashMap::from_iter(spellings) }
+}
+
 /// Checks each matching stream and each of its new values, however they were computed.
 fn validate(
     plan: &UpdatePlan,
     Matches { gathered, within_guard, rows }: &Matches,
     only: Option<&BTreeSet<WorkflowKey>>,
     user: &User,
-    cells: Cells,
+    known: &Known,
     budget: &Budget,
 ) -> Result<Resolved> {
     let mut by_key = HashMap::with_capacity(rows.len());
@@ -135,7 +153,7 @@ fn validate(
         }
         let mut writes = Vec::new();
         for (&column, value) in plan.assigned.iter().zip(row.cells().skip(1)) {
-            let new = new_value(stream, column, value.bytes(), user, cells)?;
+            let new = new_value(stream, column, value.bytes(), user, known)?;
             writes.extend(new.map(|new| (column, Some(new))));
         }
         // Setting the state that a row has already makes sure that its stream is in that state.

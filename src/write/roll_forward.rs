@@ -8,8 +8,8 @@ use bytes::Bytes;
 use futures_util::future::join_all;
 
 use super::commit::after_commit;
-use super::protection;
 use super::reload::reload_shard;
+use super::{protection, withdraw};
 use crate::change::{Change, ChangeStatus, Edit, Progress, StreamChange};
 use crate::cluster::{ShardSpec, StreamKey};
 use crate::error::Result;
@@ -92,7 +92,7 @@ impl Restraints {
 }
 
 /// Takes a change as far as it can go on the shards within reach, and saves its progress. Returns
-/// why it got no further.
+/// why it got no further. One that a tablet refuses is [withdrawn](withdraw), with [`withdraw::error`].
 pub(super) async fn roll_forward(
     shards: &Shards,
     journal: &Journal,
@@ -102,6 +102,32 @@ pub(super) async fn roll_forward(
     reach: &Reach,
     trigger: Trigger,
 ) -> Result<Vec<String>> {
+    let (reasons, faults) =
+        advance(shards, journal, topology, lock, change, reach, trigger).await?;
+    let Some(refusal) = withdraw::refusal(&change.streams, &faults) else { return Ok(reasons) };
+    let inverse = match withdraw::is_withdrawal(change) {
+        true => None,
+        false => Some(withdraw::record_inverse(journal, lock, change.id, &change.streams).await?),
+    };
+    change.abandon();
+    journal.save_progress(lock, change.id, &change.streams).await?;
+    tracing::warn!(change = change.id, outcome = change.status.name(), refusal, "recovery");
+    let Some(mut inverse) = inverse else { return Ok(vec![refusal]) };
+    let back = roll_forward(shards, journal, topology, lock, &mut inverse, reach, Trigger::Retry);
+    let reasons = Box::pin(back).await?;
+    Err(withdraw::error(&refusal, &inverse, reasons))
+}
+
+/// One attempt. Returns why it got no further, and the faults among those reasons.
+async fn advance(
+    shards: &Shards,
+    journal: &Journal,
+    topology: &Topology,
+    lock: &WorkflowLock,
+    change: &mut Change,
+    reach: &Reach,
+    trigger: Trigger,
+) -> Result<(Vec<String>, ShardFaults)> {
     let (holds, silent) = protection::holds(shards, topology, &change.streams, reach).await;
     let too_old = change.time.elapsed().is_ok_and(|age| age > shards.limits().recovery_age);
     let restraints = &Restraints { trigger, too_old, holds, silent };
@@ -131,7 +157,7 @@ pub(super) async fn roll_forward(
         journal.save_progress(lock, change.id, &change.streams).await?;
         tracing::info!(change = change.id, outcome = change.status.name(), "recovery");
     }
-    Ok(reasons)
+    Ok((reasons, faults))
 }
 
 async fn roll_shard_forward(

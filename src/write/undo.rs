@@ -37,6 +37,12 @@ pub(super) async fn resolve(
 ) -> Result<Resolved> {
     let Scope { user, shards, .. } = gatherer.scope;
     let change = find(journal, id, user).await?;
+    if change.is_action() {
+        bail!(
+            NotSupported,
+            "Change {id} is an action, which has no UNDO. Use THROTTLE, UNTHROTTLE or VDIFF STOP."
+        );
+    }
     if change.status == ChangeStatus::Pending {
         bail!(LockTimeout, "Change {id} is pending. RETRY or ABANDON it first.");
     }
@@ -101,6 +107,6 @@ pub(super) async fn resolve(
 }
 
 /// The value that undoing an edit stores.
-fn restored(edit: &Edit) -> Option<Bytes> {
+pub(super) fn restored(edit: &Edit) -> Option<Bytes> {
     (Writable::of(edit.column)?.restore)(edit.old.clone())
 }

@@ -194,7 +194,7 @@ async fn a_version_1_journal_opens_whole(site: Site) {
         JournalLocation::Sqlite(_) => site.tamper(include_str!("version-1/sqlite.sql")).await,
         JournalLocation::Mysql { .. } => {
             drop(site.open().await);
-            site.tamper("DROP TABLE vrproxy_changes, vrproxy_turns, vrproxy_journal, vrproxy_workflows, vrproxy_actions, vrproxy_subjects").await;
+            site.tamper("DROP TABLE vrproxy_changes, vrproxy_turns, vrproxy_journal, vrproxy_workflows, vrproxy_subjects").await;
             site.tamper(include_str!("version-1/mysql.sql")).await;
         }
     }

@@ -106,7 +106,9 @@ impl Growth {
             "extractvalue" | "updatexml" | "st_astext" | "st_aswkt" | "st_geomfromtext"
             | "st_x" | "st_y" | "st_distance" | "st_distance_sphere" => Self::Parsed(4.0),
             _ if function.starts_with("st_") => Self::Unknown,
-            _ if function.starts_with("json_") => Self::Parsed(6.0),
+            _ if function.starts_with("json_") || function.starts_with("override_") => {
+                Self::Parsed(6.0)
+            }
             _ => Self::Times(1.0),
         }
     }

@@ -1,8 +1,12 @@
 //! What the proxy counts, for Prometheus.
 //!
-//! No label holds a client's text, and the number of series is bounded: kinds and outcomes are
-//! constants, and shards past [`NAMED_SHARDS`] share one series.
+//! The number of series is bounded: kinds and outcomes are constants, shards past [`NAMED_SHARDS`]
+//! share one series, and [`workflows`] has bounds of its own. Every counter begins at 0, without which
+//! Prometheus would miss its first event.
 
+mod workflows;
+
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
 
@@ -13,6 +17,27 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
+
+use self::workflows::LastRound;
+pub(crate) use self::workflows::{Gauges, Round};
+
+const KINDS: [&str; 14] = [
+    "select",
+    "update",
+    "undo",
+    "action",
+    "wait",
+    "explain",
+    "show",
+    "set",
+    "commit",
+    "transaction",
+    "kill",
+    "retry",
+    "abandon",
+    "invalid",
+];
+const OUTCOMES: [&str; 3] = ["ok", "error", "incomplete"];
 
 /// Shards come and go with every Reshard, and their series would otherwise pile up for ever.
 const NAMED_SHARDS: usize = 2048;
@@ -55,6 +80,7 @@ pub(crate) struct Metrics {
     config_current: Gauge,
     reserved_memory: Gauge,
     dropped_log_lines: Counter,
+    last_round: LastRound,
 }
 
 impl Default for Metrics {
@@ -62,6 +88,8 @@ impl Default for Metrics {
         let mut registry = Registry::with_prefix("vrproxy");
         let version = Info::new([("version", env!("CARGO_PKG_VERSION"))]);
         registry.register("build", "The version that is running", version);
+        let last_round = LastRound::default();
+        registry.register_collector(Box::new(last_round.clone()));
         macro_rules! register {
             ($name:literal, $help:literal) => {
                 register!($name, $help, Default::default())
@@ -104,8 +132,15 @@ impl Default for Metrics {
                 "log_lines_dropped",
                 "Lines of the log that were dropped because nobody read standard error"
             ),
+            last_round,
             registry,
         };
+        for kind in KINDS {
+            drop(metrics.latency.get_or_create(&KindLabel { kind }));
+            for outcome in OUTCOMES {
+                drop(metrics.statements.get_or_create(&StatementLabels { kind, outcome }));
+            }
+        }
         metrics.config_reloaded(true);
         metrics
     }
@@ -122,18 +157,37 @@ where
 impl Metrics {
     /// Counts an answered statement.
     pub fn statement(&self, kind: &'static str, outcome: &'static str, took: Duration) {
+        debug_assert!(KINDS.contains(&kind) && OUTCOMES.contains(&outcome), "{kind} {outcome}");
         self.statements.get_or_create(&StatementLabels { kind, outcome }).inc();
         self.latency.get_or_create(&KindLabel { kind }).observe(took.as_secs_f64());
     }
 
     /// Counts a failure of a shard that the topology knows.
     pub fn shard_error(&self, keyspace: &str, shard: &str) {
+        self.errors_of(keyspace, shard).inc();
+    }
+
+    /// Gives a shard its counter, before it first fails.
+    pub fn add_shard(&self, keyspace: &str, shard: &str) {
+        self.errors_of(keyspace, shard);
+    }
+
+    fn errors_of(&self, keyspace: &str, shard: &str) -> Counter {
         let mut labels = ShardLabels { keyspace: keyspace.into(), shard: shard.into() };
         let is_new = self.shard_errors.get(&labels).is_none();
         if is_new && self.shards_seen.fetch_add(1, Ordering::Relaxed) >= NAMED_SHARDS {
             labels = ShardLabels { keyspace: "*".into(), shard: "*".into() };
         }
-        self.shard_errors.get_or_create(&labels).inc();
+        self.shard_errors.get_or_create(&labels).clone()
+    }
+
+    /// Replaces the workflows' series, all at once.
+    pub fn set_round(&self, round: Option<Round>) {
+        *crate::lock(&self.last_round.0) = round.map(Arc::new);
+    }
+
+    pub fn last_round(&self) -> Option<Arc<Round>> {
+        crate::lock(&self.last_round.0).clone()
     }
 
     /// Records how many changes are pending, and the age of the oldest.

@@ -1,0 +1,82 @@
+//! How far each workflow's copy has come.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Instant;
+
+use futures_util::future::try_join_all;
+
+use super::reads_of;
+use crate::cluster::{Rpc, WorkflowKey};
+use crate::error::Result;
+use crate::fleet::{ShardRead, copies, shard_sql};
+use crate::lock;
+use crate::read::Gatherer;
+use crate::stream::{Stream, shown};
+use crate::workflow::{Estimate, Origin, Workflow};
+
+/// An estimate for each workflow. The tablet of each shard that is being copied from is asked once.
+pub(crate) async fn estimates(
+    workflows: &[Workflow<'_>],
+    gatherer: &Gatherer<'_>,
+) -> Result<Vec<Estimate>> {
+    let Gatherer { shards, topology, budget, .. } = *gatherer;
+    let origins_of =
+        |it: &Workflow| (it.is_whole && !it.has_copied()).then(|| Origin::all(it)).flatten();
+    let origins: Vec<_> = budget.compute(|| Ok(workflows.iter().map(origins_of).collect()))?;
+
+    let mut wanted = BTreeMap::<_, Option<BTreeSet<_>>>::new();
+    for origin in origins.iter().flatten().flatten() {
+        let tables =
+            wanted.entry((&*origin.keyspace, &*origin.shard)).or_insert(Some(BTreeSet::new()));
+        *tables = tables.take().zip(origin.tables()).map(|(a, b)| &a | &b);
+    }
+    let ask = async |(name @ (keyspace, shard), tables)| {
+        let Some(shard) = topology.find(keyspace, shard).filter(|it| it.rpc != Rpc::Unconfigured)
+        else {
+            return Ok(None);
+        };
+        match copies::sizes(shards, shard, tables).await {
+            Ok(sizes) => Ok(sizes.map(|sizes| (name, sizes))),
+            Err(fault) => gatherer
+                .unknown("The sizes of a source's tables", &format!("shard {shard} {fault}"))
+                .map(|()| None),
+        }
+    };
+    let sizes = try_join_all(wanted.into_iter().map(ask).collect::<Vec<_>>()).await?;
+    let sizes: HashMap<_, _> = sizes.into_iter().flatten().collect();
+
+    let rows = |it: &Origin| it.rows(sizes.get(&(&*it.keyspace, &*it.shard))?);
+    let (rates, now) = (lock(&shards.copies().rates), Instant::now());
+    let estimate = |(workflow, origins): (&Workflow, &Option<Vec<Origin>>)| {
+        let total = origins
+            .as_ref()
+            .and_then(|all| all.iter().try_fold(0_u64, |sum, it| sum.checked_add(rows(it)?)));
+        Estimate::of(workflow, total, rates.of(&workflow.key, now))
+    };
+    Ok(workflows.iter().zip(&origins).map(estimate).collect())
+}
+
+/// For each workflow, how many tables some stream has yet to finish. A stream lists its tables only
+/// when it begins.
+pub(super) async fn tables_left(
+    workflows: &[Workflow<'_>],
+    gatherer: &Gatherer<'_>,
+) -> Result<Vec<Option<usize>>> {
+    let reads = reads_of(workflows.iter().filter(|workflow| workflow.any(Stream::is_copying)));
+    let parts = gatherer.sidecar_rows("tables left", &reads, shard_sql::tables_left).await?;
+    let mut left = HashMap::<_, BTreeSet<_>>::new();
+    for (ShardRead { shard, .. }, part) in reads.iter().zip(&parts) {
+        for row in part.rows() {
+            let [name, table] = [0, 1].map(|at| row.get(at).bytes().unwrap_or_default());
+            let workflow =
+                WorkflowKey { keyspace: shard.keyspace.clone(), name: shown(name).into() };
+            left.entry(workflow).or_default().insert(table);
+        }
+    }
+    let count = |workflow: &Workflow| match left.get(&workflow.key) {
+        _ if !workflow.is_whole => None,
+        Some(tables) => Some(tables.len()),
+        None => (!workflow.any(Stream::is_unstarted)).then_some(0),
+    };
+    Ok(workflows.iter().map(count).collect())
+}

@@ -1,0 +1,167 @@
+//! The messages of the calls about workflows, with the fields that the proxy uses.
+
+use std::collections::BTreeMap;
+
+use prost::Message;
+
+/// `topodata.TabletType`.
+pub(super) const PRIMARY: i32 = 1;
+pub(super) const REPLICA: i32 = 2;
+pub(super) const RDONLY: i32 = 3;
+
+/// `vttime.Time` and `vttime.Duration`.
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Seconds {
+    #[prost(int64, tag = "1")]
+    pub seconds: i64,
+}
+
+#[derive(Message)]
+pub(super) struct GetSrvVSchemasResponse {
+    /// By cell. One that has no VSchema has an empty message.
+    #[prost(btree_map = "string, message", tag = "1")]
+    pub srv_v_schemas: BTreeMap<String, SrvVSchema>,
+}
+
+#[derive(PartialEq, Message)]
+pub(super) struct SrvVSchema {
+    #[prost(btree_map = "string, message", tag = "1")]
+    pub keyspaces: BTreeMap<String, ()>,
+    #[prost(message, required, tag = "2")]
+    pub routing_rules: RoutingRules,
+    #[prost(message, required, tag = "3")]
+    pub shard_routing_rules: RoutingRules,
+    #[prost(message, required, tag = "4")]
+    pub keyspace_routing_rules: RoutingRules,
+}
+
+/// The rules for tables, for shards and for keyspaces, which begin alike.
+#[derive(PartialEq, Message)]
+pub(super) struct RoutingRules {
+    #[prost(message, repeated, tag = "1")]
+    pub rules: Vec<RoutingRule>,
+}
+
+#[derive(PartialEq, Message)]
+pub(super) struct RoutingRule {
+    #[prost(string, tag = "1")]
+    pub from: String,
+    /// One keyspace, or one `keyspace.table`.
+    #[prost(string, tag = "2")]
+    pub to: String,
+}
+
+#[derive(Message)]
+pub(super) struct GetSrvKeyspacesResponse {
+    /// By cell. One that does not serve the keyspace has an empty message.
+    #[prost(btree_map = "string, message", tag = "1")]
+    pub srv_keyspaces: BTreeMap<String, SrvKeyspace>,
+}
+
+#[derive(PartialEq, Message)]
+pub(super) struct SrvKeyspace {
+    #[prost(message, repeated, tag = "1")]
+    pub partitions: Vec<KeyspacePartition>,
+}
+
+#[derive(PartialEq, Message)]
+pub(super) struct KeyspacePartition {
+    #[prost(int32, tag = "1")]
+    pub served_type: i32,
+    #[prost(message, repeated, tag = "2")]
+    pub shard_references: Vec<ShardReference>,
+}
+
+#[derive(PartialEq, Message)]
+pub(super) struct ShardReference {
+    #[prost(string, tag = "1")]
+    pub name: String,
+}
+
+#[derive(Message)]
+pub(super) struct GetKeyspacesResponse {
+    #[prost(message, repeated, tag = "1")]
+    pub keyspaces: Vec<NamedKeyspace>,
+}
+
+#[derive(Message)]
+pub(super) struct NamedKeyspace {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(message, required, tag = "2")]
+    pub keyspace: Keyspace,
+}
+
+#[derive(Message)]
+pub(super) struct Keyspace {
+    #[prost(message, required, tag = "9")]
+    pub throttler_config: ThrottlerConfig,
+}
+
+#[derive(Message)]
+pub(super) struct ThrottlerConfig {
+    #[prost(bool, tag = "1")]
+    pub enabled: bool,
+    #[prost(btree_map = "string, message", tag = "5")]
+    pub throttled_apps: BTreeMap<String, ThrottledAppRule>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct ThrottledAppRule {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(double, tag = "2")]
+    pub ratio: f64,
+    /// A time in the past removes the rule.
+    #[prost(message, required, tag = "3")]
+    pub expires_at: Seconds,
+    #[prost(bool, tag = "4")]
+    pub exempt: bool,
+}
+
+#[derive(Clone, Message)]
+pub(super) struct UpdateThrottlerConfigRequest {
+    #[prost(string, tag = "1")]
+    pub keyspace: String,
+    #[prost(message, required, tag = "9")]
+    pub throttled_app: ThrottledAppRule,
+}
+
+#[derive(Clone, Message)]
+pub(super) struct VDiffCreateRequest {
+    #[prost(string, tag = "1")]
+    pub workflow: String,
+    #[prost(string, tag = "2")]
+    pub target_keyspace: String,
+    #[prost(string, tag = "3")]
+    pub uuid: String,
+    #[prost(int32, repeated, tag = "6")]
+    pub tablet_types: Vec<i32>,
+    /// 1 tries the types in their order.
+    #[prost(int32, tag = "7")]
+    pub tablet_selection_preference: i32,
+    #[prost(int64, tag = "9")]
+    pub limit: i64,
+    #[prost(message, required, tag = "10")]
+    pub filtered_replication_wait_time: Seconds,
+    #[prost(int64, tag = "14")]
+    pub max_extra_rows_to_compare: i64,
+    #[prost(bool, tag = "17")]
+    pub auto_retry: bool,
+    #[prost(int64, tag = "19")]
+    pub max_report_sample_rows: i64,
+    #[prost(message, required, tag = "20")]
+    pub max_diff_duration: Seconds,
+    #[prost(int64, tag = "21")]
+    pub row_diff_column_truncate_at: i64,
+}
+
+#[derive(Clone, Message)]
+pub(super) struct VDiffStopRequest {
+    #[prost(string, tag = "1")]
+    pub workflow: String,
+    #[prost(string, tag = "2")]
+    pub target_keyspace: String,
+    #[prost(string, tag = "3")]
+    pub uuid: String,
+}
