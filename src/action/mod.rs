@@ -9,8 +9,9 @@ mod report;
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep, timeout};
 
 use self::plan::{Call, Member, Step};
 use crate::budget::Budget;
@@ -26,7 +27,11 @@ use crate::statement::{Action, Verb, Write, no_member};
 use crate::stream::{Column, Columns};
 use crate::vitess::WorkflowService;
 use crate::workflow::Workflow;
+use crate::workflow::vdiff::Vdiff;
 use crate::write::{self, Audit, Backends, Origin, Request};
+
+/// How long VDIFF STOP waits for a new VDiff to list its tables.
+const LISTING_TIME: Duration = Duration::from_secs(5);
 
 /// What an action's steps share.
 struct Task {
@@ -132,6 +137,9 @@ impl Task {
             .journal
             .record_action(&audit.user, &audit.statement, &report::streams(members))
             .await?;
+        if self.verb == Verb::VdiffStop {
+            let _ = timeout(LISTING_TIME, self.await_listed_tables()).await;
+        }
         for member in &mut *members {
             if let Step::Call(call, outcome) = &mut member.step
                 && Instant::now() < until
@@ -153,6 +161,15 @@ impl Task {
             BTreeSet::from_iter(done.clone().map(|it| (&it.key.keyspace, &it.key.shard))).len();
         audit.log_change(id, ChangeStatus::of(&streams), done.count(), shards);
         Ok(id)
+    }
+
+    /// A VDiff that is stopped before it has listed its tables counts as failed, and Vitess retries it.
+    async fn await_listed_tables(&self) {
+        while let Ok(runs) = vdiffs::all(&self.reads(), &self.gatherer()).await
+            && runs.values().flatten().any(Vdiff::is_beginning)
+        {
+            sleep(LISTING_TIME / 20).await;
+        }
     }
 
     async fn call(&self, workflow: &WorkflowKey, call: &Call) -> Result<(), String> {

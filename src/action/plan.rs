@@ -61,7 +61,7 @@ impl Member {
             }
             Call::StopVdiffs(uuids) => (
                 !runs.any(|run| run.is_under_way && uuids.contains(&run.uuid)),
-                "the VDiff is still under way",
+                "Vitess is going to retry the VDiff, and it can be stopped once it runs",
             ),
             Call::Throttle(_) | Call::Unthrottle => return,
         };

@@ -92,6 +92,12 @@ impl Vdiff {
         workflow.shards().iter().all(|shard| self.shards.contains(*shard))
     }
 
+    /// Whether some shard is at work on it, and has not listed its tables yet.
+    pub fn is_beginning(&self) -> bool {
+        let is_listed = self.tables.values().any(|table| table.shards == self.shards.len());
+        matches!(self.state, State::Pending | State::Started) && !is_listed
+    }
+
     pub fn has_mismatch(&self) -> bool {
         self.tables.values().any(|table| table.has_mismatch)
     }

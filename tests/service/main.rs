@@ -8,6 +8,7 @@ mod log;
 #[cfg(target_os = "linux")]
 mod memory;
 mod monitoring;
+mod prometheus;
 mod reload;
 mod shutdown;
 

@@ -81,7 +81,7 @@ fn a_lost_commit_shows_until_it_is_recovered() {
     let errors = |shard| {
         monitor.metric(&format!(r#"shard_errors_total{{keyspace="customer",shard="{shard}"}}"#))
     };
-    assert!(errors("80-") >= Some(1.0) && errors("-80").is_none());
+    assert!(errors("80-") >= Some(1.0) && errors("-80") == Some(0.0));
     // Every proxy has the same shards, so a dead one is no reason to send clients elsewhere.
     assert_eq!(monitor.get("/readyz"), (200, "ok\n".into()));
 

@@ -22,6 +22,8 @@ mod relay;
 mod server;
 mod snapshot;
 
+use std::io::{Read, Write};
+use std::net::{SocketAddr, TcpStream};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -70,6 +72,15 @@ pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
         let pause = start.elapsed() / 4;
         std::thread::sleep(pause.clamp(Duration::from_millis(5), Duration::from_millis(200)));
     }
+}
+
+/// The body of a page on a server of the test's own.
+pub fn http_get(server: SocketAddr, path: &str) -> String {
+    let (mut socket, mut response) = (TcpStream::connect(server).unwrap(), String::new());
+    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    socket.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).unwrap();
+    socket.read_to_string(&mut response).unwrap();
+    response.split_once("\r\n\r\n").unwrap().1.into()
 }
 
 /// The checkout.

@@ -8,11 +8,14 @@ mod support;
 
 mod check;
 mod check_grants;
+mod cookbook;
 mod discovery;
+mod groups;
 mod harness;
 mod lifecycle;
 mod migration;
 mod outages;
+mod overrides;
 mod security;
 mod soak;
 mod workflows;

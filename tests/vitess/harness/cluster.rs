@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::programs::{program, serve};
+use super::programs::{program, serve, spelt};
 use super::tablet::Tablet;
 use crate::support::{PATIENCE, Process, Proxy, ProxyConfig, ReservedPort, Scratch, Signal};
 
@@ -76,6 +76,16 @@ impl Vitess {
         self.ports.etcd.address()
     }
 
+    /// Writes a key of the topology server.
+    pub fn put_key(&self, key: &str, value: &str) {
+        let mut etcdctl = Command::new("etcdctl");
+        etcdctl
+            .env("ETCDCTL_API", "3")
+            .arg(format!("--endpoints={}", self.etcd()))
+            .args(["put", key, value]);
+        assert!(etcdctl.output().unwrap().status.success());
+    }
+
     pub fn add_cell(&self, name: &str, etcd: SocketAddr) {
         self.run(&format!("AddCellInfo --root /vitess/{name} --server-address {etcd} {name}"));
     }
@@ -89,8 +99,8 @@ impl Vitess {
         });
         let output = Command::new(program("vtctldclient"))
             .arg(format!("--server={}", self.ports.vtctld.address()))
-            .arg(format!("--action-timeout={}s", PATIENCE.as_secs()))
-            .args(&self.client_flags)
+            .args(spelt("vtctldclient", &[format!("--action-timeout={}s", PATIENCE.as_secs())]))
+            .args(spelt("vtctldclient", &self.client_flags))
             .args(arguments)
             .output()
             .unwrap();
@@ -209,6 +219,10 @@ impl Vitess {
     /// Ends a tablet's processes. Its record is the caller's to delete.
     pub fn discard_tablet(&mut self, uid: u32) {
         self.tablets.remove(&uid);
+    }
+
+    pub fn vtctld(&self) -> SocketAddr {
+        self.ports.vtctld.address()
     }
 
     pub fn signal_vtctld(&self, signal: Signal) {

@@ -1,6 +1,7 @@
 //! Vitess clusters on loopback. Every process is tethered to the test binary, and ends with it.
 
 mod cluster;
+mod copies;
 mod fixture;
 mod moves;
 mod programs;
@@ -11,6 +12,6 @@ mod traffic;
 pub use cluster::{ACCOUNT, Vitess};
 pub use fixture::{AUDIT, CATALOG, Fixture, REVERSE, SALES};
 pub use moves::Move;
-pub use programs::shared_folder;
+pub use programs::{release, shared_folder};
 pub use report::Checked;
 pub use traffic::{Flow, Table, Traffic};

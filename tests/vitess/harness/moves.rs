@@ -45,6 +45,11 @@ impl Move {
         )));
     }
 
+    /// Whether a dry run of SwitchTraffic goes ahead.
+    pub fn would_switch(self, vitess: &Vitess) -> bool {
+        vitess.attempt(&self.command("switchtraffic --dry-run")).is_ok()
+    }
+
     /// The workflow that replicates, before or after writes are switched.
     pub fn flow(self, switched: bool) -> Flow {
         if switched { self.reverse } else { self.forward }

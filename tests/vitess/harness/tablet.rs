@@ -1,10 +1,11 @@
 //! A vttablet and the MySQL server under it.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::programs::serve;
-use crate::support::{Client, Process, ReservedPort, Server, Signal};
+use crate::support::{Client, Process, ReservedPort, Server, Signal, http_get};
 
 /// What Vitess asks of a server, on top of the sandbox's options.
 const MYSQL_OPTIONS: [&str; 5] = [
@@ -23,7 +24,7 @@ pub struct Tablet {
     pub shard: String,
     pub mysql: Arc<Server>,
     grpc: ReservedPort,
-    _web: ReservedPort,
+    web: ReservedPort,
     arguments: Vec<String>,
 }
 
@@ -57,7 +58,7 @@ impl Tablet {
         arguments.extend_from_slice(flags);
         let (process, keyspace, shard) =
             (serve("vttablet", &arguments), keyspace.into(), shard.into());
-        Self { process, uid, keyspace, shard, mysql, grpc, _web: web, arguments }
+        Self { process, uid, keyspace, shard, mysql, grpc, web, arguments }
     }
 
     pub fn alias(&self) -> String {
@@ -78,6 +79,16 @@ impl Tablet {
         self.admin().lines(&format!(
             "select {columns} from _vt.vreplication where workflow = '{workflow}' order by id"
         ))
+    }
+
+    /// The settings with which the tablet runs a stream of a workflow, from its `/debug/vars`.
+    pub fn settings(&self, workflow: &str) -> BTreeMap<String, String> {
+        let vars: BTreeMap<String, serde_json::Value> =
+            serde_json::from_str(&http_get(self.web.address(), "/debug/vars")).unwrap();
+        let mut streams = vars["VReplicationConfig"].as_object().unwrap().iter();
+        let (_, settings) =
+            streams.find(|(name, _)| name.starts_with(&format!("{workflow}."))).unwrap();
+        serde_json::from_str(settings.as_str().unwrap()).unwrap()
     }
 
     /// How often the tablet has built a controller for one of the workflow's streams.

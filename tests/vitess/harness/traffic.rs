@@ -73,13 +73,17 @@ pub struct Flow {
 impl Flow {
     /// Creates the workflow as a Materialize, between tables that exist.
     pub fn materialize(self, vitess: &Vitess) {
+        self.materialize_with(vitess, "");
+    }
+
+    pub fn materialize_with(self, vitess: &Vitess, flags: &str) {
         let Self { keyspace, workflow, .. } = self;
         let (source_keyspace, target) =
             (&vitess.tablet(self.source.tablets[0]).keyspace, self.target.name);
         let [source, target] =
             [self.source.name, target].map(|name| name.split_once('.').unwrap().1);
         vitess.run(&format!(
-            r#"Materialize --target-keyspace {keyspace} --workflow {workflow} create
+            r#"Materialize --target-keyspace {keyspace} --workflow {workflow} create {flags}
                --source-keyspace {source_keyspace} --table-settings
                «[{{"target_table":"{target}","source_expression":"select id from {source}"}}]»"#
         ));
