@@ -66,11 +66,4 @@ impl ReadPlan {
             With::Recursive => format!("WITH RECURSIVE {ctes}{comma} {body}"),
         }
     }
-
-    /// The source whose CTE has this name.
-    pub fn source_named(&self, name: &[u8]) -> Option<&Source> {
-        (0..self.sources.len())
-            .find(|at| cte_name(*at).as_bytes() == name)
-            .map(|at| &self.sources[at])
-    }
 }

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use super::evaluator_sql::cte_name;
 use super::local::Predicate;
 use super::route::{Dimension, Restriction};
-use super::{Place, Route, Scope, Shortcut, history};
+use super::{Place, Route, Scope, Shortcut, history, ids};
 use crate::catalog::Table;
 use crate::change::Selection;
 use crate::error::{Result, bail};
-use crate::row::{ColumnDef, Field, Row};
+use crate::row::{ColumnDef, Field, Row, Warning};
 use crate::statement::shape::Shape;
 use crate::statement::{ColumnName, Query, Select, TableUse, With};
 use crate::stream::{Column, Columns};
@@ -19,6 +19,8 @@ pub(crate) struct ReadPlan {
     pub sources: Vec<Source>,
     /// How to answer without the evaluator, where that can be done.
     pub shortcut: Option<Shortcut>,
+    /// What the client should know of the query, whatever its rows are.
+    pub warning: Option<Warning>,
     pub(super) with: With,
     /// The client's query, on the sources' CTEs.
     pub(super) body: String,
@@ -35,14 +37,16 @@ impl ReadPlan {
         source_of: impl Fn(usize) -> usize,
     ) -> Result<Self> {
         let positions = query.tables.iter().map(Shape::position);
-        Ok(Self {
+        let plan = Self {
             sources,
             shortcut: None,
+            warning: None,
             with: query.with,
             body: query.sql(|at| cte_name(source_of(at)))?,
             shape: query.shape.clone(),
             source_at: positions.zip((0..query.tables.len()).map(&source_of)).collect(),
-        })
+        };
+        Ok(Self { warning: ids::warning(query, &plan), ..plan })
     }
 }
 

@@ -23,6 +23,8 @@ pub(crate) struct UpdatePlan {
     /// The columns to gather from the table that is updated.
     pub gathered: Columns,
     pub named: Vec<NamedWorkflow>,
+    /// The most streams that may match.
+    limit: Option<u64>,
     /// The streams that the WHERE names: by their keys, and by their ids on a shard that it names.
     named_keys: HashSet<String>,
     named_ids: HashSet<i64>,
@@ -32,6 +34,18 @@ impl UpdatePlan {
     /// Whether it assigns only `state`. Its streams are then reloaded even if they have that state.
     pub fn restates(&self) -> bool {
         self.assigned == [Column::State]
+    }
+
+    /// Refuses a LIMIT that would leave some of the matching streams out.
+    pub fn check_limit(&self, matched: usize) -> Result<()> {
+        match self.limit {
+            Some(limit) if matched as u64 > limit => bail!(
+                NotSupported,
+                "LIMIT {limit} would change only some of the {matched} streams that match. Name the \
+                 streams, as in AND stream_key = 'customer/-80/1', or leave out the LIMIT."
+            ),
+            _ => Ok(()),
+        }
     }
 
     /// Whether the WHERE names a stream's workflow.
@@ -92,8 +106,8 @@ pub(crate) fn plan_update(update: &Update, scope: &Scope) -> Result<UpdatePlan> 
     let keys = guard.sought("stream_key").into_iter().filter_map(Literal::text);
     let named_keys = keys.map(str::to_owned).collect();
     let named_ids = guard.sought("id").into_iter().filter_map(Literal::integer).collect();
-    let named = guard.named_workflows();
-    Ok(UpdatePlan { read, assigned, compared, gathered, named, named_keys, named_ids })
+    let (named, limit) = (guard.named_workflows(), update.limit);
+    Ok(UpdatePlan { read, assigned, compared, gathered, named, limit, named_keys, named_ids })
 }
 
 fn plan_assignments(assignments: &[Assignment], scope: &Scope) -> Result<Vec<Column>> {

@@ -75,6 +75,9 @@ pub(crate) async fn answer(
     gatherer: &Gatherer<'_>,
     evaluator: &Evaluator<'_>,
 ) -> Result<Rows> {
+    if let Some(warning) = &plan.warning {
+        gatherer.warn(warning.clone());
+    }
     let Some(shortcut) = &plan.shortcut else {
         let prepared = evaluator.prepare(plan, access, &gatherer.contacted()).await?;
         return evaluator.evaluate(prepared, plan, relations).await;

@@ -93,13 +93,12 @@ async fn change_streams(session: &mut Session, write: Write, run: &Run) -> Resul
     }
     let matched: u64 = tallies.iter().map(|tally| tally.matched).sum();
     let changed: u64 = tallies.iter().map(|tally| tally.changed).sum();
-    let (warnings, shards) = (session.warnings.len(), tallies.len());
+    let warnings = session.warnings.len();
     session.tallies = tallies;
     Ok(Done {
         rows_affected: if session.login.found_rows { matched } else { changed },
-        info: format!(
-            "Rows matched: {matched}  Changed: {changed}  Warnings: {warnings}  Shards: {shards}"
-        ),
+        // To the letter as in MySQL, since drivers take the counts from this text.
+        info: format!("Rows matched: {matched}  Changed: {changed}  Warnings: {warnings}"),
     })
 }
 

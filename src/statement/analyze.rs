@@ -10,7 +10,7 @@ use sqlparser::ast::{
 
 use super::grammar::position;
 use super::token::{MODIFIERS, Token, is_keyword, outermost, starts_clause, syntax_error};
-use super::{Condition, Select, TableName, TableUse, functions};
+use super::{Condition, Select, TableName, TableUse, functions, ids};
 use crate::error::{Error, Result, bail, excerpt};
 
 /// The most tables that MySQL joins in one SELECT.
@@ -192,8 +192,10 @@ impl Walk<'_> {
             &select.from[..],
             [TableWithJoins { relation: TableFactor::Table { .. }, joins }] if joins.is_empty()
         );
+        let start = position(select.select_token.0.span).unwrap_or_default();
         self.found.selects.push(Select {
             links: links(&condition).collect(),
+            loose_ids: ids::loose(self.tokens, start, &condition),
             condition,
             one_table,
         });
@@ -204,7 +206,6 @@ impl Walk<'_> {
         };
         self.found.reads_all |= select.projection.iter().any(is_star);
         if select.projection.iter().any(is_named_by_its_text) {
-            let start = position(select.select_token.0.span).unwrap_or_default();
             let outermost = self.ctes.len() == 1;
             for (item, tokens) in select.projection.iter().zip(items(self.tokens, start)) {
                 if is_named_by_its_text(item) && !tokens.is_empty() {

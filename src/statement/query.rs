@@ -7,7 +7,7 @@ use super::analyze::{self, Analysis, UnnamedItem};
 use super::render::render;
 use super::shape::Shape;
 use super::token::{self, Class, Token, is_keyword};
-use super::{Condition, Context, Plain, aliases, bind, command, grammar, rewrite};
+use super::{Condition, Context, LooseId, Plain, aliases, bind, command, grammar, rewrite};
 use crate::cluster::TabletAlias;
 use crate::error::Result;
 use crate::sql;
@@ -78,6 +78,7 @@ pub(crate) struct Select {
     /// `(table, table, column)`: in every row of the result, the two agree on the column, or one
     /// of them is the NULLs of an outer join. A `change_id` may agree with an `id`.
     pub links: Vec<(String, String, String)>,
+    pub loose_ids: Vec<LooseId>,
 }
 
 /// The longest name that MySQL gives a column of a result.

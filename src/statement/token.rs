@@ -278,9 +278,11 @@ fn is_introducer(word: &Token, gap: &str) -> bool {
 
 /// Adds a token. A literal is one token with its introducer, and with the strings that follow it.
 fn push(list: &mut Vec<Token>, mut token: Token, introduced: bool) {
+    // As in a shell, the tablet of `VReplicationExec 'zone1-100' 'select 1'` is a string apart.
+    let is_tablet = matches!(&list[..], [.., verb, _] if verb.is("vreplicationexec"));
     let continues = |previous: &&mut Token| {
-        let string = previous.sql.ends_with(['\'', '"']);
-        introduced || (string && matches!(token.class, Class::Text(_)))
+        let string = previous.class != Class::Variable && previous.sql.ends_with(['\'', '"']);
+        introduced || (string && !is_tablet && matches!(token.class, Class::Text(_)))
     };
     let Some(previous) = list.last_mut().filter(continues) else {
         return list.push(token);

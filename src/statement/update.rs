@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use sqlparser::ast::{self, AssignmentTarget};
 
+use super::cursor::Cursor;
 use super::grammar::{self, position};
 use super::token::{Class, Token, closing, find_keyword, is_keyword, outermost, syntax_error};
 use super::{Context, Query, analyze, bind, functions, rewrite};
@@ -20,6 +21,8 @@ pub(crate) struct Update {
     pub query: Query,
     /// How often the WHERE names `id`, outside its subqueries.
     pub id_mentions: usize,
+    /// The LIMIT, which is no part of `query`: it never picks among the streams that match.
+    pub limit: Option<u64>,
 }
 
 #[derive(Debug)]
@@ -38,6 +41,7 @@ struct Parts<'a> {
     table: &'a [Token],
     assignments: Vec<SetItem<'a>>,
     condition: Option<&'a [Token]>,
+    limit: Option<u64>,
 }
 
 struct SetItem<'a> {
@@ -81,6 +85,7 @@ impl Update {
         Ok(Self {
             assignments,
             id_mentions: id_mentions.count(),
+            limit: parts.limit,
             query: Query::parse(select, context)?,
         })
     }
@@ -146,14 +151,11 @@ impl<'a> Parts<'a> {
         else {
             return Err(syntax_error(&tokens[find_keyword(tokens, "from").unwrap_or(1)..]));
         };
-        if limit.is_some() {
-            bail!(
-                NotSupported,
-                "UPDATE ... LIMIT would change some of a workflow's streams and not others. \
-                 Name the streams, as in AND shard = '-80'."
-            );
+        let (tokens, count) = split_limit(tokens)?;
+        if count.is_some() != limit.is_some() {
+            return Err(syntax_error(&[]));
         }
-        // Without LIMIT, the order changes nothing, and is left out of the SELECT.
+        // Every stream that matches is changed, so their order is left out of the SELECT.
         analyze::check_calls(order_by)?;
         let table = only_table(table, tokens)?;
         let alias = table.last().and_then(Token::name).unwrap_or_default();
@@ -179,8 +181,18 @@ impl<'a> Parts<'a> {
             table,
             assignments: items.collect::<Result<_>>()?,
             condition: where_at.map(|at| between(at + 1..end)),
+            limit: count,
         })
     }
+}
+
+/// The tokens before an UPDATE's LIMIT, and its count. MySQL takes no offset or expression there.
+fn split_limit(tokens: &[Token]) -> Result<(&[Token], Option<u64>)> {
+    let Some(at) = find_keyword(tokens, "limit") else { return Ok((tokens, None)) };
+    let mut cursor = Cursor::new(&tokens[at + 1..]);
+    let count = cursor.count()?;
+    cursor.end()?;
+    Ok((&tokens[..at], Some(count)))
 }
 
 fn only_table<'a>(tables: &ast::TableWithJoins, tokens: &'a [Token]) -> Result<&'a [Token]> {

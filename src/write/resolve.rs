@@ -1,5 +1,6 @@
 //! From a plan to a change set: which streams match, and whether each may have its new values.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
@@ -110,6 +111,7 @@ fn validate(
     cells: Cells,
     budget: &Budget,
 ) -> Result<Resolved> {
+    plan.check_limit(rows.len())?;
     let mut by_key = HashMap::with_capacity(rows.len());
     for row in rows.rows() {
         let Some(key) = row.get(0).bytes() else {
@@ -120,7 +122,7 @@ fn validate(
     let route = &plan.read.sources[0].route;
     let mut resolved = Resolved::new(Columns::of(&plan.assigned), budget);
     Arc::make_mut(&mut resolved.set).left_out.clone_from(&route.left_out);
-    let mut late = BTreeSet::new();
+    let (mut late, mut stated) = (BTreeSet::new(), BTreeSet::new());
     for (stream, within_guard) in gathered.streams.iter().zip(within_guard) {
         let key = stream.value(Column::StreamKey).unwrap_or_default();
         let Some(row) = by_key.remove(&key[..]) else { continue };
@@ -142,6 +144,9 @@ fn validate(
         if plan.restates() && writes.is_empty() && !stream.holds().any(|hold| hold.forbids(false)) {
             writes.push((Column::State, stream.get(Column::State)));
         }
+        if writes.iter().any(|(column, _)| *column == Column::State) {
+            stated.insert((&stream.shard.keyspace, stream.workflow()));
+        }
         resolved.add(stream, plan.compared, writes, user, || plan.names(stream))?;
     }
     // A workflow that is named needs its lock even if none of its streams matches: that may be so
@@ -158,8 +163,8 @@ fn validate(
     }
     if resolved.set.is_empty() {
         resolved.warnings.push(Warning::new("No stream matches."));
-    } else if resolved.assigned.contains(Column::State) {
-        resolved.warnings.extend(partly_covered(&resolved.set, gathered, route));
+    } else if !stated.is_empty() {
+        resolved.warnings.extend(partly_covered(&resolved.set, &stated, gathered, route));
     }
     Ok(resolved)
 }
@@ -171,14 +176,21 @@ fn fails_strict(warning: &Warning) -> bool {
     warning.level == Level::Warning && CODES.contains(&warning.code)
 }
 
-/// A warning for each workflow of which a change of state covers only some streams.
-fn partly_covered(set: &ChangeSet, gathered: &Gathered, route: &Route) -> Vec<Warning> {
+/// A warning for each workflow of which a change of state covers only some streams. `stated` has
+/// the keyspace and name of those whose state is written: a form assigns it as it stands.
+fn partly_covered(
+    set: &ChangeSet,
+    stated: &BTreeSet<(&String, Cow<str>)>,
+    gathered: &Gathered,
+    route: &Route,
+) -> Vec<Warning> {
     let mut counts = BTreeMap::<_, (usize, usize)>::new();
     for stream in gathered.streams.iter().chain(&gathered.siblings) {
         let (matched, all) = counts.entry((&stream.shard.keyspace, stream.workflow())).or_default();
         *matched += usize::from(set.streams.contains_key(&stream.key()));
         *all += 1;
     }
+    counts.retain(|workflow, _| stated.contains(workflow));
     let partial = counts.into_iter().filter(|(_, (matched, all))| (1..*all).contains(matched));
     let warnings = partial.map(|((keyspace, workflow), (matched, all))| {
         let unseen = route.left_out.iter().any(|shard| shard.keyspace == *keyspace);

@@ -14,6 +14,7 @@ mod carry;
 mod cookbook;
 mod cost;
 mod derived;
+mod habits;
 mod holds;
 mod limits;
 mod operating;

@@ -13,7 +13,7 @@ const MAIN: &str = "update _vt.vreplication set tags = 'a,b' \
 fn the_main_statement_tags_every_stream_and_adds_up_the_shards() {
     for moment in [Moment::Resharding, Moment::Switched] {
         let mut s = Stage::on(Cluster::builder().moment(moment).start());
-        let info = "Rows matched: 2  Changed: 2  Warnings: 0  Shards: 2".to_owned();
+        let info = "Rows matched: 2  Changed: 2  Warnings: 0".to_owned();
         assert_eq!(s.db.execute(MAIN), Done { affected: 2, info, warnings: 0 });
         s.changed_each(CUST2CUST, &["tags=a,b"]);
     }
@@ -25,7 +25,7 @@ fn all_streams_of_one_tablet_are_reached() {
     s.add_stream(200, "cust2cust_reverse", "");
     let done =
         s.db.execute("update vreplication set tags = 'r' where workflow = 'cust2cust_reverse'");
-    assert_eq!(done.info, "Rows matched: 3  Changed: 3  Warnings: 0  Shards: 1");
+    assert_eq!(done.info, "Rows matched: 3  Changed: 3  Warnings: 0");
     s.changed_each(&["customer/0/3", "customer/0/4", "customer/0/5"], &["tags=r"]);
 }
 

@@ -21,10 +21,8 @@ use crate::budget::{Budget, Reservation};
 use crate::error::{Error, Kind, Result, bail};
 use crate::fleet::{Access, Pool, PooledConn, ShardFault, Shards, Topology};
 use crate::lock;
-use crate::plan::{Cost, Joins, Load, ReadPlan, Restraints, too_deep};
-use crate::row::{
-    BINARY, Cell, ColumnDef, ColumnFlags, Field, Grid, Level, Rows, UTF8MB4, Value, Warning,
-};
+use crate::plan::{Cost, Joins, Load, Origins, ReadPlan, Restraints, too_deep};
+use crate::row::{BINARY, Cell, ColumnFlags, Field, Grid, Level, Rows, UTF8MB4, Value, Warning};
 use crate::sql::Dialect;
 
 /// The longest part of a packet in MySQL's protocol.
@@ -98,8 +96,7 @@ impl<'a> Evaluator<'a> {
             return Ok(shortcut.fields.clone());
         }
         let prepared = self.prepare(plan, Access::Read, &Contacted::default()).await?;
-        let fields =
-            prepared.statement.columns().iter().map(|column| field(column, plan)).collect();
+        let fields = fields(&prepared.statement.columns(), plan);
         prepared.close().await;
         Ok(fields)
     }
@@ -212,8 +209,7 @@ impl<'a> Evaluator<'a> {
         let Prepared { conn, statement, reusable, .. } = prepared;
         let parameters = if parameters.is_empty() { Params::Empty } else { parameters.into() };
         let mut result = conn.driver.exec_iter(&*statement, parameters).await?;
-        let fields: Vec<_> =
-            result.columns_ref().iter().map(|column| field(column, plan)).collect();
+        let fields = fields(result.columns_ref(), plan);
         if fields.len() > Rows::MOST_FIELDS {
             let message = format!("A result has at most {} columns.", Rows::MOST_FIELDS);
             return Err(Kind::TooBig.error(message).into());
@@ -378,8 +374,13 @@ fn failure(pool: &Pool, fault: ShardFault) -> Error {
     }
 }
 
-/// A result's column as the client is to see it: of the proxy's tables, and text as text.
-fn field(column: &mysql_async::Column, plan: &ReadPlan) -> Field {
+/// A result's columns as the client is to see them: of the proxy's tables, and text as text.
+fn fields(columns: &[mysql_async::Column], plan: &ReadPlan) -> Vec<Field> {
+    let origins = Origins::of(plan);
+    columns.iter().map(|column| origins.complete(field(column))).collect()
+}
+
+fn field(column: &mysql_async::Column) -> Field {
     let mut field = Field {
         schema: Vec::new(),
         table: column.table_ref().into(),
@@ -394,18 +395,6 @@ fn field(column: &mysql_async::Column, plan: &ReadPlan) -> Field {
     };
     if field.collation != BINARY && field.ty.is_character_type() {
         field.flags.remove(ColumnFlags::BINARY_FLAG);
-    }
-    let origin = plan.source_named(column.org_table_ref()).and_then(|source| {
-        let is_it = |it: &ColumnDef| it.name.as_bytes() == column.org_name_ref();
-        Some(source.field(source.columns.iter().position(is_it)?, "", ""))
-    });
-    if let Some(Field { schema, original_table, flags, .. }) = origin {
-        field = Field {
-            schema,
-            original_table,
-            flags: field.flags | (flags & ColumnFlags::PRI_KEY_FLAG),
-            ..field
-        };
     }
     field
 }
