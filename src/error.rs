@@ -110,7 +110,9 @@ catalogue! {
     UnknownConnection = 1094, "HY000";
     /// `KILL` names another user's connection.
     KillDenied = 1095, "HY000";
-    /// The rows that a statement needs, or its result, are past a limit.
+    /// A write between `LOCK TABLES ... READ` and `UNLOCK TABLES`.
+    ReadLocked = 1099, "HY000";
+    /// The rows that a statement needs, its result, or the user variables are past a limit.
     TooBig = 1104, "42000";
     /// A bad configuration, or a fault of the proxy's own.
     Internal = 1105, "HY000";
@@ -174,6 +176,8 @@ catalogue! {
     MalformedPacket = 1835, "HY000";
     /// The statement ran past its time limit. Nothing changed.
     Timeout = 3024, "HY000";
+    /// A user variable's name is empty or too long.
+    BadVariableName = 3061, "42000";
     /// The client must connect with TLS.
     TlsRequired = 3159, "HY000";
     /// The client sent nothing for `limits.idle_timeout`.

@@ -1,5 +1,6 @@
 //! The tables that clients see: their names, columns and types. No rows, and no I/O.
 
+pub(crate) mod grants;
 pub(crate) mod information_schema;
 pub(crate) mod show;
 mod tables;

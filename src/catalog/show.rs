@@ -2,6 +2,7 @@
 //! under other headings.
 
 use super::information_schema::{self, Record, Schema, TABLES, records};
+use crate::cluster::Role;
 use crate::row::{ColumnDef, DEFAULT_COLLATION, TABLE_COLLATION, TableDef, Type, Value};
 
 /// The answer to a SHOW, before its LIKE or WHERE.
@@ -50,7 +51,7 @@ pub(crate) fn table_status(schema: &Schema) -> Listing {
     view_of("TABLES", std::slice::from_ref(schema), headings)
 }
 
-pub(crate) fn columns(table: &TableDef, full: bool) -> Listing {
+pub(crate) fn columns(table: &TableDef, full: bool, role: Role) -> Listing {
     let headings = if full {
         "COLUMN_NAME as Field, COLUMN_TYPE as Type, COLLATION_NAME as Collation, \
          IS_NULLABLE as Null, COLUMN_KEY as Key, COLUMN_DEFAULT as Default, Extra, Privileges, \
@@ -59,7 +60,7 @@ pub(crate) fn columns(table: &TableDef, full: bool) -> Listing {
         "COLUMN_NAME as Field, COLUMN_TYPE as Type, IS_NULLABLE as Null, COLUMN_KEY as Key, \
          COLUMN_DEFAULT as Default, Extra"
     };
-    view("COLUMNS", &information_schema::columns(table.schema, table), headings)
+    view("COLUMNS", &information_schema::columns(table.schema, table, role), headings)
 }
 
 pub(crate) fn index(table: &TableDef) -> Listing {
@@ -181,8 +182,8 @@ mod tests {
             tables(&schema, false),
             tables(&schema, true),
             table_status(&schema),
-            columns(&TABLE, false),
-            columns(&TABLE, true),
+            columns(&TABLE, false, Role::Reader),
+            columns(&TABLE, true, Role::Reader),
             index(&TABLE),
             character_sets(),
             collations(),

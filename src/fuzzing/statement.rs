@@ -2,13 +2,14 @@
 
 use std::sync::{Arc, LazyLock};
 
+use crate::budget::{Memory, Priority};
 use crate::cluster::ShardSpec;
 use crate::config::{Config, Limits, TopologySource};
 use crate::error::{Kind, Result};
 use crate::plan::{ReadPlan, Scope, plan_select, plan_update};
 use crate::row::{Charset, Parameter, Value};
 use crate::sql::Dialect;
-use crate::statement::{self, Context, Parameters, Statement, Write};
+use crate::statement::{self, Context, Parameters, Statement, UserValue, UserVariables, Write};
 
 static CONFIG: LazyLock<Config> = LazyLock::new(|| {
     let text = r#"
@@ -30,7 +31,7 @@ static SHARDS: LazyLock<Vec<Arc<ShardSpec>>> = LazyLock::new(|| match &CONFIG.to
 
 /// The lexer's symbols, and a token or two of every other class.
 const VOCABULARY: &str = "<=> ->> <= >= <> != << >> || && -> , . = < > + - * / % | & ^ ~ ! \
-    a b n x _binary tablet null a. `a` `a`. 1 1. 1e 1e3 0x1 '' 'z-1' \"a\" x'ff' ? @@v user() (a) \
+    a b n x _binary tablet null a. `a` `a`. 1 1. 1e 1e3 0x1 '' 'z-1' \"a\" x'ff' ? @@v @a @'a' user() (a) \
     has_tag(a,a) /**/";
 
 /// Reads each byte as a word of [`VOCABULARY`], after a space if its top bit is set, and makes them
@@ -62,11 +63,15 @@ pub fn statement(input: &[u8]) {
         Parameter::Binary(vec![0xff]),
         Parameter::UInt(u64::MAX),
     ];
+    let mut variables = UserVariables::default();
+    let memory = Memory::new(usize::MAX).reservation(Priority::Ordinary);
+    variables.set("a", UserValue::Text("'; \\".into()), memory).unwrap();
     let context = Context {
         charset: if bit(0) { Charset::Latin1 } else { Charset::Utf8mb4 },
         limits: &Limits::default(),
         pipes_as_concat: bit(1),
         parameters: if bit(2) { Parameters::Unknown } else { Parameters::Bound(&values) },
+        user_variables: Some(&variables),
         facts: &|_| Ok(Value::Int(1)),
     };
     let scope = Scope {

@@ -138,6 +138,7 @@ impl Client {
                 [] => Parameters::None,
                 values => Parameters::Bound(values),
             },
+            user_variables: Some(&Default::default()),
             facts: &|fact| {
                 Ok(if let Fact::Database = fact { database.into() } else { Value::Int(1) })
             },

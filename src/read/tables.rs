@@ -35,7 +35,7 @@ pub(crate) async fn rows_of_source(
             history::rows(table, source, journal, scope.user, budget).await?
         }
         Table::Information(table) => {
-            information_schema::rows(table, &scope.schemas()).into_iter().collect()
+            information_schema::rows(table, scope.user, &scope.schemas()).into_iter().collect()
         }
     };
     let position = |column: &ColumnDef| table.definition().position(column.name);

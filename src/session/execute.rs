@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::query::{self, recent_topology};
 use super::transaction::Transaction;
-use super::{Run, Session, set, show};
+use super::{Run, Session, set, show, table_locks};
 use crate::cluster::Role;
 use crate::error::{Result, bail};
 use crate::plan::{Scope, plan_select, plan_update};
@@ -132,12 +132,21 @@ fn audit(run: &Run) -> Result<&Arc<Audit>> {
 
 async fn control(session: &mut Session, control: TransactionControl, run: &mut Run) -> Result<()> {
     let was_read_only = session.transactions.open.as_ref().map(|it| it.read_only);
-    if matches!(control, TransactionControl::Begin { .. } | TransactionControl::Commit { .. }) {
+    let commits = match control {
+        TransactionControl::Begin { .. } | TransactionControl::Commit { .. } => true,
+        TransactionControl::LockTables(_) => true,
+        TransactionControl::UnlockTables => session.transactions.tables_locked,
+        _ => false,
+    };
+    if commits {
         commit(session, run).await?;
     }
     let Session { transactions, variables, .. } = session;
     match control {
-        TransactionControl::Begin { read_only } => transactions.begin(read_only, variables),
+        TransactionControl::Begin { read_only } => {
+            transactions.tables_locked = false;
+            transactions.begin(read_only, variables);
+        }
         TransactionControl::Commit { chain } | TransactionControl::Rollback { chain } => {
             transactions.open = None;
             if chain {
@@ -152,6 +161,8 @@ async fn control(session: &mut Session, control: TransactionControl, run: &mut R
         }
         TransactionControl::RollbackTo(name) => transactions.roll_back_to(&name)?,
         TransactionControl::Release(name) => transactions.release(&name)?,
+        TransactionControl::LockTables(tables) => table_locks::lock(session, &tables, run).await?,
+        TransactionControl::UnlockTables => transactions.tables_locked = false,
     }
     Ok(())
 }
@@ -185,5 +196,6 @@ pub(super) async fn use_database(session: &mut Session, name: String, run: &Run)
     }
     session.caller(run).scope(&topology).place(&name)?;
     session.database = Some(name);
+    session.variables.enter_database();
     Ok(())
 }

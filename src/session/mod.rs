@@ -2,10 +2,12 @@
 
 mod encode;
 mod execute;
+mod help;
 mod protocol;
 mod query;
 mod set;
 mod show;
+mod table_locks;
 mod transaction;
 mod variables;
 
@@ -121,6 +123,9 @@ impl Session {
         let policy = Policy::of(&parsed);
         if let Some(text) = &policy.write {
             run.audit = Some(self.audit(text.clone()));
+            if self.transactions.tables_locked {
+                bail!(ReadLocked, "LOCK TABLES ... READ allows no write. Send UNLOCK TABLES.");
+            }
             if !self.transactions.allows_write(&self.variables) {
                 bail!(ReadOnlyTransaction, "Cannot execute statement in a READ ONLY transaction.");
             }
@@ -173,12 +178,14 @@ impl Session {
     async fn parse(&self, sql: &[u8], parameters: Parameters<'_>, run: &Run) -> Result<Parsed> {
         let (limits, Budget { deadline, memory, .. }) =
             (run.backends.shards.limits(), &*run.budget);
-        deadline.run(memory.grow_or_wait(statement::footprint(sql, parameters, limits))).await?;
+        let footprint = statement::footprint(sql, parameters, &self.variables.user, limits);
+        deadline.run(memory.grow_or_wait(footprint)).await?;
         let context = statement::Context {
             charset: self.variables.client_charset(),
             limits,
             pipes_as_concat: self.variables.has_mode("PIPES_AS_CONCAT"),
             parameters,
+            user_variables: Some(&self.variables.user),
             facts: &|fact| self.fact(fact),
         };
         run.budget.compute(|| statement::parse(sql, &context))

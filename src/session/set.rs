@@ -1,10 +1,11 @@
 //! One item of a `SET`, applied to a copy of the session's variables: all items hold, or none.
 
 use super::{Run, Variables, query};
+use crate::budget::Priority;
 use crate::error::{Result, bail};
 use crate::read::Caller;
-use crate::row::{Value, Warning};
-use crate::statement::{Query, Setting, SettingValue};
+use crate::row::{Rows, Warning};
+use crate::statement::{Query, Setting, SettingValue, UserSetting, UserValue};
 
 pub(super) async fn apply(
     setting: &Setting,
@@ -19,9 +20,24 @@ pub(super) async fn apply(
             let value = match value {
                 SettingValue::Default => None,
                 SettingValue::Constant(value) => Some(value.clone()),
-                SettingValue::Computed(query) => Some(compute(query, caller, run, warnings).await?),
+                SettingValue::Computed(query) => {
+                    Some(compute(query, caller, run, warnings).await?.rows.row(0).get(0).into())
+                }
             };
             variables.set(name, value.as_ref())
+        }
+        Setting::UserVariable { name, value } => {
+            let value = match value {
+                UserSetting::Constant(value) => value.clone(),
+                UserSetting::Computed(query) => {
+                    let Rows { fields, rows } = compute(query, caller, run, warnings).await?;
+                    UserValue::of(rows.row(0).get(0), &fields[0])
+                }
+            };
+            // What a session keeps must leave the last of the memory to writes.
+            let memory = run.budget.memory.sibling();
+            memory.set_priority(Priority::Ordinary);
+            variables.user.set(name, value, memory)
         }
         Setting::NextTransaction { name, value } => {
             let mut next = variables.clone();
@@ -38,12 +54,13 @@ pub(super) async fn apply(
     }
 }
 
+/// A result of one row and one column.
 async fn compute(
     query: &Query,
     caller: Caller,
     run: &Run,
     warnings: &mut Vec<Warning>,
-) -> Result<Value> {
+) -> Result<Rows> {
     // With shortcuts, so that they can be switched on again while no evaluator is up.
     let caller = Caller { shortcuts: true, ..caller };
     let (answer, _) =
@@ -51,5 +68,5 @@ async fn compute(
     if (answer.rows.len(), answer.fields.len()) != (1, 1) {
         bail!(Syntax, "A variable takes one value.");
     }
-    Ok(answer.rows.row(0).get(0).into())
+    Ok(answer)
 }

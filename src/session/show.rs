@@ -1,8 +1,8 @@
 //! `SHOW`: a listing, filtered by its LIKE in the proxy or by its WHERE like any query.
 
-use super::{Run, Session, Variables, query};
-use crate::catalog::{Listing, show};
-use crate::error::Result;
+use super::{Run, Session, Variables, help, query};
+use crate::catalog::{Listing, grants, show};
+use crate::error::{Result, bail, excerpt};
 use crate::plan::{Scope, plan_listing};
 use crate::row::Type::{Int, LongText, Name, Varchar};
 use crate::row::{ColumnDef, Level, Reply, Rows, UTF8MB4, Value};
@@ -28,7 +28,9 @@ pub(super) async fn show(
     run: &Run,
 ) -> Result<Rows> {
     let topology = match subject {
-        Subject::Warnings { .. } | Subject::ProcessList { .. } => Default::default(),
+        Subject::Warnings { .. } | Subject::ProcessList { .. } | Subject::Help(_) => {
+            Default::default()
+        }
         _ => query::any_topology(run).await,
     };
     let caller = session.caller(run);
@@ -50,10 +52,13 @@ pub(super) async fn show(
         let schema = scope.schema(database.as_deref())?;
         *heading = format!("Tables_in_{}", schema.name).into();
     }
+    if let Subject::Grants(_) = subject {
+        heading.extend(format!("{}@%", run.user.name).bytes());
+    }
     if let (Subject::Tables { .. } | Subject::Databases, Some(ShowFilter::Like(pattern))) =
         (subject, filter)
     {
-        heading.extend(format!(" ({})", crate::error::excerpt(pattern)).bytes());
+        heading.extend(format!(" ({})", excerpt(pattern)).bytes());
     }
     Ok(answer)
 }
@@ -67,7 +72,7 @@ fn listing(session: &Session, subject: &Subject, scope: &Scope, run: &Run) -> Re
             show::tables(&scope.schema(database.as_deref())?, *full)
         }
         Subject::TableStatus(database) => show::table_status(&scope.schema(database.as_deref())?),
-        Subject::Columns { table: name, full } => show::columns(table(name)?, *full),
+        Subject::Columns { table: name, full } => show::columns(table(name)?, *full, run.user.role),
         Subject::Index(name) => show::index(table(name)?),
         Subject::CreateTable(name) => show::create_table(table(name)?),
         Subject::CreateDatabase(name) => show::create_database(&scope.schema(Some(name))?),
@@ -83,11 +88,13 @@ fn listing(session: &Session, subject: &Subject, scope: &Scope, run: &Run) -> Re
         }
         Subject::Status => listing(&NAME_AND_VALUE, status_rows(session)),
         Subject::ProcessList { full } => session.proxy.clients().process_list(&run.user, *full),
-        Subject::Grants => {
-            let keyspaces = run.user.keyspaces.as_ref().map_or("*".into(), |it| it.join(", "));
-            let grant = format!("GRANT {} ON {keyspaces} TO {}", run.user.role, run.user.name);
-            listing(&[ColumnDef::new("Grants", Varchar(4096))], vec![vec![grant.into()]])
-        }
+        Subject::Grants(Some(other)) if *other != run.user.name => bail!(
+            Denied,
+            "SHOW GRANTS shows only your own. The role of '{}' is in the configuration file.",
+            excerpt(other)
+        ),
+        Subject::Grants(_) => grants::show(&run.user, &scope.schemas()),
+        Subject::Help(pattern) => help::listing(pattern),
         Subject::Warnings { errors_only, offset, limit } => {
             let count = |count: u64| usize::try_from(count).unwrap_or(usize::MAX);
             let wanted =
@@ -128,7 +135,7 @@ fn status_rows(session: &Session) -> Vec<Vec<Value>> {
 
 /// SQL's LIKE, ignoring the case of ASCII letters. After a mismatch only the last `%` has to give
 /// way, so that no pattern takes long.
-fn like(pattern: &str, name: &[u8]) -> bool {
+pub(super) fn like(pattern: &str, name: &[u8]) -> bool {
     let pattern = pattern.as_bytes();
     let (mut at, mut seen, mut retry) = (0, 0, None);
     loop {

@@ -18,6 +18,8 @@ pub(super) struct Transactions {
     pub open: Option<Transaction>,
     /// What `SET TRANSACTION` has said.
     pub next_read_only: Option<bool>,
+    /// Whether `LOCK TABLES ... READ` is in force.
+    pub tables_locked: bool,
 }
 
 #[derive(Default)]

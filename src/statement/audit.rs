@@ -29,7 +29,7 @@ fn cut(text: &str, longest: usize) -> String {
     [&text[..start], &notice(end - start), &text[end..]].concat()
 }
 
-/// The record of a statement, with its values in the place of `?`.
+/// The record of a statement, with its values in the place of `?` and of user variables.
 pub(super) fn text(tokens: &[Token], context: &Context) -> Result<String> {
     let whole = single_spaced(tokens);
     if whole.len() <= LONGEST_RECORD {
@@ -64,12 +64,13 @@ fn single_spaced(tokens: &[Token]) -> String {
         if !token.gap.is_empty() && !text.is_empty() {
             text.push(' ');
         }
-        match (token.shown(), &token.class) {
-            ("?", Class::Text(value)) => text += &sql::text(value),
-            ("?", Class::Integer(value)) => text += &value.to_string(),
-            ("?", _) => text += token.sql.trim(),
-            (literal, Class::Text(_) | Class::Literal) => push_literal(&mut text, literal),
-            (written, _) => text += written,
+        let written = token.shown();
+        match &token.class {
+            Class::Text(value) if written.starts_with(['?', '@']) => text += &sql::text(value),
+            Class::Integer(value) if written.starts_with(['?', '@']) => text += &value.to_string(),
+            _ if written.starts_with(['?', '@']) => text += token.sql.trim(),
+            Class::Text(_) | Class::Literal => push_literal(&mut text, written),
+            _ => text += written,
         }
     }
     text

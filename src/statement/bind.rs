@@ -1,11 +1,12 @@
-//! Puts values in the place of `?`, `@@variable` and the functions that describe the session.
+//! Puts values in the place of `?`, `@variable`, `@@variable` and the functions that describe the session.
 //!
 //! They become literal tokens before anything is parsed, so that a bound value meets the same guard
 //! and validation as a written one, and so that nothing is learnt about the evaluating server.
 
 use super::token::{Class, Token, is_keyword, outermost, syntax_error};
-use super::{Context, Fact, Parameters};
-use crate::error::{Result, bail, excerpt};
+use super::user_variables::{self, MOST_BOUND_BYTES};
+use super::{Context, Fact, Parameters, UserValue};
+use crate::error::{Result, bail};
 use crate::row::{Parameter, Value};
 use crate::sql;
 
@@ -63,6 +64,52 @@ pub(super) fn parameters(tokens: &mut [Token], context: &Context) -> Result<usiz
     Ok(count)
 }
 
+/// Binds every user variable that is read. All get the values that they had before the statement.
+pub(super) fn user_variables(tokens: &mut [Token], context: &Context) -> Result<()> {
+    // There, `@` joins a user and a host.
+    if is_keyword(tokens, 0, &["show"]) && is_keyword(tokens, 1, &["grants"]) {
+        return Ok(());
+    }
+    let (mut depth, mut bytes) = (0_usize, 0);
+    for at in 1..tokens.len() {
+        depth = depth + usize::from(tokens[at - 1].is("(")) - usize::from(tokens[at - 1].is(")"));
+        let begins_item = at == 1 || (depth == 0 && tokens[at - 1].is(","));
+        if !tokens[at].is_user_variable() || (begins_item && tokens[0].is("set")) {
+            continue;
+        }
+        let name = user_variables::name(&tokens[at])?;
+        if is_keyword(tokens, at + 1, &[":="]) {
+            bail!(NotSupported, "@{name} cannot be set within a query. Use SET @{name} = (...).");
+        }
+        let Some(variables) = context.user_variables else {
+            bail!(NotSupported, "VReplicationExec cannot read @{name}. Write its value instead.");
+        };
+        let value = variables.get(&name);
+        bytes += value.bytes();
+        if bytes > MOST_BOUND_BYTES {
+            bail!(
+                StatementTooLarge,
+                "The statement's user variables come to more than {MOST_BOUND_BYTES} bytes."
+            );
+        }
+        let substitute = match (value, wants_count(tokens, at)) {
+            (UserValue::Int(count @ 0..), true) => count_of(count.unsigned_abs()),
+            (UserValue::UInt(count), true) => count_of(*count),
+            (_, true) if matches!(context.parameters, Parameters::Unknown) => count_of(1),
+            (_, true) => bail!(BadArgument, "@{name} must be a whole number, 0 or more."),
+            (UserValue::Null, _) => null(),
+            (UserValue::Int(number), _) => integer((*number).into(), "SIGNED"),
+            (UserValue::UInt(number), _) => integer((*number).into(), "UNSIGNED"),
+            (UserValue::Double(number), _) => double(*number),
+            (UserValue::Decimal(number), _) => decimal(number),
+            (UserValue::Text(value), _) => text(value),
+            (UserValue::Binary(bytes), _) => binary(bytes),
+        };
+        substitute.replace(&mut tokens[at]);
+    }
+    Ok(())
+}
+
 /// Whether MySQL's grammar takes only a whole number here.
 fn wants_count(tokens: &[Token], at: usize) -> bool {
     let before = |back: usize, words: &[&str]| at >= back && is_keyword(tokens, at - back, words);
@@ -100,26 +147,19 @@ fn as_count(parameter: &Parameter, position: usize) -> Result<Substitute> {
         _ => None,
     };
     match count {
-        Some(count) => Ok(Substitute::new(Class::Integer(count.into()), count.to_string())),
+        Some(count) => Ok(count_of(count)),
         None => bail!(BadArgument, "Parameter {position} must be a whole number, 0 or more."),
     }
 }
 
 fn literal(parameter: &Parameter, position: usize, context: &Context) -> Result<Substitute> {
     let typed = |ty, value| Substitute::new(Class::Literal, format!("{ty} {}", sql::text(value)));
-    let binary = |bytes| Substitute::new(Class::Literal, format!("_binary {}", sql::hex(bytes)));
     Ok(match parameter {
         Parameter::Null => null(),
         Parameter::Int(number) => integer((*number).into(), "SIGNED"),
         Parameter::UInt(number) => integer((*number).into(), "UNSIGNED"),
-        Parameter::Double(number) if number.is_finite() => {
-            Substitute::new(Class::Literal, format!("({number:e})"))
-        }
-        Parameter::Decimal(number) if is_decimal(number) => {
-            // Without a point, a whole number would be an integer.
-            let point = if number.iter().any(|byte| b".eE".contains(byte)) { "" } else { "." };
-            Substitute::new(Class::Literal, format!("({}{point})", String::from_utf8_lossy(number)))
-        }
+        Parameter::Double(number) if number.is_finite() => double(*number),
+        Parameter::Decimal(number) if is_decimal(number) => decimal(number),
         Parameter::Double(_) | Parameter::Decimal(_) => {
             bail!(BadArgument, "Parameter {position} is not a number.")
         }
@@ -149,6 +189,24 @@ fn integer(number: i128, ty: &str) -> Substitute {
     Substitute::new(Class::Integer(number), format!("CAST({number} AS {ty})"))
 }
 
+fn count_of(count: u64) -> Substitute {
+    Substitute::new(Class::Integer(count.into()), count.to_string())
+}
+
+fn double(number: f64) -> Substitute {
+    Substitute::new(Class::Literal, format!("({number:e})"))
+}
+
+/// Without a point, a whole number would be an integer.
+fn decimal(number: &[u8]) -> Substitute {
+    let point = if number.iter().any(|byte| b".eE".contains(byte)) { "" } else { "." };
+    Substitute::new(Class::Literal, format!("({}{point})", String::from_utf8_lossy(number)))
+}
+
+fn binary(bytes: &[u8]) -> Substitute {
+    Substitute::new(Class::Literal, format!("_binary {}", sql::hex(bytes)))
+}
+
 /// The parentheses keep MySQL from joining the string to a neighbour.
 fn text(value: &str) -> Substitute {
     Substitute::new(Class::Text(value.to_owned()), format!("({})", sql::text(value)))
@@ -156,7 +214,7 @@ fn text(value: &str) -> Substitute {
 
 pub(super) fn system_variable(token: &Token) -> Result<SystemVariable> {
     let Some(name) = token.sql.strip_prefix("@@").map(str::to_ascii_lowercase) else {
-        bail!(NotSupported, "vrproxy has no user variables ({}).", excerpt(&token.sql));
+        return Err(syntax_error(std::slice::from_ref(token)));
     };
     Ok(match name.split_once('.') {
         Some(("session" | "local", name)) => SystemVariable { name: name.into(), global: false },
@@ -190,6 +248,7 @@ pub(super) fn facts(tokens: Vec<Token>, context: &Context) -> Result<Vec<Token>>
             let substitute = match (context.facts)(&fact)? {
                 Value::Int(number) => integer(number.into(), "SIGNED"),
                 Value::UInt(number) => integer(number.into(), "UNSIGNED"),
+                Value::Double(number) => double(number),
                 Value::Bytes(bytes) => text(&String::from_utf8_lossy(&bytes)),
                 _ => null(),
             };

@@ -2,7 +2,8 @@
 
 use super::cursor::Cursor;
 use super::token::{self, Token};
-use super::{Context, Parameters, Query, Statement, TransactionControl, Update, Write, set, show};
+use super::{Context, Parameters, Query, Statement, TransactionControl, Update, Write};
+use super::{set, show, table_locks};
 use crate::cluster::TabletAlias;
 use crate::error::{Result, bail, excerpt};
 use crate::row::Charset;
@@ -32,6 +33,7 @@ pub(super) fn parse(tokens: &[Token], context: &Context) -> Result<Statement> {
         }
         "set" => return Ok(Statement::Set(set::parse(cursor.rest, context)?)),
         "show" => return Ok(Statement::Show(show::parse(cursor, context)?)),
+        "help" => return Ok(Statement::Show(show::parse_help(cursor))),
         "explain" | "describe" | "desc" => return parse_explain(cursor, context),
         "workflow" => parse_workflow(&mut cursor, context)?,
         "vreplicationexec" => parse_vreplication_exec(&mut cursor, context)?,
@@ -46,6 +48,8 @@ pub(super) fn parse(tokens: &[Token], context: &Context) -> Result<Statement> {
         "begin" | "start" | "commit" | "rollback" | "savepoint" | "release" => {
             Statement::Transaction(parse_transaction(&verb, &mut cursor)?)
         }
+        "lock" => Statement::Transaction(table_locks::parse_lock(&mut cursor)?),
+        "unlock" => Statement::Transaction(table_locks::parse_unlock(&mut cursor)?),
         _ => return Err(refusal(&verb).unwrap_or_else(|| token::syntax_error(tokens))),
     };
     cursor.end()?;
@@ -65,11 +69,11 @@ pub(super) fn refusal(verb: &str) -> Option<crate::Error> {
             "The tablets own the sidecar's schema; for a keyspace's, use vtctldclient ApplySchema."
         }
         "prepare" | "execute" | "deallocate" => "Use your driver's prepared statements.",
-        "lock" | "unlock" | "xa" => "Use a transaction, with SELECT ... FOR UPDATE.",
+        "xa" => "Use a transaction, with SELECT ... FOR UPDATE.",
         "grant" | "revoke" => "Users and their roles are in the configuration file.",
         "analyze" | "optimize" | "repair" | "check" | "checksum" | "flush" | "reset" | "call"
         | "handler" | "install" | "uninstall" | "shutdown" | "restart" | "purge" | "change"
-        | "stop" | "help" => "vrproxy has SELECT, UPDATE, SHOW, WORKFLOW and transactions.",
+        | "stop" => "HELP 'contents' lists the statements that vrproxy has.",
         _ => return None,
     };
     let message = format!("{} is not supported. {way_out}", verb.to_ascii_uppercase());
@@ -182,7 +186,8 @@ fn parse_vreplication_exec(cursor: &mut Cursor, context: &Context) -> Result<Sta
 
 /// Parses a SELECT or an UPDATE that another statement holds, or stands for.
 fn parse_inner(text: &str, context: &Context) -> Result<Statement> {
-    let context = Context { charset: Charset::Utf8mb4, parameters: Parameters::None, ..*context };
+    let (charset, parameters) = (Charset::Utf8mb4, Parameters::None);
+    let context = Context { charset, parameters, user_variables: None, ..*context };
     let first = super::lexer::Lexer::new(text.as_bytes()).next();
     let verb = first.and_then(|(_, span)| text.get(span)).unwrap_or_default().to_ascii_lowercase();
     if verb != "update" && !is_query(&[Token::new(token::Class::Word, &verb)]) {

@@ -1,7 +1,8 @@
 //! What can be told of a statement before it is parsed, and without allocating.
 
-use super::Parameters;
-use super::lexer::Lexer;
+use super::lexer::{Lexeme, Lexer};
+use super::user_variables::MOST_BOUND_BYTES;
+use super::{Parameters, UserVariables};
 use crate::config::Limits;
 use crate::row::Parameter;
 
@@ -12,7 +13,12 @@ const TOKEN_BYTES: usize = 768;
 const COPIES: usize = 10;
 
 /// An upper bound on the memory that parsing and planning a statement take.
-pub(crate) fn footprint(sql: &[u8], parameters: Parameters, limits: &Limits) -> usize {
+pub(crate) fn footprint(
+    sql: &[u8],
+    parameters: Parameters,
+    variables: &UserVariables,
+    limits: &Limits,
+) -> usize {
     let length = |parameter: &Parameter| match parameter {
         Parameter::Text(bytes) | Parameter::Binary(bytes) | Parameter::Decimal(bytes) => {
             bytes.len()
@@ -23,7 +29,13 @@ pub(crate) fn footprint(sql: &[u8], parameters: Parameters, limits: &Limits) -> 
         Parameters::Bound(values) => values.iter().map(length).sum(),
         Parameters::None | Parameters::Unknown => 0,
     };
-    TOKEN_BYTES * Lexer::new(sql).take(limits.tokens).count() + COPIES * (sql.len() + bound)
+    let (mut tokens, mut reads) = (0, 0_usize);
+    for (lexeme, _) in Lexer::new(sql).take(limits.tokens) {
+        tokens += 1;
+        reads += usize::from(lexeme == Lexeme::Variable);
+    }
+    let read = reads.saturating_mul(variables.longest()).min(MOST_BOUND_BYTES);
+    TOKEN_BYTES * tokens + COPIES * (sql.len() + bound + read)
 }
 
 /// Whether a statement that begins so is an UPDATE.

@@ -58,6 +58,11 @@ pub(super) fn is_function(name: &str) -> bool {
     contains(&NAMES, name) || is_aggregate(name) || spatial
 }
 
+/// The names of all the functions but the spatial ones.
+pub(crate) fn names() -> impl Iterator<Item = &'static str> {
+    SCALARS.split(' ').chain(AGGREGATES.split(' '))
+}
+
 pub(super) fn is_keyword(word: &str) -> bool {
     static WORDS: LazyLock<HashSet<&str>> = LazyLock::new(|| KEYWORDS.split(' ').collect());
     contains(&WORDS, word)

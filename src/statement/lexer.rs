@@ -25,7 +25,7 @@ pub(super) enum Lexeme {
     /// A hexadecimal or bit literal.
     Bits,
     Number,
-    /// `@name` or `@@name`.
+    /// `@name`, `@'name'` or `@@name`.
     Variable,
     Placeholder,
     Symbol,
@@ -176,6 +176,7 @@ impl<'a> Lexer<'a> {
             // MySQL 8.4 reserves `$tag$` for quoting, and its client probes for that with `$$`.
             [b'$', rest @ ..] if rest[..self.run(1, is_word)].contains(&b'$') => return None,
             [first, ..] if is_word(*first) => (Lexeme::Word, self.run(0, is_word)),
+            [b'@', b'\'' | b'"' | b'`', ..] => (Lexeme::Variable, self.quoted(1)?),
             [b'@', ..] => (Lexeme::Variable, self.run(0, |b| is_word(b) || b"@.".contains(&b))),
             [b'?', ..] => (Lexeme::Placeholder, 1),
             [b'(' | b')' | b',' | b'.' | b';' | b'=', ..] => (Lexeme::Symbol, 1),

@@ -27,20 +27,24 @@ mod rewrite;
 mod set;
 pub(crate) mod shape;
 mod show;
+mod table_locks;
 mod token;
 mod update;
+mod user_variables;
 
 pub(crate) use audit::abridged;
 pub(crate) use condition::{ColumnName, Condition, Junction, Literal, Test};
 pub(crate) use footprint::{footprint, is_update};
+pub(crate) use functions::names as function_names;
 pub(crate) use ids::LooseId;
 pub(crate) use lexer::split;
 pub(crate) use plain::{Aggregate, Item, Limit, Plain, SortKey};
 pub(crate) use policy::Policy;
 pub(crate) use query::{Query, Select, TableName, TableUse, With};
-pub(crate) use set::{Setting, SettingValue};
+pub(crate) use set::{Setting, SettingValue, UserSetting};
 pub(crate) use show::{Show, ShowFilter, Subject};
 pub(crate) use update::{Assignment, Update};
+pub(crate) use user_variables::{UserValue, UserVariables};
 
 use crate::config::Limits;
 use crate::error::{Result, bail};
@@ -88,6 +92,8 @@ pub(crate) enum TransactionControl {
     Savepoint(String),
     RollbackTo(String),
     Release(String),
+    LockTables(Vec<TableName>),
+    UnlockTables,
 }
 
 /// What the meaning of a text depends on.
@@ -98,6 +104,8 @@ pub(crate) struct Context<'a> {
     /// Whether `||` joins strings, as the `sql_mode` of that name has it, or is OR.
     pub pipes_as_concat: bool,
     pub parameters: Parameters<'a>,
+    /// `None` within another statement's string, where the session's are out of reach.
+    pub user_variables: Option<&'a UserVariables>,
     pub facts: &'a dyn Fn(&Fact) -> Result<Value>,
 }
 
@@ -138,6 +146,7 @@ pub(crate) fn parse(text: &[u8], context: &Context) -> Result<Parsed> {
         bail!(EmptyStatement, "Query was empty");
     }
     let parameters = bind::parameters(&mut list, context)?;
+    bind::user_variables(&mut list, context)?;
     if command::is_query(&list) {
         // A query has no audit text, so it can have the tokens without a copy.
         let statement = Statement::Select(Query::parse(list, context)?);

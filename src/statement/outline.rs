@@ -177,8 +177,13 @@ impl Outline<'_> {
         Ok(Some(match &token.class {
             Class::Word => return Ok(self.word(at)),
             Class::Name(name) => Sql::make_word(name, Some('`')),
-            // sqlparser would keep no position for an alias that is a string.
-            Class::Text(alias) if at > 0 && self.is(at - 1, &["as"]) => {
+            // sqlparser would keep no position for an alias that is a string, and would join one
+            // to a bound string before it.
+            Class::Text(alias)
+                if at > 0
+                    && (self.is(at - 1, &["as"])
+                        || matches!(self.tokens[at - 1].class, Class::Text(_))) =>
+            {
                 Sql::make_word(alias, Some('`'))
             }
             Class::Text(_) => Sql::SingleQuotedString(String::new()),

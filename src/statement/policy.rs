@@ -1,7 +1,7 @@
 //! What each kind of statement needs and may have. The match has no catch-all arm, so a new kind
 //! does not compile until it has answered these questions.
 
-use super::{Parsed, Query, ShowFilter, Statement, Write};
+use super::{Parsed, Query, Setting, ShowFilter, Statement, Write};
 use crate::cluster::{Role, User};
 use crate::error::Result;
 
@@ -51,7 +51,10 @@ impl Policy {
             }
             // A COMMIT is audited under its transaction's statements, which passed here one by one.
             Statement::Transaction(_) => harmless,
-            Statement::Set(_) | Statement::Use(_) | Statement::Kill { .. } => harmless,
+            Statement::Set(settings) => {
+                Self { urgent: !settings.iter().any(Setting::reads_tables), ..harmless }
+            }
+            Statement::Use(_) | Statement::Kill { .. } => harmless,
         }
     }
 

@@ -3,7 +3,7 @@
 use super::bind::SystemVariable;
 use super::cursor::Cursor;
 use super::token::{Class, Token, split_list};
-use super::{Context, Query, bind};
+use super::{Context, Query, UserValue, bind, update, user_variables};
 use crate::error::{Result, bail};
 use crate::row::Value;
 
@@ -13,6 +13,10 @@ pub(crate) enum Setting {
     Variable {
         name: String,
         value: SettingValue,
+    },
+    UserVariable {
+        name: String,
+        value: UserSetting,
     },
     /// `SET TRANSACTION` without `SESSION`: a variable, for the next transaction only.
     NextTransaction {
@@ -33,6 +37,26 @@ pub(crate) enum SettingValue {
     Constant(Value),
     /// The SELECT of an expression.
     Computed(Box<Query>),
+}
+
+#[derive(Debug)]
+pub(crate) enum UserSetting {
+    Constant(UserValue),
+    /// The SELECT of an expression.
+    Computed(Box<Query>),
+}
+
+impl Setting {
+    /// Whether its value comes from a query of tables.
+    pub fn reads_tables(&self) -> bool {
+        match self {
+            Self::Variable { value: SettingValue::Computed(query), .. }
+            | Self::UserVariable { value: UserSetting::Computed(query), .. } => {
+                !query.tables.is_empty()
+            }
+            _ => false,
+        }
+    }
 }
 
 /// The transactions that a `SET TRANSACTION` is for.
@@ -77,6 +101,9 @@ fn parse_characteristic(tokens: &[Token], applies: Applies) -> Result<Setting> {
 
 fn parse_item(tokens: &[Token], context: &Context) -> Result<Setting> {
     let mut cursor = Cursor::new(tokens);
+    if let Ok(variable) = cursor.take(|token| Some(token).filter(|it| it.is_user_variable())) {
+        return parse_user_variable(variable, cursor, context);
+    }
     let charset = |cursor: &mut Cursor| match cursor.eat("default") {
         true => Ok(None),
         false => cursor.name_or_text().map(|name| Some(name.to_owned())),
@@ -91,6 +118,25 @@ fn parse_item(tokens: &[Token], context: &Context) -> Result<Setting> {
     };
     cursor.end()?;
     Ok(setting)
+}
+
+fn parse_user_variable(variable: &Token, mut cursor: Cursor, context: &Context) -> Result<Setting> {
+    let name = user_variables::name(variable)?;
+    cursor.eat_any(&["=", ":="]).ok_or_else(|| cursor.error())?;
+    let computed = |expression: Vec<Token>| {
+        let select = Token::phrase("SELECT").chain(expression).collect();
+        Query::parse(select, context).map(|query| UserSetting::Computed(Box::new(query)))
+    };
+    let value = match cursor.rest {
+        [word] if word.is("null") => UserSetting::Constant(UserValue::Null),
+        [Token { class: Class::Text(text), .. }] => {
+            UserSetting::Constant(UserValue::Text(text.clone()))
+        }
+        // Without parentheses, a number or a system variable needs no evaluator.
+        [one] if one.class != Class::Symbol => computed(vec![one.clone()])?,
+        expression => computed(update::parenthesized(expression)?.collect())?,
+    };
+    Ok(Setting::UserVariable { name, value })
 }
 
 fn parse_assignment(mut cursor: Cursor, context: &Context) -> Result<Setting> {

@@ -1,4 +1,4 @@
-//! `SHOW` and `DESCRIBE`.
+//! `SHOW`, `DESCRIBE` and `HELP`.
 
 use super::cursor::Cursor;
 use super::token::{Token, shown};
@@ -38,7 +38,10 @@ pub(crate) enum Subject {
     ProcessList {
         full: bool,
     },
-    Grants,
+    /// Of the user of this name, or else of the client's own.
+    Grants(Option<String>),
+    /// The topics that a pattern finds.
+    Help(String),
     CharacterSets,
     Collations,
     Engines,
@@ -85,6 +88,27 @@ pub(super) fn parse_describe(mut cursor: Cursor) -> Result<Show> {
     let filter = cursor.name_or_text().ok().map(|column| ShowFilter::Like(column.to_owned()));
     cursor.end()?;
     Ok(Show { subject, filter })
+}
+
+/// `HELP 'pattern'`. Words do without quotes too, and none asks for the contents.
+pub(super) fn parse_help(mut cursor: Cursor) -> Show {
+    let pattern = match cursor.rest.len() {
+        0 => "contents".into(),
+        1 if let Ok(pattern) = cursor.name_or_text() => pattern.into(),
+        _ => shown(cursor.rest),
+    };
+    Show { subject: Subject::Help(pattern), filter: None }
+}
+
+/// The user in `FOR user@host`. An account is the same from every host.
+fn parse_account(cursor: &mut Cursor) -> Result<Option<String>> {
+    if cursor.eat_any(&["for current_user ( )", "for current_user"]).is_some() || !cursor.eat("for")
+    {
+        return Ok(None);
+    }
+    let user = cursor.name_or_text()?.to_owned();
+    let _host = cursor.take(|token| token.is_user_variable().then_some(()));
+    Ok(Some(user))
 }
 
 fn parse_database(cursor: &mut Cursor) -> Result<Option<String>> {
@@ -146,10 +170,7 @@ fn parse_subject(cursor: &mut Cursor) -> Result<Subject> {
             Subject::Warnings { errors_only: word == "errors", offset, limit }
         }
         "processlist" => Subject::ProcessList { full },
-        "grants" => {
-            cursor.eat_any(&["for current_user ( )", "for current_user"]);
-            Subject::Grants
-        }
+        "grants" => Subject::Grants(parse_account(cursor)?),
         "charset" => Subject::CharacterSets,
         "character" | "char" if cursor.eat("set") => Subject::CharacterSets,
         "collation" => Subject::Collations,

@@ -97,6 +97,11 @@ impl Token {
         }
     }
 
+    /// Whether this is a user variable whose value has not been put in.
+    pub fn is_user_variable(&self) -> bool {
+        self.class == Class::Variable && !self.sql.starts_with("@@")
+    }
+
     /// Whether this may be the column.
     pub fn names(&self, column: &str) -> bool {
         self.name().is_some_and(|name| name.eq_ignore_ascii_case(column))

@@ -245,8 +245,8 @@ impl SetItem<'_> {
     }
 }
 
-/// Puts an expression in parentheses, once it is sure to mean there what it meant in the UPDATE.
-fn parenthesized(expression: &[Token]) -> Result<impl Iterator<Item = Token>> {
+/// Puts an expression in parentheses, once it is sure to mean there what it meant without.
+pub(super) fn parenthesized(expression: &[Token]) -> Result<impl Iterator<Item = Token>> {
     // sqlparser reads `select -1` as a column minus one. In parentheses it would be a subquery.
     if expression.first().is_none_or(Token::starts_query) {
         return Err(syntax_error(expression));

@@ -10,13 +10,17 @@ struct Twins {
     mysql: Client,
     /// As `database.table`.
     tables: Vec<String>,
-    _running: (Proxy, Cluster, Arc<Server>),
+    running: (Proxy, Cluster, Arc<Server>),
 }
 
 impl Twins {
     fn start() -> Self {
+        Self::start_with(|config| config)
+    }
+
+    fn start_with(adjust: impl FnOnce(ProxyConfig) -> ProxyConfig) -> Self {
         let (cluster, server) = (Cluster::start(), Server::private(&[]));
-        let proxy = cluster.proxy();
+        let proxy = adjust(cluster.config()).start();
         let (mut ours, mut mysql) = (proxy.client(), server.admin());
         let mut tables = Vec::new();
         let databases = ours.column("show databases where `Database` <> 'information_schema'");
@@ -30,7 +34,7 @@ impl Twins {
             }
         }
         assert!(tables.contains(&"_vt.vreplication".into()), "{tables:?}");
-        Self { ours, mysql, tables, _running: (proxy, cluster, server) }
+        Self { ours, mysql, tables, running: (proxy, cluster, server) }
     }
 
     /// Asserts the same headings and rows, but for the values of the `ignored` columns.
@@ -135,6 +139,73 @@ fn result_columns_have_the_reflected_types() {
             client.table(&sql).columns.iter().map(shape).collect::<Vec<_>>()
         });
         assert_eq!(ours, mysql, "{sql}");
+    }
+}
+
+fn sorted(mut lines: Vec<String>) -> Vec<String> {
+    lines.sort();
+    lines
+}
+
+#[test]
+fn grants_are_what_mysql_shows_for_an_account_that_has_them() {
+    let mut twins = Twins::start_with(|config| config.user("narrow", "tagger", &["customer"]));
+    for user in ["reader", "tagger", "operator", "narrow"] {
+        let mut ours = twins.running.0.client_as(user);
+        twins.mysql.execute(&format!("create user {user}"));
+        ours.column("show grants").iter().for_each(|grant| drop(twins.mysql.execute(grant)));
+        let expected = twins.mysql.table(&format!("show grants for {user}"));
+        for account in ["", "for current_user()", "for USER", "for 'USER'@'%'", "for `USER`@`%`"] {
+            let shown = ours.table(&format!("show grants {}", account.replace("USER", user)));
+            assert_eq!(
+                (shown.names(), sorted(shown.lines())),
+                (expected.names(), sorted(expected.lines()))
+            );
+        }
+        for level in ["user", "schema", "table", "column"] {
+            let sql = format!("select * from information_schema.{level}_privileges");
+            let expected = twins.mysql.lines(&format!(r#"{sql} where grantee = "'{user}'@'%'""#));
+            assert_eq!(sorted(ours.lines(&sql)), sorted(expected), "{sql}");
+        }
+    }
+}
+
+#[test]
+fn grants_are_true_to_the_role() {
+    let cluster = Cluster::start();
+    let proxy = cluster.config().user("narrow", "tagger", &["customer"]).start();
+    assert_eq!(
+        proxy.client_as("reader").column("show grants"),
+        ["GRANT SELECT ON *.* TO `reader`@`%`"]
+    );
+    proxy.client_as("reader").refused(1142, "show grants for operator");
+    assert_eq!(
+        proxy.client_as("narrow").column("show grants"),
+        [
+            "GRANT USAGE ON *.* TO `narrow`@`%`",
+            "GRANT SELECT ON `_vt`.* TO `narrow`@`%`",
+            "GRANT SELECT ON `customer`.* TO `narrow`@`%`",
+            "GRANT SELECT ON `vrproxy`.* TO `narrow`@`%`",
+            "GRANT UPDATE (`tags`) ON `_vt`.`vreplication` TO `narrow`@`%`",
+            "GRANT UPDATE (`tags`) ON `customer`.`vreplication` TO `narrow`@`%`",
+        ]
+    );
+    for user in ["reader", "tagger", "operator"] {
+        let mut db = proxy.client_as(user);
+        // A column is granted if what stands in the way of a new value is not the role.
+        let mut writable = db.column("show columns from vreplication");
+        writable.retain(|column| {
+            let sql =
+                format!("explain update vreplication set {column} = '77' where workflow = 'sales'");
+            !matches!(db.run(&sql), Err(Failure { code: 1142 | 1143, .. }))
+        });
+        let shown =
+            db.column("show full columns from vreplication where Privileges like '%update'");
+        assert_eq!(shown, writable, "{user}");
+        let granted = db.column(
+            "select column_name from information_schema.column_privileges where table_schema = '_vt'",
+        );
+        assert_eq!(sorted(granted), sorted(writable), "{user}");
     }
 }
 

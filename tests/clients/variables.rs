@@ -38,6 +38,10 @@ const ON_CONNECT: &[&str] = &[
      time_zone='+00:00',NAMES utf8mb4 COLLATE utf8mb4_unicode_ci;",
     "SET NAMES utf8mb4,  @@SESSION.sql_mode = CONCAT(CONCAT(@@sql_mode, ',STRICT_ALL_TABLES'), \
      ',NO_AUTO_VALUE_ON_ZERO'),  @@SESSION.wait_timeout = 2147483",
+    "SET character_set_server = 'utf8mb4'",
+    "SET collation_server = 'utf8mb4_unicode_ci'",
+    "SET lc_messages = 'en_GB', profiling = 0, optimizer_switch = 'derived_merge=off'",
+    "/*!40101 SET @OLD_CHARACTER_SET_CLIENT=@@CHARACTER_SET_CLIENT */",
     "ROLLBACK",
 ];
 
@@ -65,6 +69,7 @@ const HONOURED: &[(&str, &str)] = &[
     ("group_concat_max_len = 4", "select group_concat(id order by id) from vreplication"),
     ("collation_connection = utf8mb4_bin", "select 'a' = 'A'"),
     ("names utf8mb4 collate utf8mb4_general_ci", "select 'a' = 'a '"),
+    ("collation_database = utf8mb4_bin; set character set utf8mb4", "select 'a' = 'A'"),
     ("sql_mode = 'PIPES_AS_CONCAT'", "select count(*) from vreplication where id = '1' || '0'"),
     ("sql_mode = ''", "select max(id) from vreplication group by workflow order by min(id), pos"),
     ("sql_mode = 'NO_UNSIGNED_SUBTRACTION'", "select cast(0 as unsigned) - 1"),
@@ -156,7 +161,9 @@ fn a_set_that_cannot_be_honoured_is_refused_whole() {
         (1231, "set time_zone = 'Europe/Paris'", "offset"),
         (1231, "set sql_log_bin = 0", "always 'ON'"),
         (1231, "set autocommit = 0, names latin1, sql_select_limit = -1", "sql_select_limit"),
-        (1193, "set optimizer_switch = default", "optimizer_switch"),
+        (1231, "set block_encryption_mode = 'aes-256-cbc'", "always 'aes-128-ecb'"),
+        (1231, "set sort_buffer_size = 'large'", "whole number"),
+        (1193, "set timestamp = 1", "timestamp"),
         (1193, "select @@datadir", "datadir"),
     ] {
         client.refused(code, sql).mentions(words);
@@ -184,6 +191,58 @@ fn variables_have_mysqls_types_and_the_proxys_values() {
         let query = format!("select @@{name}");
         assert_eq!(is_number(&mut ours, &query), is_number(&mut mysql, &query), "{name}");
     }
+}
+
+#[test]
+fn every_session_variable_of_mysql_is_in_the_manual_or_keeps_what_it_is_set_to() {
+    let page = std::fs::read_to_string(root().join("docs/clients.md")).unwrap();
+    let cluster = Cluster::builder().only(&[100]).start();
+    let proxy = cluster.proxy();
+    let server = Server::private(&["--performance-schema=ON"]);
+    let (mut ours, mut mysql) = (proxy.client(), server.admin());
+    let standard = mysql.rows(
+        "select variable_name, variable_value from performance_schema.variables_by_thread \
+         where thread_id = ps_current_thread_id()",
+    );
+    let is_listed = |name: &str| page.contains(&format!("`{name}`"));
+    let mut unknown = ours.column("show variables");
+    unknown.retain(|name| !is_listed(name) && standard.iter().all(|row| row[0] != *name));
+    assert_eq!(unknown, [""; 0]);
+
+    let others: Vec<_> = standard.iter().filter(|row| !is_listed(&row[0])).collect();
+    assert!(others.iter().any(|row| row[0] == "sort_buffer_size"));
+    for row in others {
+        let (name, value) = match row[1].as_str() {
+            "ON" => (&row[0], "OFF"),
+            "OFF" => (&row[0], "ON"),
+            number if number.parse::<u64>().is_ok() => (&row[0], "7"),
+            number if number.parse::<f64>().is_ok() => (&row[0], "0.500000"),
+            word => (&row[0], word),
+        };
+        ours.execute(&format!("set {name} = '{value}'"));
+        assert_eq!(
+            ours.lines(&format!("show variables like '{name}'")),
+            [format!("{name}|{value}")]
+        );
+    }
+    assert_eq!(ours.value("select count(*) + 0 from vreplication"), "9");
+}
+
+#[test]
+fn a_character_set_and_its_collation_change_together_as_in_mysql() {
+    let cluster = Cluster::builder().only(&[100]).start();
+    let proxy = cluster.proxy();
+    let (mut ours, mut mysql) = (proxy.client(), cluster.shard(100).admin());
+    for of in ["server", "database"] {
+        for set in [
+            format!("collation_{of} = 'utf8mb4_unicode_ci'"),
+            format!("character_set_{of} = latin1"),
+        ] {
+            let sql = format!("set {set}; select @@character_set_{of}, @@collation_{of}");
+            assert_eq!(ours.lines(&sql), mysql.lines(&sql), "{sql}");
+        }
+    }
+    assert_eq!(ours.value("use _vt; select @@collation_database"), "utf8mb4_0900_ai_ci");
 }
 
 #[test]

@@ -378,7 +378,7 @@ select a.id, b.id from { oj vreplication a left outer join vreplication b on a.i
 select {d '2026-01-02'}
 select sql_calc_found_rows id from vreplication
 select get_lock('a', 0) from vreplication
-select @a from vreplication
+select @a := id from vreplication
 
 -- Errors, with MySQL's own numbers
 select nothing from vreplication

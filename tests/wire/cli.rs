@@ -144,6 +144,10 @@ fn interactive(cli: &Cli) {
     terminal.enter("show databases;", &["| _vt ", "| commerce "]);
     terminal.enter("show tables;", &["| vreplication ", "| copy_state "]);
     terminal.enter("describe vreplication;", &["| stream_key ", "| PRI "]);
+    terminal.enter("help contents", &["Statements:", "  vrproxy.workflows ", "  has_tag "]);
+    terminal.enter("help workflow;", &["Name: 'WORKFLOW'", "keyspace.name STOP", "Examples:"]);
+    terminal.enter("HELP 'tag_%'", &["Many help items", "   tag_add\n   tag_remove\n"]);
+    terminal.enter("help zzz", &["Nothing found"]);
     terminal.enter("status", &["operator@", "Current database:\t_vt", "utf8", "Uptime:"]);
     terminal.enter(
         "select * from vreplication where workflow = 'sales' order by id limit 1\\G",

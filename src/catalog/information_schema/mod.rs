@@ -1,14 +1,16 @@
 //! `information_schema`: the proxy's tables, described as MySQL describes its own. The tables for
 //! things that the proxy has none of, such as triggers, exist and are empty.
 
+mod privileges;
 mod tables;
 
 pub(crate) use tables::TABLES;
 
+use super::grants::may_update;
+use crate::cluster::{Role, User};
 use crate::row::{
     Charset, Collation, ColumnDef, DEFAULT_COLLATION, TABLE_COLLATION, TableDef, Type, Value,
 };
-use crate::stream::Column;
 
 /// The name of the database.
 pub(crate) const NAME: &str = "information_schema";
@@ -35,32 +37,45 @@ macro_rules! record {
         Record(vec![$((stringify!($column), Value::from($value))),+])
     };
 }
+use record;
 
-/// The rows of one of [`TABLES`].
-pub(crate) fn rows(table: &TableDef, schemas: &[Schema]) -> Vec<Vec<Value>> {
+/// The rows of one of [`TABLES`], for a user who sees these databases.
+pub(crate) fn rows(table: &TableDef, user: &User, schemas: &[Schema]) -> Vec<Vec<Value>> {
     let row = |record: Record| table.columns.iter().map(|column| record.get(column.name)).collect();
-    records(table.name, schemas).into_iter().map(row).collect()
+    let records = match table.name {
+        "COLUMNS" => of_each_table(schemas, |schema, table| columns(schema, table, user.role)),
+        name => privileges::records(name, user, schemas).unwrap_or_else(|| records(name, schemas)),
+    };
+    records.into_iter().map(row).collect()
 }
 
-pub(super) fn records(table: &str, schemas: &[Schema]) -> Vec<Record> {
+fn by_name(schemas: &[Schema]) -> Vec<&Schema> {
     let mut schemas: Vec<_> = schemas.iter().collect();
     schemas.sort_by_key(|schema| &schema.name);
-    let of_each_table = |describe: fn(&str, &TableDef) -> Vec<Record>| {
-        let mut records = Vec::new();
-        for schema in &schemas {
-            let mut tables = schema.tables.clone();
-            tables.sort_by_key(|table| table.name);
-            records.extend(tables.into_iter().flat_map(|table| describe(&schema.name, table)));
-        }
-        records
-    };
+    schemas
+}
+
+fn of_each_table(
+    schemas: &[Schema],
+    describe: impl Fn(&str, &TableDef) -> Vec<Record>,
+) -> Vec<Record> {
+    let mut records = Vec::new();
+    for schema in by_name(schemas) {
+        let mut tables = schema.tables.clone();
+        tables.sort_by_key(|table| table.name);
+        records.extend(tables.into_iter().flat_map(|table| describe(&schema.name, table)));
+    }
+    records
+}
+
+/// The records of a table that is the same for every role.
+pub(super) fn records(table: &str, schemas: &[Schema]) -> Vec<Record> {
     match table {
-        "SCHEMATA" => schemas.into_iter().map(schema).collect(),
-        "TABLES" => of_each_table(|schema, table| vec![table_status(schema, table)]),
-        "COLUMNS" => of_each_table(columns),
-        "STATISTICS" => of_each_table(statistics),
-        "KEY_COLUMN_USAGE" => of_each_table(key_column_usage),
-        "TABLE_CONSTRAINTS" => of_each_table(constraints),
+        "SCHEMATA" => by_name(schemas).into_iter().map(schema).collect(),
+        "TABLES" => of_each_table(schemas, |schema, table| vec![table_status(schema, table)]),
+        "STATISTICS" => of_each_table(schemas, statistics),
+        "KEY_COLUMN_USAGE" => of_each_table(schemas, key_column_usage),
+        "TABLE_CONSTRAINTS" => of_each_table(schemas, constraints),
         "CHARACTER_SETS" => Charset::ALL.map(character_set).into(),
         "COLLATIONS" | "COLLATION_CHARACTER_SET_APPLICABILITY" => {
             Collation::all().iter().map(collation).collect()
@@ -96,13 +111,12 @@ fn table_status(schema: &str, table: &TableDef) -> Record {
     }
 }
 
-pub(super) fn columns(schema: &str, table: &TableDef) -> Vec<Record> {
+pub(super) fn columns(schema: &str, table: &TableDef, role: Role) -> Vec<Record> {
     let describe = |(position, column): (i64, &ColumnDef)| {
         let column_type = column.ty.to_string();
         let (characters, bytes) = lengths(column.ty).unzip();
         let digits = digits(column.ty);
-        let is_writable = table.name == "vreplication"
-            && Column::named(column.name).and_then(Column::writer).is_some();
+        let is_writable = may_update(role, table, column.name);
         record! {
             TABLE_CATALOG: "def", TABLE_SCHEMA: schema, TABLE_NAME: table.name,
             COLUMN_NAME: column.name, ORDINAL_POSITION: position,

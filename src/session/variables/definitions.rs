@@ -1,8 +1,8 @@
-//! Every system variable: its name, its default, and what a SET of it does.
+//! The system variables that bear on the proxy: each one's name, its default, and what a SET of it does.
 
 use std::time::Duration;
 
-use super::Setting::{self, Flag, Number};
+use super::Setting::{self, Flag, Number, Real};
 use super::parse::{self, Parser};
 use crate::config::Limits;
 use crate::row::{Charset, DEFAULT_COLLATION};
@@ -31,11 +31,15 @@ pub(super) enum Effect {
     Fixed,
 }
 
-const ANY: u64 = u64::MAX;
+pub(super) const ANY: u64 = u64::MAX;
 const ANY_32: u64 = u32::MAX as u64;
 const UTF8MB4: Setting = Setting::Charset(Charset::Utf8mb4);
 const SQL_MODE: &str = "ONLY_FULL_GROUP_BY,STRICT_TRANS_TABLES,NO_ZERO_IN_DATE,NO_ZERO_DATE,\
                         ERROR_FOR_DIVISION_BY_ZERO,NO_ENGINE_SUBSTITUTION";
+
+fn default_collation() -> Setting {
+    Setting::Collation(Charset::Utf8mb4.default_collation())
+}
 
 fn seconds(duration: Duration) -> Setting {
     Number(duration.as_secs().max(1))
@@ -46,62 +50,89 @@ macro_rules! variables {
         &[$(Definition {
             name: stringify!($name),
             default: |#[allow(unused_variables)] $limits| $default,
-            effect: { use Effect::*; $effect },
+            effect: { #[allow(unused_imports)] use Effect::*; $effect },
         },)*]
     };
 }
+pub(super) use variables;
 
 /// In the order of their names.
 pub(super) const DEFINITIONS: &[Definition] = variables! { |limits|
     auto_increment_increment = Number(1), Session(parse::number::<1, 65_535>);
     auto_increment_offset = Number(1), Session(parse::number::<1, 65_535>);
     autocommit = Flag(true), Session(parse::flag);
+    binlog_format = Setting::text("ROW"), Fixed;
+    binlog_row_image = Setting::text("FULL"), Fixed;
+    binlog_row_value_options = Setting::text(""), Fixed;
+    block_encryption_mode = Setting::text("aes-128-ecb"), Fixed;
     character_set_client = UTF8MB4, Session(parse::charset);
     character_set_connection = UTF8MB4, Session(parse::charset);
-    character_set_database = UTF8MB4, Fixed;
+    character_set_database = UTF8MB4, Session(parse::charset);
     character_set_filesystem = Setting::Charset(Charset::Binary), Fixed;
     character_set_results = UTF8MB4, Session(parse::any_charset);
-    character_set_server = UTF8MB4, Fixed;
+    character_set_server = UTF8MB4, Session(parse::charset);
     character_set_system = UTF8MB4, Fixed;
-    collation_connection = Setting::Collation(Charset::Utf8mb4.default_collation()),
-        Evaluator(parse::collation);
-    collation_database = Setting::text(DEFAULT_COLLATION), Fixed;
-    collation_server = Setting::text(DEFAULT_COLLATION), Fixed;
+    collation_connection = default_collation(), Evaluator(parse::collation);
+    collation_database = default_collation(), Session(parse::collation);
+    collation_server = default_collation(), Session(parse::collation);
     completion_type = Setting::text("NO_CHAIN"), Fixed;
     cte_max_recursion_depth = Number(1000), Evaluator(parse::number::<0, ANY_32>);
-    default_storage_engine = Setting::text("InnoDB"), Fixed;
+    default_collation_for_utf8mb4 = Setting::text(DEFAULT_COLLATION), Fixed;
+    default_storage_engine = Setting::text("InnoDB"), Session(parse::engine);
     default_week_format = Number(0), Evaluator(parse::number::<0, 7>);
     div_precision_increment = Number(4), Evaluator(parse::number::<0, 30>);
+    event_scheduler = Setting::text("OFF"), Fixed;
+    explain_format = Setting::text("TRADITIONAL"), Fixed;
+    explain_json_format_version = Number(1), Hint;
     foreign_key_checks = Flag(true), Session(parse::flag);
     group_concat_max_len = Number(1024), Evaluator(parse::number::<4, ANY>);
+    group_replication_consistency = Setting::text("EVENTUAL"), Fixed;
+    gtid_next = Setting::text("AUTOMATIC"), Fixed;
     information_schema_stats_expiry = Number(0), Hint;
     init_connect = Setting::text(""), Fixed;
+    innodb_ft_user_stopword_table = Setting::text(""), Hint;
     innodb_lock_wait_timeout = seconds(limits.lock_timeout), Hint;
+    innodb_tmpdir = Setting::text(""), Hint;
     interactive_timeout = seconds(limits.idle_timeout), Hint;
-    lc_messages = Setting::text("en_US"), Fixed;
+    lc_messages = Setting::text("en_US"), Hint;
     lc_time_names = Setting::text("en_US"), Evaluator(parse::locale);
     license = Setting::text(env!("CARGO_PKG_LICENSE")), Fixed;
+    local_infile = Flag(false), Fixed;
     lock_wait_timeout = seconds(limits.lock_timeout), Hint;
+    lower_case_file_system = Flag(false), Fixed;
     lower_case_table_names = Number(0), Fixed;
     max_allowed_packet = Number(limits.packet_bytes as u64), Fixed;
     max_connections = Number(limits.connections as u64), Fixed;
+    max_error_count = Number(1024), Hint;
     max_execution_time = Number(0), Session(parse::number::<0, ANY_32>);
     max_join_size = Number(ANY), Hint;
+    max_points_in_geometry = Number(65_536), Fixed;
     max_prepared_stmt_count = Number(limits.prepared_statements as u64), Fixed;
+    max_sort_length = Number(1024), Fixed;
+    max_user_connections = Number(0), Fixed;
     net_buffer_length = Number(16_384), Hint;
     net_read_timeout = seconds(limits.client_timeout), Hint;
     net_write_timeout = seconds(limits.client_timeout), Hint;
+    optimizer_switch = Setting::text(""), Hint;
+    optimizer_trace = Setting::text("enabled=off,one_line=off"), Hint;
+    optimizer_trace_features = Setting::text(""), Hint;
+    optimizer_trace_offset = Real(-1.0), Hint;
     performance_schema = Flag(false), Fixed;
-    profiling = Flag(false), Fixed;
+    profiling = Flag(false), Hint;
     protocol_version = Number(10), Fixed;
     read_only = Flag(false), Fixed;
+    resultset_metadata = Setting::text("FULL"), Fixed;
+    session_track_gtids = Setting::text("OFF"), Hint;
     session_track_schema = Flag(false), Hint;
     session_track_state_change = Flag(false), Hint;
     session_track_system_variables = Setting::text(""), Hint;
+    session_track_transaction_info = Setting::text("OFF"), Hint;
+    show_create_table_verbosity = Flag(false), Fixed;
     socket = Setting::text(""), Fixed;
     sql_auto_is_null = Flag(false), Session(parse::flag);
     sql_big_selects = Flag(true), Hint;
     sql_log_bin = Flag(true), Fixed;
+    sql_log_off = Flag(false), Hint;
     sql_mode = Setting::text(SQL_MODE), Evaluator(parse::sql_mode);
     sql_notes = Flag(true), Evaluator(parse::flag);
     sql_quote_show_create = Flag(true), Fixed;
@@ -122,4 +153,5 @@ pub(super) const DEFINITIONS: &[Definition] = variables! { |limits|
     vrproxy_partial_reads = Flag(false), Session(parse::flag);
     vrproxy_shortcuts = Flag(true), Session(parse::flag);
     wait_timeout = seconds(limits.idle_timeout), Hint;
+    windowing_use_high_precision = Flag(true), Fixed;
 };

@@ -3,6 +3,7 @@
 
 mod definitions;
 mod parse;
+mod standard;
 #[cfg(test)]
 mod tests;
 
@@ -11,25 +12,38 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use definitions::{DEFINITIONS, Definition, Effect};
+use standard::STANDARD;
 
 use crate::config::Limits;
 use crate::error::{Kind, Result, bail, excerpt};
 use crate::row::{Charset, Collation, Value};
+use crate::statement::UserVariables;
 
-/// The system variables of one session.
+/// The variables of one session.
 #[derive(Clone, Debug)]
 pub(crate) struct Variables {
     limits: Limits,
     /// The variables that have been set. The others have their defaults.
     assigned: BTreeMap<&'static str, Setting>,
+    pub user: UserVariables,
 }
 
-/// The value of a variable.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// Each of these character sets changes together with its collation.
+const PAIRS: [(&str, &str); 3] = [
+    ("character_set_connection", "collation_connection"),
+    ("character_set_database", "collation_database"),
+    ("character_set_server", "collation_server"),
+];
+const CONNECTION: (&str, &str) = PAIRS[0];
+const DATABASE: (&str, &str) = PAIRS[1];
+
+/// The value of a system variable.
+#[derive(Clone, Debug, PartialEq)]
 enum Setting {
     Null,
     Flag(bool),
     Number(u64),
+    Real(f64),
     Text(Cow<'static, str>),
     Charset(Charset),
     Collation(&'static Collation),
@@ -46,6 +60,7 @@ impl Setting {
             Self::Null => Value::NULL,
             Self::Flag(on) => Value::Int(i64::from(*on)),
             Self::Number(number) => Value::UInt(*number),
+            Self::Real(number) => Value::Double(*number),
             _ => self.to_string().into(),
         }
     }
@@ -68,6 +83,7 @@ impl std::fmt::Display for Setting {
             Self::Null => Ok(()),
             Self::Flag(on) => f.write_str(if *on { "ON" } else { "OFF" }),
             Self::Number(number) => write!(f, "{number}"),
+            Self::Real(number) => write!(f, "{number:.6}"),
             Self::Text(text) => f.write_str(text),
             Self::Charset(charset) => f.write_str(charset.name()),
             Self::Collation(collation) => f.write_str(&collation.name),
@@ -83,7 +99,8 @@ impl Variables {
 
     /// The variables of a client that named this collation in its handshake.
     pub fn new(collation_id: u16, limits: &Limits) -> Self {
-        let mut variables = Self { limits: limits.clone(), assigned: BTreeMap::new() };
+        let (assigned, user) = Default::default();
+        let mut variables = Self { limits: limits.clone(), assigned, user };
         if let Some(collation) = Collation::with_id(collation_id) {
             variables.speak(collation.charset, collation);
         }
@@ -108,12 +125,11 @@ impl Variables {
             Some(Value::Bytes(text)) => self.parse(variable, &String::from_utf8_lossy(text))?,
             Some(number) => self.parse(variable, &number.as_sql(true))?,
         };
-        match (variable.name, setting) {
-            (_, Setting::Collation(collation)) => self.collate(collation),
-            ("character_set_connection", Setting::Charset(charset)) => {
-                self.collate(charset.default_collation());
-            }
-            (name, setting) => drop(self.assigned.insert(name, setting)),
+        let pair = PAIRS.into_iter().find(|(a, b)| [*a, *b].contains(&variable.name));
+        match (pair, setting) {
+            (Some(pair), Setting::Collation(collation)) => self.collate(pair, collation),
+            (Some(pair), Setting::Charset(it)) => self.collate(pair, it.default_collation()),
+            (_, setting) => drop(self.assigned.insert(variable.name, setting)),
         }
         Ok(())
     }
@@ -139,8 +155,17 @@ impl Variables {
 
     /// `SET CHARACTER SET charset`, where `None` stands for `DEFAULT`.
     pub fn set_character_set(&mut self, charset: Option<&str>) -> Result<()> {
-        self.speak(charset_named(charset)?, Charset::Utf8mb4.default_collation());
+        let collation = match self.named("collation_database") {
+            Setting::Collation(collation) => collation,
+            _ => Charset::Utf8mb4.default_collation(),
+        };
+        self.speak(charset_named(charset)?, collation);
         Ok(())
+    }
+
+    /// As in MySQL, `USE` puts back the database's own character set.
+    pub fn enter_database(&mut self) {
+        self.collate(DATABASE, Charset::Utf8mb4.default_collation());
     }
 
     /// The rows of `SHOW VARIABLES`.
@@ -148,7 +173,9 @@ impl Variables {
         let row = |variable: &Definition| {
             vec![variable.name.into(), self.current(variable).to_string().into()]
         };
-        DEFINITIONS.iter().map(row).collect()
+        let mut all: Vec<_> = DEFINITIONS.iter().chain(STANDARD).collect();
+        all.sort_by_key(|variable| variable.name);
+        all.into_iter().map(row).collect()
     }
 
     /// What to set on the server that evaluates this session's queries: the variables that bear on
@@ -249,13 +276,13 @@ impl Variables {
     fn speak(&mut self, charset: Charset, collation: &'static Collation) {
         self.assigned.insert("character_set_client", Setting::Charset(charset));
         self.assigned.insert("character_set_results", Setting::Charset(charset));
-        self.collate(collation);
+        self.collate(CONNECTION, collation);
     }
 
-    /// The connection's collation and its character set change together.
-    fn collate(&mut self, collation: &'static Collation) {
-        self.assigned.insert("character_set_connection", Setting::Charset(collation.charset));
-        self.assigned.insert("collation_connection", Setting::Collation(collation));
+    /// Sets one of the [`PAIRS`].
+    fn collate(&mut self, pair: (&'static str, &'static str), collation: &'static Collation) {
+        self.assigned.insert(pair.0, Setting::Charset(collation.charset));
+        self.assigned.insert(pair.1, Setting::Collation(collation));
     }
 
     fn default(&self, variable: &Definition) -> Setting {
@@ -285,9 +312,13 @@ impl Variables {
 
 fn definition(name: &str) -> Result<&'static Definition> {
     let lowercase = || name.bytes().map(|byte| byte.to_ascii_lowercase());
-    match DEFINITIONS.binary_search_by(|variable| variable.name.bytes().cmp(lowercase())) {
-        Ok(index) => Ok(&DEFINITIONS[index]),
-        Err(_) => bail!(
+    let search = |list: &'static [Definition]| {
+        let at = list.binary_search_by(|variable| variable.name.bytes().cmp(lowercase()));
+        at.ok().map(|at| &list[at])
+    };
+    match search(DEFINITIONS).or_else(|| search(STANDARD)) {
+        Some(variable) => Ok(variable),
+        None => bail!(
             UnknownVariable,
             "Unknown system variable '{}'. SHOW VARIABLES lists those that vrproxy has.",
             excerpt(name)

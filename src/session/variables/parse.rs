@@ -75,6 +75,20 @@ pub(super) fn number<const MIN: u64, const MAX: u64>(text: &str) -> Result<Setti
     number.map(Setting::Number).ok_or_else(|| takes(format!("a whole number from {MIN} to {MAX}")))
 }
 
+pub(super) fn real(text: &str) -> Result<Setting> {
+    let number = text.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
+    number.map(Setting::Real).ok_or_else(|| takes("a number, 0 or more"))
+}
+
+pub(super) fn one_of(text: &str, choices: &[&'static str]) -> Result<Setting> {
+    let found = choices.iter().find(|choice| choice.eq_ignore_ascii_case(text));
+    found.map(|choice| Setting::text(choice)).ok_or_else(|| takes(choices.join(" or ")))
+}
+
+pub(super) fn engine(text: &str) -> Result<Setting> {
+    one_of(text, &["InnoDB", "MyISAM", "MEMORY", "CSV", "ARCHIVE", "BLACKHOLE", "MRG_MYISAM"])
+}
+
 /// Whether statements may be in this character set. Under `binary`, MySQL takes every literal for
 /// bytes, and cannot evaluate the JSON paths and patterns that the proxy adds to a query.
 pub(super) fn is_spoken(charset: Charset) -> bool {

@@ -18,12 +18,15 @@ fn after(name: &str, value: impl Into<Value>) -> Result<String, u16> {
 
 #[test]
 fn the_definitions_are_sorted_for_the_search() {
-    assert!(DEFINITIONS.is_sorted_by(|a, b| a.name < b.name));
+    for list in [DEFINITIONS, STANDARD] {
+        assert!(list.is_sorted_by(|a, b| a.name < b.name));
+    }
+    assert!(fresh().rows().windows(2).all(|pair| pair[0][0] != pair[1][0]));
 }
 
 #[test]
 fn every_variable_can_be_set_to_its_own_value() {
-    for variable in DEFINITIONS {
+    for variable in DEFINITIONS.iter().chain(STANDARD) {
         let mut variables = fresh();
         let value = variables.get(variable.name, false).unwrap();
         variables.set(variable.name, Some(&value)).unwrap();

@@ -38,6 +38,7 @@ fn rendered(sql: &str) -> Option<Result<String>> {
         limits: &Limits::default(),
         pipes_as_concat: false,
         parameters: Parameters::Unknown,
+        user_variables: None,
         facts: &|_| Ok(Value::Int(1)),
     };
     let name = |_| "rows".to_owned();

@@ -1,0 +1,79 @@
+//! A user's role and keyspaces as MySQL's privileges, for `SHOW GRANTS` and `information_schema`.
+
+use super::{Listing, Schema, Table, information_schema};
+use crate::cluster::{Role, User};
+use crate::row::{ColumnDef, TableDef, Type};
+use crate::sql;
+use crate::stream::Column;
+
+/// What a user may do. Every account is one for any host.
+pub(super) struct Grants<'a> {
+    /// MySQL's static privileges on `*.*`.
+    pub global: &'static [&'static str],
+    /// Its dynamic ones, which it lists apart.
+    pub dynamic: &'static [&'static str],
+    /// The databases that it may read, unless it may read all.
+    pub readable: Vec<&'a str>,
+    /// In the order of the databases' names.
+    pub writable: Vec<Writable<'a>>,
+}
+
+/// The columns of one table that a user may update, in the order of their names.
+pub(super) struct Writable<'a> {
+    pub schema: &'a str,
+    pub table: &'static str,
+    pub columns: Vec<&'static str>,
+}
+
+impl<'a> Grants<'a> {
+    /// `schemas` are the databases that the user sees.
+    pub fn of(user: &User, schemas: &'a [Schema]) -> Self {
+        let (global, dynamic): (&[_], &[_]) = match (&user.keyspaces, user.role) {
+            (Some(_), _) => (&["USAGE"], &[]),
+            // Such a user sees and kills the connections of others.
+            (None, Role::Operator) => (&["SELECT", "PROCESS"], &["CONNECTION_ADMIN"]),
+            (None, Role::Reader | Role::Tagger) => (&["SELECT"], &[]),
+        };
+        let schemas = schemas.iter().filter(|schema| schema.name != information_schema::NAME);
+        let readable = schemas.clone().filter(|_| user.keyspaces.is_some());
+        let writable = schemas.flat_map(|schema| {
+            schema.tables.iter().filter_map(|table| {
+                let names = table.columns.iter().map(|column| column.name);
+                let mut columns: Vec<_> =
+                    names.filter(|name| may_update(user.role, table, name)).collect();
+                columns.sort_unstable();
+                let writable = Writable { schema: &schema.name, table: table.name, columns };
+                Some(writable).filter(|it| !it.columns.is_empty())
+            })
+        });
+        Self {
+            global,
+            dynamic,
+            readable: readable.map(|schema| schema.name.as_str()).collect(),
+            writable: writable.collect(),
+        }
+    }
+}
+
+pub(super) fn may_update(role: Role, table: &TableDef, column: &str) -> bool {
+    table == Table::Streams.definition()
+        && Column::named(column).and_then(Column::writer).is_some_and(|least| role >= least)
+}
+
+/// `SHOW GRANTS`, to the letter as MySQL writes it, since tools read it with regular expressions.
+/// The heading is for the caller to complete with the account.
+pub(crate) fn show(user: &User, schemas: &[Schema]) -> Listing {
+    let Grants { global, dynamic, readable, writable } = Grants::of(user, schemas);
+    let global = [global.join(", "), dynamic.join(",")].into_iter().filter(|it| !it.is_empty());
+    let global = global.map(|privileges| format!("{privileges} ON *.*"));
+    let readable = readable.into_iter().map(|schema| format!("SELECT ON {}.*", sql::name(schema)));
+    let writable = writable.into_iter().map(|Writable { schema, table, columns }| {
+        let columns = sql::list(columns.into_iter().map(sql::name));
+        format!("UPDATE ({columns}) ON {}.{}", sql::name(schema), sql::name(table))
+    });
+    let row = |grant| vec![format!("GRANT {grant} TO {}@`%`", sql::name(&user.name)).into()];
+    Listing {
+        columns: vec![ColumnDef::new("Grants for ", Type::Varchar(4096))],
+        rows: global.chain(readable).chain(writable).map(row).collect(),
+    }
+}
