@@ -130,6 +130,14 @@ need_mysql() {
     export MYSQL
 }
 
+# Exports MYSQL9, MySQL 9's command-line client.
+need_mysql9() {
+    [[ ${MYSQL9:-} ]] && return
+    conda_install mysql9 mysql-client=9 ||
+        die "MySQL 9's client is missing. Set MYSQL9 to its path, or put micromamba on PATH to have it installed."
+    export MYSQL9=$TOOLS/mysql9/bin/mysql
+}
+
 # Exports MARIADBD, MariaDB's server.
 need_mariadb() {
     if [[ -z ${MARIADBD:-} ]]; then

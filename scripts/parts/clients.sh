@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Installs the drivers and ORMs into $TOOLS/clients, lints and builds the programs in tests/clients
-# that use them, and runs those against the proxy.
+# Installs the drivers and ORMs, lints and builds the programs in tests/clients that use them, and
+# runs those against the proxy. Those of PHP, Ruby and Perl are Debian's packages; the others go into
+# $TOOLS/clients.
 set -euo pipefail
 # shellcheck source=scripts/lib/tools.sh
 source "$(dirname "$0")/../lib/tools.sh"
@@ -87,10 +88,40 @@ build_sqlx() {
     cargo build "${build[@]}"
 }
 
+# need_packages "PACKAGE..." COMMAND...: installs Debian's packages, unless COMMAND succeeds without.
+need_packages() {
+    local packages
+    read -ra packages <<<"$1"
+    "${@:2}" &>/dev/null || { apt_install "${packages[@]}" && "${@:2}" >/dev/null; } ||
+        die "'${*:2}' fails. Install what it needs (on Debian: sudo apt-get install $1)."
+}
+
+check_php() {
+    need_packages 'php-cli php-mysql' php --ri pdo_mysql
+    need phpcs '' php-codesniffer
+    phpcs -q --standard=PSR12 "$SOURCES/php"
+}
+
+check_ruby() {
+    need_packages 'ruby ruby-activerecord ruby-mysql2' ruby -ractive_record -rmysql2 -e ''
+    need rubocop '' rubocop
+    rubocop --cache false --format quiet "$SOURCES/ruby"
+}
+
+check_perl() {
+    need_packages libdbd-mariadb-perl perl -MDBD::MariaDB -e ''
+    need perlcritic '' libperl-critic-perl
+    perlcritic --noprofile --quiet --stern "$SOURCES/perl"
+}
+
 need_mysql
+need_mysql9
 build_python
 build_javascript
 build_java
 build_go
 build_sqlx
+check_php
+check_ruby
+check_perl
 cargo test --locked --test clients -- "$@"

@@ -6,11 +6,7 @@ source "$(dirname "$0")/../lib/tools.sh"
 
 need_mysql
 need script '' bsdutils
-if [[ -z ${MYSQL9:-} ]]; then
-    conda_install mysql9 mysql-client=9 ||
-        die "MySQL 9's client is missing. Set MYSQL9 to its path, or put micromamba on PATH to have it installed."
-    export MYSQL9=$TOOLS/mysql9/bin/mysql
-fi
+need_mysql9
 if [[ -z ${MARIADB:-} ]]; then
     MARIADB=$(command -v mariadb) ||
         { apt_unpack mariadb mariadb-server-core mariadb-client-core && MARIADB=$TOOLS/mariadb/bin/mariadb; } ||

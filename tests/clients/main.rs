@@ -5,6 +5,7 @@
 mod support;
 
 mod charsets;
+mod dump;
 mod matrix;
 mod processes;
 mod reflection;

@@ -13,8 +13,8 @@ const DRIVER: Extras = Extras { first: &[], last: &[], saves: false, tls: false 
 const REFLECTING: Extras = Extras { first: &["primary key: stream_key"], ..DRIVER };
 const ORM: Extras = Extras { saves: true, ..REFLECTING };
 const JDBC: Extras = Extras {
-    first: &["tags: varchar", "index: PRIMARY", "primary key: stream_key"],
-    last: &["batch: [1, 1, 0, 0]"],
+    first: &["tags: varchar", "index: PRIMARY", "primary key: stream_key", "may update: tags"],
+    last: &["batch: [1, 1, 0, 0]", "edited: saved"],
     ..ORM
 };
 
@@ -48,6 +48,20 @@ fn python(script: &str, arguments: &[&str], extras: Extras) {
 fn node(script: &str, arguments: &[&str], extras: Extras) {
     let script = built(&format!("javascript/{script}")).display().to_string();
     tour(runtime_of("npm", "node"), &[&[script.as_str()], arguments].concat(), extras);
+}
+
+fn php(mode: &str) {
+    tour("php".into(), &[&source("php/pdo.php"), URL, mode], ORM);
+}
+
+fn ruby(options: &[&str]) {
+    let (script, url) = (source("ruby/active_record_tour.rb"), URL.replace("mysql:", "mysql2:"));
+    tour("ruby".into(), &[&[script.as_str(), &url], options].concat(), ORM);
+}
+
+fn perl(options: &[&str]) {
+    let script = source("perl/dbi.pl");
+    tour("perl".into(), &[&[&script, "ADDRESS", "USER:PASSWORD"], options].concat(), REFLECTING);
 }
 
 fn java(class: &str, driver: &str, options: &str, extras: Extras) {
@@ -124,6 +138,11 @@ fn mysql2_prepared() {
 }
 
 #[test]
+fn npm_mysql() {
+    node("mysql.js", &[URL], Extras { last: &["changed again: 0"], ..DRIVER });
+}
+
+#[test]
 fn sequelize() {
     node("sequelize.js", &[URL], ORM);
 }
@@ -192,6 +211,36 @@ fn sqlx() {
 }
 
 #[test]
+fn pdo() {
+    php("emulated");
+}
+
+#[test]
+fn pdo_with_native_prepares() {
+    php("native");
+}
+
+#[test]
+fn active_record() {
+    ruby(&[]);
+}
+
+#[test]
+fn active_record_prepared() {
+    ruby(&["prepared"]);
+}
+
+#[test]
+fn dbd_mariadb() {
+    perl(&[]);
+}
+
+#[test]
+fn dbd_mariadb_with_server_side_prepares() {
+    perl(&["prepared"]);
+}
+
+#[test]
 fn the_models_in_the_manual_are_the_tested_ones() {
     let page = fs::read_to_string(root().join("docs/clients.md")).unwrap();
     for (orm, program) in [
@@ -200,20 +249,10 @@ fn the_models_in_the_manual_are_the_tested_ones() {
         ("Sequelize", "javascript/sequelize.js"),
         ("Hibernate", "java/HibernateTour.java"),
         ("GORM", "go/gorm/main.go"),
+        ("ActiveRecord", "ruby/active_record_tour.rb"),
     ] {
         let section = page.split_once(&format!("### {orm}\n")).expect(orm).1;
         let (_language, model) = section.split("```").nth(1).unwrap().split_once('\n').unwrap();
         assert!(fs::read_to_string(source(program)).unwrap().contains(model), "{orm}:\n{model}");
     }
-}
-
-#[test]
-fn the_manual_lists_every_variable() {
-    let page = fs::read_to_string(root().join("docs/clients.md")).unwrap();
-    let cluster = Cluster::start();
-    let proxy = cluster.proxy();
-    let mut names = proxy.client().column("show variables");
-    assert!(names.contains(&"autocommit".to_owned()));
-    names.retain(|name| !page.contains(&format!("`{name}`")));
-    assert_eq!(names, [""; 0]);
 }

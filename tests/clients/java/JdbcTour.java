@@ -36,6 +36,12 @@ final class JdbcTour {
       while (keys.next()) {
         System.out.println("primary key: " + keys.getString("COLUMN_NAME"));
       }
+      ResultSet privileges = meta.getColumnPrivileges(catalog, null, table, "%");
+      while (privileges.next()) {
+        if (privileges.getString("PRIVILEGE").equalsIgnoreCase("update")) {
+          System.out.println("may update: " + privileges.getString("COLUMN_NAME"));
+        }
+      }
     }
   }
 
@@ -76,6 +82,22 @@ final class JdbcTour {
       batch.addBatch();
     }
     System.out.println("batch: " + Arrays.toString(batch.executeBatch()));
+    db.commit();
+    edit(db);
+  }
+
+  /** Changes a row as a grid editor does, in a result that the evaluator has computed. */
+  private static void edit(Connection db) throws SQLException {
+    String query = "select stream_key, tags from vreplication where stream_key like '%/-80/3'";
+    ResultSet row =
+        db.createStatement(ResultSet.TYPE_SCROLL_INSENSITIVE, ResultSet.CONCUR_UPDATABLE)
+            .executeQuery(query);
+    row.next();
+    // The row is read back from the table, where the tag has been tidied.
+    row.updateString("tags", " saved, saved ");
+    row.updateRow();
+    row.refreshRow();
+    System.out.println("edited: " + row.getString("tags"));
     db.commit();
   }
 

@@ -1,0 +1,44 @@
+#!/usr/bin/env perl
+
+# The tour with DBD::MariaDB: dbi.pl HOST:PORT USER:PASSWORD [prepared].
+use v5.36;
+use utf8;
+use open qw(:std :encoding(UTF-8));
+use DBI;
+
+my ( $host, $port, $user, $password ) = map { split /:/xms } @ARGV[ 0, 1 ];
+my $db = DBI->connect( "dbi:MariaDB:database=_vt;host=$host;port=$port",
+    $user, $password, { RaiseError => 1, PrintError => 0, mariadb_server_prepare => @ARGV > 2 } );
+
+sub tag {
+    my ( $workflow, $tags ) = @_;
+    return $db->do( 'update vreplication set tags = ? where workflow = ?', undef, $tags, $workflow );
+}
+
+sub tags_of {
+    my ($workflow) = @_;
+    return $db->selectrow_array( 'select tags from vreplication where workflow = ? limit 1', undef, $workflow );
+}
+
+say 'primary key: ', $db->primary_key( undef, '_vt', 'vreplication' );
+
+my $query = 'select * from vreplication where workflow = ? order by stream_key';
+for my $stream ( $db->selectall_array( $query, { Slice => {} }, 'cust2cust' ) ) {
+    say "read: @{$stream}{qw(stream_key id state)}";
+}
+
+eval { $db->do( 'update vreplication set tags = ?', undef, 'everything' ) }
+  or say 'refused: ', $db->err, q{ }, $db->errstr;
+
+say 'tagged: ', tag( 'cust2cust', q{l'été\🙂} );
+
+$db->begin_work;
+tag( 'sales', 'committed' );
+say 'before commit: ', tags_of('sales');
+$db->commit;
+
+$db->begin_work;
+tag( 'pii_customer', 'rolled-back' );
+$db->rollback;
+say 'after rollback: ', tags_of('pii_customer');
+$db->disconnect;
