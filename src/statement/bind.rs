@@ -1,4 +1,4 @@
-//! Puts values in the place of `?`, `@variable`, `@@variable` and the functions that describe the session.
+//! Puts values in the place of `?`, of variables, and of the functions that describe the session.
 //!
 //! They become literal tokens before anything is parsed, so that a bound value meets the same guard
 //! and validation as a written one, and so that nothing is learnt about the evaluating server.
