@@ -6,9 +6,8 @@ source "$(dirname "$0")/../lib/tools.sh"
 
 need_mysql
 if ! have prometheus || ! have promtool; then
-    # Installing Debian's package would start its service.
-    conda_install prometheus prometheus || apt_unpack prometheus prometheus ||
-        die "Prometheus is missing. Put prometheus and promtool on PATH, or micromamba to have them installed."
+    # conda-forge's package has no promtool, and installing Debian's would start its service.
+    apt_unpack prometheus prometheus || die "Prometheus is missing. Put prometheus and promtool on PATH."
     export PATH=$TOOLS/prometheus/bin:$PATH
 fi
 cargo test --locked --test service -- "$@"

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::query::{self, recent_topology};
 use super::transaction::Transaction;
-use super::{Run, Session, set, show, wait};
+use super::{Run, Session, set, show, table_locks, wait};
 use crate::action;
 use crate::cluster::Role;
 use crate::error::{Result, bail};
@@ -94,13 +94,12 @@ async fn change_streams(session: &mut Session, write: Write, run: &Run) -> Resul
     }
     let matched: u64 = tallies.iter().map(|tally| tally.matched).sum();
     let changed: u64 = tallies.iter().map(|tally| tally.changed).sum();
-    let (warnings, shards) = (session.warnings.len(), tallies.len());
+    let warnings = session.warnings.len();
     session.tallies = tallies;
     Ok(Done {
         rows_affected: if session.login.found_rows { matched } else { changed },
-        info: format!(
-            "Rows matched: {matched}  Changed: {changed}  Warnings: {warnings}  Shards: {shards}"
-        ),
+        // To the letter as in MySQL, since drivers take the counts from this text.
+        info: format!("Rows matched: {matched}  Changed: {changed}  Warnings: {warnings}"),
     })
 }
 
@@ -146,12 +145,21 @@ fn audit(run: &Run) -> Result<&Arc<Audit>> {
 
 async fn control(session: &mut Session, control: TransactionControl, run: &mut Run) -> Result<()> {
     let was_read_only = session.transactions.open.as_ref().map(|it| it.read_only);
-    if matches!(control, TransactionControl::Begin { .. } | TransactionControl::Commit { .. }) {
+    let commits = match control {
+        TransactionControl::Begin { .. } | TransactionControl::Commit { .. } => true,
+        TransactionControl::LockTables(_) => true,
+        TransactionControl::UnlockTables => session.transactions.tables_locked,
+        _ => false,
+    };
+    if commits {
         commit(session, run).await?;
     }
     let Session { transactions, variables, .. } = session;
     match control {
-        TransactionControl::Begin { read_only } => transactions.begin(read_only, variables),
+        TransactionControl::Begin { read_only } => {
+            transactions.tables_locked = false;
+            transactions.begin(read_only, variables);
+        }
         TransactionControl::Commit { chain } | TransactionControl::Rollback { chain } => {
             transactions.open = None;
             if chain {
@@ -166,6 +174,8 @@ async fn control(session: &mut Session, control: TransactionControl, run: &mut R
         }
         TransactionControl::RollbackTo(name) => transactions.roll_back_to(&name)?,
         TransactionControl::Release(name) => transactions.release(&name)?,
+        TransactionControl::LockTables(tables) => table_locks::lock(session, &tables, run).await?,
+        TransactionControl::UnlockTables => transactions.tables_locked = false,
     }
     Ok(())
 }
@@ -199,5 +209,6 @@ pub(super) async fn use_database(session: &mut Session, name: String, run: &Run)
     }
     session.caller(run).scope(&topology).place(&name)?;
     session.database = Some(name);
+    session.variables.enter_database();
     Ok(())
 }

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::{Parsed, Query, ShowFilter, Statement, Write};
+use super::{Parsed, Query, Setting, ShowFilter, Statement, Write};
 use crate::cluster::{Role, User};
 use crate::error::Result;
 
@@ -54,7 +54,10 @@ impl Policy {
             }
             // A COMMIT is audited under its transaction's statements, which passed here one by one.
             Statement::Transaction(_) => harmless,
-            Statement::Set(_) | Statement::Use(_) | Statement::Kill { .. } => harmless,
+            Statement::Set(settings) => {
+                Self { urgent: !settings.iter().any(Setting::reads_tables), ..harmless }
+            }
+            Statement::Use(_) | Statement::Kill { .. } => harmless,
         }
     }
 

@@ -97,6 +97,11 @@ impl Token {
         }
     }
 
+    /// Whether this is a user variable whose value has not been put in.
+    pub fn is_user_variable(&self) -> bool {
+        self.class == Class::Variable && !self.sql.starts_with("@@")
+    }
+
     /// Whether this may be the column.
     pub fn names(&self, column: &str) -> bool {
         self.name().is_some_and(|name| name.eq_ignore_ascii_case(column))
@@ -278,9 +283,11 @@ fn is_introducer(word: &Token, gap: &str) -> bool {
 
 /// Adds a token. A literal is one token with its introducer, and with the strings that follow it.
 fn push(list: &mut Vec<Token>, mut token: Token, introduced: bool) {
+    // As in a shell, the tablet of `VReplicationExec 'zone1-100' 'select 1'` is a string apart.
+    let is_tablet = matches!(&list[..], [.., verb, _] if verb.is("vreplicationexec"));
     let continues = |previous: &&mut Token| {
-        let string = previous.sql.ends_with(['\'', '"']);
-        introduced || (string && matches!(token.class, Class::Text(_)))
+        let string = previous.class != Class::Variable && previous.sql.ends_with(['\'', '"']);
+        introduced || (string && !is_tablet && matches!(token.class, Class::Text(_)))
     };
     let Some(previous) = list.last_mut().filter(continues) else {
         return list.push(token);
