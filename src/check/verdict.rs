@@ -86,7 +86,8 @@ fn no_login(failure: &Failure, spec: &ShardSpec, config: &Config, section: &mut 
     match failure {
         Failure::Unreachable { cause } => section.fault(format!(
             "MySQL is unreachable: {cause}. Check that it runs and listens on this address, and \
-             that [mysql.tls] fits it."
+             that [mysql.tls] fits it. The certificates that MySQL generates need \
+             mode = \"VERIFY_CA\" there."
         )),
         Failure::Login { cause } => {
             let account = grants::refused_account(&config.mysql.user, cause);

@@ -37,7 +37,7 @@ shapes! {
     TLS "[tls]": cert key required;
     USER "[[users]]": name password password_env password_file role keyspaces;
     MYSQL "[mysql]": user password password_env password_file tls;
-    MYSQL_TLS "[mysql.tls]": ca cert key server_name;
+    MYSQL_TLS "[mysql.tls]": ca cert key server_name mode;
     VITESS "[vitess]": vtctld user password password_env password_file credentials_file tls;
     VITESS_TLS "[vitess.tls]": ca cert key server_name;
     TABLETS "[tablets]": user password password_env password_file credentials_file tls;
@@ -45,9 +45,9 @@ shapes! {
     SHARD "[[shards]]": keyspace shard tablet mysql rpc db_name sidecar;
     MONITOR "[monitor]": interval carry_tags reverse_tags;
     JOURNAL "[journal]": url password password_env password_file tls;
-    JOURNAL_TLS "[journal.tls]": ca cert key server_name;
+    JOURNAL_TLS "[journal.tls]": ca cert key server_name mode;
     EVALUATOR "[evaluator]": url password password_env password_file tls;
-    EVALUATOR_TLS "[evaluator.tls]": ca cert key server_name;
+    EVALUATOR_TLS "[evaluator.tls]": ca cert key server_name mode;
 }
 
 impl Config {
@@ -191,7 +191,7 @@ fn account(top: &Table) -> Checked<Account> {
     Ok(Account {
         user: table.required("user")?.string()?,
         password: secrets::password(&table)?,
-        tls: secrets::client_tls(&table, &MYSQL_TLS)?,
+        tls: secrets::mysql_tls(&table, &MYSQL_TLS)?,
     })
 }
 
@@ -246,7 +246,7 @@ fn server(
         }
         server.account.password = password;
     }
-    server.account.tls = secrets::client_tls(&table, tls)?;
+    server.account.tls = secrets::mysql_tls(&table, tls)?;
     Ok((server, database))
 }
 

@@ -62,6 +62,8 @@ pub(crate) struct ClientTls {
     pub identity: Option<Identity>,
     /// The name to expect in the server's certificate, if not its host.
     pub server_name: Option<String>,
+    /// False for MySQL's `VERIFY_CA`, which takes any certificate that an authority has signed.
+    pub verifies_name: bool,
 }
 
 /// Where the journal is kept.

@@ -17,14 +17,19 @@ const PASSWORD_KEYS: [&str; 3] = ["password", "password_env", "password_file"];
 /// Far above a list of thousands of shards, and an end to reading a device.
 const LARGEST_FILE: u64 = 16 << 20;
 
-/// Reads a text file as editors save it: UTF-8, or what its byte-order mark says.
-pub(super) fn read_text(path: &Path) -> Checked<String> {
+fn read_bytes(path: &Path) -> Checked<Vec<u8>> {
     let unreadable = |cause: io::Error| Mistake { line: None, cause: format!("{cause}.") };
     let mut bytes = Vec::new();
     let file = File::open(path).map_err(unreadable)?;
     if file.take(LARGEST_FILE).read_to_end(&mut bytes).map_err(unreadable)? as u64 == LARGEST_FILE {
         return Err(Mistake { line: None, cause: "the file is larger than 16 MiB.".into() });
     }
+    Ok(bytes)
+}
+
+/// Reads a text file as editors save it: UTF-8, or what its byte-order mark says.
+pub(super) fn read_text(path: &Path) -> Checked<String> {
+    let bytes = read_bytes(path)?;
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     let is_bad = |line: &str| line.contains('\0') || malformed && line.contains('\u{fffd}');
     match text.lines().position(is_bad) {
@@ -36,12 +41,20 @@ pub(super) fn read_text(path: &Path) -> Checked<String> {
     }
 }
 
+/// Reads certificates or a key, and leaves it to the PEM parser to judge them.
+///
+/// MySQL ends each file that it generates with a NUL. Where such files are joined, that would hide
+/// the first line of the next, and the parser would pass over it without a word.
+fn read_pem(path: &Path) -> Checked<String> {
+    Ok(encoding_rs::UTF_8.decode(&read_bytes(path)?).0.replace('\0', ""))
+}
+
 /// The text of the file that a key names.
-fn named_file(value: Value) -> Checked<String> {
+fn named_file(value: Value, read: fn(&Path) -> Checked<String>) -> Checked<String> {
     if value.verbatim()?.contains("-----BEGIN") {
         return Err(value.fault("takes the path of a file, not its contents."));
     }
-    read_text(&value.path()?).map_err(|Mistake { cause, .. }| {
+    read(&value.path()?).map_err(|Mistake { cause, .. }| {
         let start = match value.text() {
             Ok(path) if Path::new(path).is_relative() => {
                 format!(" A relative path starts from {}.", value.folder().display())
@@ -63,7 +76,7 @@ pub(super) fn optional_password(table: &Table) -> Checked<Option<SecretString>> 
             let unset = "names an environment variable that is not set, or is not UTF-8.";
             (std::env::var(value.text()?).map_err(|_| value.fault(unset))?, "a variable")
         }
-        _ => (named_file(value)?, "a file"),
+        _ => (named_file(value, read_text)?, "a file"),
     };
     match password.trim_end_matches(['\r', '\n']) {
         "" => Err(value.fault(format_args!("names {holder} that is empty."))),
@@ -100,7 +113,8 @@ pub(super) fn grpc(table: &Table, tls: &'static Shape) -> Checked<Grpc> {
 
 /// The file of Vitess's `--grpc-auth-static-client-creds`. Go matches its keys in any letter case.
 fn credentials_file(value: Value) -> Checked<(String, SecretString)> {
-    let json = serde_json::from_str::<serde_json::Value>(&named_file(value)?).map_err(|error| {
+    let text = named_file(value, read_text)?;
+    let json = serde_json::from_str::<serde_json::Value>(&text).map_err(|error| {
         value.fault(format_args!("names a file that is not JSON, at its line {}.", error.line()))
     })?;
     let field = |name: &str| {
@@ -128,8 +142,26 @@ pub(super) fn client_tls(server: &Table, shape: &'static Shape) -> Checked<Optio
                 ServerName::try_from(name.text()?).map_err(invalid)?;
                 name.string()
             })?,
+            verifies_name: true,
         })
     })
+}
+
+/// The same for a MySQL server, where `mode` may waive the check of the server's name.
+pub(super) fn mysql_tls(server: &Table, shape: &'static Shape) -> Checked<Option<ClientTls>> {
+    let Some(mut tls) = client_tls(server, shape)? else { return Ok(None) };
+    let Some(mode) = server.required("tls")?.table(shape)?.get("mode") else {
+        return Ok(Some(tls));
+    };
+    tls.verifies_name = match mode.text()?.to_ascii_uppercase().as_str() {
+        "VERIFY_IDENTITY" => true,
+        "VERIFY_CA" if tls.server_name.is_none() => false,
+        "VERIFY_CA" => {
+            return Err(mode.fault("is VERIFY_CA, which checks no `server_name`. Keep one."));
+        }
+        _ => return Err(mode.fault("must be VERIFY_IDENTITY or VERIFY_CA.")),
+    };
+    Ok(Some(tls))
 }
 
 fn authorities(value: Value) -> Checked<String> {
@@ -145,7 +177,7 @@ fn authorities(value: Value) -> Checked<String> {
 pub(super) fn identity(table: &Table) -> Checked<Identity> {
     let (cert, key) = (table.required("cert")?, table.required("key")?);
     let (certificate, chain) = certificates(cert)?;
-    let pem = named_file(key)?;
+    let pem = named_file(key, read_pem)?;
     let private = PrivateKeyDer::from_pem_slice(pem.as_bytes())
         .map_err(|_| key.fault("names a file with no unencrypted private key in PEM form."))?;
     let signer = ring::sign::any_supported_type(&private).map_err(|error| unusable(key, &error))?;
@@ -159,7 +191,7 @@ pub(super) fn identity(table: &Table) -> Checked<Identity> {
 }
 
 fn certificates(value: Value) -> Checked<(String, Vec<CertificateDer<'static>>)> {
-    let pem = named_file(value)?;
+    let pem = named_file(value, read_pem)?;
     match CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>() {
         Ok(found) if !found.is_empty() => Ok((pem, found)),
         _ => Err(value.fault("names a file with no valid certificate in PEM form.")),

@@ -58,7 +58,8 @@ fn same_journal(a: &JournalLocation, b: &JournalLocation) -> bool {
     use JournalLocation::{Mysql, Sqlite};
     fn login(MysqlServer { address, account }: &MysqlServer) -> impl PartialEq {
         let tls = account.tls.as_ref().map(|tls| {
-            (&tls.ca, &tls.server_name, tls.identity.as_ref().map(|identity| &identity.certificate))
+            let own = tls.identity.as_ref().map(|identity| &identity.certificate);
+            (&tls.ca, &tls.server_name, tls.verifies_name, own)
         });
         (address, &account.user, account.password.expose_secret(), tls)
     }

@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod certificates;
 mod command_line;
 mod log;
 #[cfg(target_os = "linux")]

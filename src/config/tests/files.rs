@@ -134,10 +134,34 @@ fn each_peer_has_its_own_tls() {
 }
 
 #[test]
+fn certificates_read_the_same_however_they_were_saved() {
+    use tokio_rustls::rustls::pki_types::{CertificateDer, pem::PemObject};
+    let folder = Folder::new();
+    let [a, b] = ["a", "b"].map(|name| folder.certificate(name));
+    let read = |bytes: &[u8]| {
+        folder.write("ca.pem", bytes);
+        let ca = folder.load("[mysql.tls]\nca = 'ca.pem'").unwrap().mysql.tls.unwrap().ca;
+        CertificateDer::pem_slice_iter(ca.as_bytes()).map(Result::unwrap).collect::<Vec<_>>()
+    };
+    let clean = read(format!("{a}{b}").as_bytes());
+    assert_eq!(clean.len(), 2);
+    let windows = format!("\u{feff}{a}{b}").replace('\n', "\r\n");
+    for bytes in [
+        format!("{a}\0{b}\0").into_bytes(),
+        [b"subject=Z\xfcrich\n", a.as_bytes(), b.as_bytes()].concat(),
+        windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        windows.into_bytes(),
+    ] {
+        assert_eq!(read(&bytes), clean);
+    }
+}
+
+#[test]
 fn a_certificate_that_cannot_work_is_refused_at_once() {
     let folder = Folder::new();
     folder.certificate("a");
     folder.certificate("b");
+    folder.write("binary.crt", b"\x30\x82\x00\xff");
     folder.write("junk.crt", "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n");
     for (text, line, cause) in [
         ("[tls]\ncert = 'a.crt'\nkey = 'b.key'", 3, "is not the key of `cert` on line 2"),
@@ -148,6 +172,10 @@ fn a_certificate_that_cannot_work_is_refused_at_once() {
         ("[tablets.tls]\nca = 'junk.crt'", 2, "TLS cannot use"),
         ("[tablets.tls]\nca = 'a.crt'\ncert = 'a.crt'", 1, "needs `key`"),
         ("[tablets.tls]\nca = 'a.crt'\nserver_name = 'a:1'", 3, "with no port"),
+        ("[tablets.tls]\nca = 'binary.crt'", 2, "no valid certificate in PEM form"),
+        ("[tablets.tls]\nca = 'a.crt'\nmode = 'VERIFY_CA'", 3, "It belongs under [mysql.tls]"),
+        ("[mysql.tls]\nca = 'a.crt'\nmode = 'REQUIRED'", 3, "VERIFY_IDENTITY or VERIFY_CA"),
+        ("[mysql.tls]\nca = 'a.crt'\nmode = 'verify_ca'\nserver_name = 'a'", 3, "Keep one"),
     ] {
         assert_fault(folder.load(text), line, cause);
     }
