@@ -40,6 +40,8 @@ pub mod sandbox;
 #[doc(hidden)]
 pub mod service;
 mod session;
+#[doc(hidden)]
+pub mod setup;
 mod sql;
 mod statement;
 mod stream;

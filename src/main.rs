@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, CommandFactory, Parser, ValueHint};
+use clap::{ArgGroup, Args, CommandFactory, Parser, ValueHint};
 use clap_complete::Shell;
 use tracing::Level;
 use vrproxy::service::{self, LogFormat};
+use vrproxy::setup;
 
 // Parsing a statement and decoding rows are mostly small allocations.
 #[global_allocator]
@@ -22,6 +23,28 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Parser)]
 #[command(name = "vrproxy", version, verbatim_doc_comment, after_long_help = FIRST_CONFIGURATION)]
 enum Command {
+    /// Write a first configuration, and create the account on every shard
+    ///
+    /// With --vtctld, writes vrproxy.toml, mysql.password and dba.password into the
+    /// current folder, has each primary's tablet create the proxy's MySQL account,
+    /// and checks the cluster. It overwrites no file and changes no password.
+    /// With --config, does the accounts alone, and can be repeated.
+    /// Exits with 1 if a shard is left without the account, or the check fails.
+    #[command(verbatim_doc_comment, group = ArgGroup::new("start").required(true))]
+    Setup {
+        /// vtctld's gRPC address, as HOST:PORT
+        #[arg(long, value_name = "ADDR", group = "start")]
+        vtctld: Option<String>,
+        /// Who may log in to the account [default: this machine's address]
+        #[arg(long, value_name = "HOST", conflicts_with = "config")]
+        account_host: Option<String>,
+        /// A configuration file that exists
+        #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath, group = "start")]
+        config: Option<PathBuf>,
+        /// Print the statements, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
     /// Run the proxy
     ///
     /// The log goes to standard error. A failure to start exits with 1.
@@ -113,6 +136,12 @@ fn main() -> ExitCode {
 /// Returns whether the command succeeded.
 async fn run(command: Command) -> Result<bool, Box<dyn std::error::Error>> {
     match command {
+        Command::Setup { config: Some(path), dry_run, .. } => {
+            Ok(setup::again(&path, dry_run).await?)
+        }
+        Command::Setup { vtctld, account_host, dry_run, .. } => {
+            Ok(setup::first(&vtctld.unwrap_or_default(), account_host.as_deref(), dry_run).await?)
+        }
         Command::Serve { file, log_format, log_level } => {
             service::start_logging(log_format, log_level);
             let served = service::serve_file(&file.config).await;

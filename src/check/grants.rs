@@ -1,6 +1,7 @@
 //! The proxy's MySQL account: what it needs, what `SHOW GRANTS` gives it beyond that, and the
 //! statements that make the two agree. No I/O.
 
+use crate::fleet::account::{self, identifier};
 use crate::stream::Writable;
 
 /// The tables of the sidecar database that the proxy reads.
@@ -35,7 +36,6 @@ pub(super) struct Needs<'a> {
 
 impl Grants {
     pub fn parse(current_user: &str, lines: &[String]) -> Self {
-        let (user, host) = current_user.rsplit_once('@').unwrap_or((current_user, "%"));
         let (mut grants, mut roles) = (Vec::new(), Vec::new());
         for line in lines.iter().filter_map(|line| line.strip_prefix("GRANT ")) {
             let granted = split(line, " TO ")[0];
@@ -53,7 +53,7 @@ impl Grants {
                 _ => roles.push(granted.to_owned()),
             }
         }
-        Self { account: account(user, host), grants, roles }
+        Self { account: account::current(current_user), grants, roles }
     }
 
     /// Each privilege that is not needed, as `DELETE on _vt.*`.
@@ -128,34 +128,15 @@ impl Needs<'_> {
     /// or with the keyspace's, for a DDL, and that stops every stream that has `on_ddl = 'STOP'`.
     pub fn granting(&self, account: &str, first: Vec<String>) -> Vec<String> {
         let uses = self.sidecars.first().map(|(name, _)| format!("USE {};", identifier(name)));
-        let grants = self.sidecars.iter().flat_map(|(name, columns)| {
-            let (name, columns) = (identifier(name), columns.join(", "));
-            [
-                format!("GRANT SELECT ON {name}.* TO {account};"),
-                format!("GRANT UPDATE ({columns}) ON {name}.vreplication TO {account};"),
-            ]
-        });
+        let grants = |(name, columns): &(&str, Vec<_>)| account::grants(account, name, columns);
+        let grants = self.sidecars.iter().flat_map(grants).map(|grant| grant + ";");
         uses.into_iter().chain(first).chain(grants).collect()
     }
 }
 
 /// The account that a refused login asked for, with this machine's address if MySQL named it.
 pub(super) fn refused_account(user: &str, refusal: &str) -> String {
-    let rest = refusal.strip_prefix("Host '").or(refusal.rsplit_once("'@'").map(|(_, rest)| rest));
-    let host = rest.and_then(|rest| rest.split('\'').next());
-    account(user, host.unwrap_or("<proxy host>"))
-}
-
-fn account(user: &str, host: &str) -> String {
-    let quoted = |text: &str| format!("'{}'", text.replace('\\', "\\\\").replace('\'', "''"));
-    format!("{}@{}", quoted(user), quoted(host))
-}
-
-/// A database's name in SQL. The usual `_vt` and its like stay bare.
-pub(super) fn identifier(name: &str) -> String {
-    let bare =
-        name.starts_with("_vt") && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    if bare { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) }
+    account::name(user, account::refused_host(refusal).unwrap_or("<proxy host>"))
 }
 
 /// A name as `SHOW GRANTS` prints it, where `\_` is an underscore that is no wildcard.

@@ -6,10 +6,10 @@ use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Error};
 use tokio::time::timeout;
 
-use super::grants::{self, Grants, identifier};
+use super::grants::{self, Grants};
 use crate::cluster::{Address, Rpc, ShardSpec};
 use crate::config::{Account, Config, MysqlServer};
-use crate::fleet;
+use crate::fleet::{self, account::identifier};
 use crate::stream::Writable;
 use crate::vitess::Tablet;
 
@@ -67,17 +67,22 @@ impl Sidecar {
 }
 
 pub(super) async fn shard(spec: ShardSpec, config: &Config) -> Shard {
-    let mysql = async {
-        let ask =
-            async |conn: &mut Conn| Ok((server(conn).await?, sidecar(conn, &spec.sidecar).await?));
-        Some(visit(spec.mysql.as_ref()?, &config.mysql, config, ask).await)
-    };
     let tablet = async {
         let Rpc::At(address) = &spec.rpc else { return None };
         Some(tablet(address, config).await)
     };
-    let (mysql, tablet) = tokio::join!(mysql, tablet);
+    let (mysql, tablet) = tokio::join!(mysql(&spec, config), tablet);
     Shard { spec, mysql, tablet }
+}
+
+/// `None` if the shard has no MySQL address.
+pub(super) async fn mysql(
+    spec: &ShardSpec,
+    config: &Config,
+) -> Option<Result<(Server, Sidecar), Failure>> {
+    let ask =
+        async |conn: &mut Conn| Ok((server(conn).await?, sidecar(conn, &spec.sidecar).await?));
+    Some(visit(spec.mysql.as_ref()?, &config.mysql, config, ask).await)
 }
 
 pub(super) async fn evaluator(evaluator: &MysqlServer, config: &Config) -> Result<Server, Failure> {

@@ -4,6 +4,7 @@
 //! It changes nothing and leaves the journal alone, so that it can run beside a proxy that serves.
 //! [`inspect`] collects the facts, [`verdict`] judges them, and [`Report`] prints the outcome.
 
+mod account;
 mod grants;
 mod inspect;
 mod report;
@@ -16,7 +17,8 @@ use futures_util::{StreamExt, stream};
 use crate::cluster::{Address, ShardSpec};
 use crate::config::{Config, Grpc, TopologySource};
 use crate::vitess::Vtctld;
-pub(crate) use report::Report;
+pub(crate) use account::lack;
+pub(crate) use report::{Report, printable};
 use report::{Section, count};
 
 /// How many shards are tried at once.

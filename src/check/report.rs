@@ -95,7 +95,7 @@ impl fmt::Display for Report {
 }
 
 /// Findings quote servers, whose text must not pose as a line of the report.
-fn printable(text: &str) -> String {
+pub(crate) fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
 

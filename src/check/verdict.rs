@@ -99,7 +99,7 @@ fn no_login(failure: &Failure, spec: &ShardSpec, config: &Config, section: &mut 
             section.fault_mended_by(
                 format!(
                     "Login refused: {cause}. If the account exists, correct [mysql]. If not, run \
-                     on the primary:"
+                     vrproxy setup --config, or on the primary:"
                 ),
                 needs.granting(&account, vec![create]),
             );

@@ -11,8 +11,8 @@ use super::address::{self, is_private};
 use super::limits::{self, LIMITS};
 use super::table::{Checked, Document, Mistake, Shape, Table, Value, nearest};
 use super::{
-    Account, Config, JournalLocation, ListenerTls, Monitor, MysqlServer, TopologySource, secrets,
-    shards,
+    Account, Config, JournalLocation, ListenerTls, Monitor, MysqlServer, NewAccounts,
+    TopologySource, secrets, shards,
 };
 use crate::cluster::{Role, User};
 use crate::error::{Error, Kind, Result};
@@ -36,7 +36,7 @@ shapes! {
     TOP "": listen insecure metrics journal evaluator tls users mysql vitess tablets shards monitor limits;
     TLS "[tls]": cert key required;
     USER "[[users]]": name password password_env password_file role keyspaces;
-    MYSQL "[mysql]": user password password_env password_file tls;
+    MYSQL "[mysql]": user password password_env password_file create_account account_host tls;
     MYSQL_TLS "[mysql.tls]": ca cert key server_name mode;
     VITESS "[vitess]": vtctld user password password_env password_file credentials_file tls;
     VITESS_TLS "[vitess.tls]": ca cert key server_name;
@@ -67,6 +67,12 @@ impl Config {
         config(&Document { text, folder: Path::new(".") })
             .map_err(|fault| fault.within("The configuration"))
     }
+
+    /// The same for a text that nobody has seen, so that a fault has no line worth telling.
+    pub(crate) fn generated(text: &str) -> Result<Self> {
+        config(&Document { text, folder: Path::new(".") })
+            .map_err(|fault| Kind::Internal.error(fault.cause))
+    }
 }
 
 impl Mistake {
@@ -93,6 +99,7 @@ fn config(source: &Document) -> Checked<Config> {
         monitor: top.optional("monitor", monitor)?.unwrap_or_default(),
         limits: top.optional("limits", limits::read)?.unwrap_or_default(),
         mysql: account(&top)?,
+        new_accounts: new_accounts(&top.required("mysql")?.table(&MYSQL)?)?,
         topology: topology(&top)?,
         tls: listener_tls(&top, listen)?,
     })
@@ -192,6 +199,20 @@ fn account(top: &Table) -> Checked<Account> {
         user: table.required("user")?.string()?,
         password: secrets::password(&table)?,
         tls: secrets::mysql_tls(&table, &MYSQL_TLS)?,
+    })
+}
+
+fn new_accounts(mysql: &Table) -> Checked<NewAccounts> {
+    let host = |value: Value| {
+        let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b".:-_%/".contains(&byte);
+        if value.text()?.bytes().all(allowed) {
+            return value.string();
+        }
+        Err(value.fault(r#"must be one host as MySQL writes it: "10.0.0.5", "10.0.%" or "%"."#))
+    };
+    Ok(NewAccounts {
+        automatic: mysql.optional("create_account", Value::boolean)? == Some(true),
+        host: mysql.optional("account_host", host)?,
     })
 }
 

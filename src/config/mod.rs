@@ -32,6 +32,7 @@ pub struct Config {
     pub(crate) evaluator: Option<MysqlServer>,
     pub(crate) users: Vec<User>,
     pub(crate) mysql: Account,
+    pub(crate) new_accounts: NewAccounts,
     pub(crate) topology: TopologySource,
     /// How to call the tablets.
     pub(crate) tablets: Grpc,
@@ -86,6 +87,15 @@ pub(crate) struct Account {
     pub user: String,
     pub password: SecretString,
     pub tls: Option<ClientTls>,
+}
+
+/// How the account of `[mysql]` is created on a shard that lacks it.
+#[derive(Clone, Debug)]
+pub(crate) struct NewAccounts {
+    /// `create_account`: whether a running proxy does so, and not only `vrproxy setup`.
+    pub automatic: bool,
+    /// `account_host`: the account's host part, if not the proxy's own address.
+    pub host: Option<String>,
 }
 
 /// Where the list of shards comes from.

@@ -25,6 +25,8 @@ pub(crate) enum ShardFault {
     NoPrimary,
     /// The server lacks the proxy's account, or has another password for it.
     NoAccount,
+    /// The same, and why `create_account` did not help.
+    AccountNotMade(String),
     /// The connection failed, so that what was sent may or may not have run.
     Connection(String),
     Timeout(Duration),
@@ -94,6 +96,10 @@ impl fmt::Display for ShardFault {
             Self::NoPrimary => f.write_str("has no primary with a known address"),
             Self::NoAccount => f.write_str(
                 "lacks the proxy's account, or has denied its password or certificate (see vrproxy check)",
+            ),
+            Self::AccountNotMade(cause) => write!(
+                f,
+                "lacks the proxy's account, which it cannot create: {cause} (see vrproxy setup --config)"
             ),
             Self::Connection(cause) => write!(f, "is unreachable: {cause}"),
             Self::Timeout(limit) => write!(f, "did not answer within {limit:?}"),

@@ -1,5 +1,6 @@
 //! The cluster: which shards there are, and the connections to their MySQL servers and tablets.
 
+pub(crate) mod account;
 mod activity;
 mod connect;
 pub(crate) mod creations;
@@ -30,6 +31,7 @@ pub(crate) use streams::Access;
 pub(crate) use topology::{Freshness, Topology};
 pub(crate) use transaction::{ShardTransaction, Updates};
 
+use self::account::Keeper;
 use self::link::Link;
 use self::topology::Provider;
 use self::trip::Trips;
@@ -118,18 +120,23 @@ impl Shards {
     fn link(&self, shard: &ShardSpec) -> Result<Arc<Link>, ShardFault> {
         let address = shard.mysql.as_ref().ok_or(ShardFault::NoPrimary)?;
         let key = (address.clone(), shard.keyspace.clone(), shard.shard.clone());
-        let pool = || Pool::new(address, &self.config.mysql, Purpose::Shard, self.limits());
+        let keeper = || Keeper::new(shard, &self.config);
+        let pool =
+            || Pool::new(address, &self.config.mysql, keeper(), Purpose::Shard, self.limits());
         let new = || Link::new(pool(), self.limits());
         let link = lock(&self.shared.links).shards.entry(key).or_insert_with(new).clone();
         // With its tablet down, the topology no longer vouches for the address.
         link.pool.pin_server(shard.rpc == Rpc::Down);
+        if let Some(keeper) = &link.pool.keeper {
+            keeper.follow(shard);
+        }
         Ok(link)
     }
 
     /// The read-only connections on which a server evaluates clients' queries.
     pub fn evaluator(&self, address: &Address) -> Arc<Pool> {
         let account = self.config.evaluator.as_ref().map_or(&self.config.mysql, |it| &it.account);
-        let new = || Pool::new(address, account, Purpose::Evaluator, self.limits());
+        let new = || Pool::new(address, account, None, Purpose::Evaluator, self.limits());
         lock(&self.shared.links).evaluators.entry(address.clone()).or_insert_with(new).clone()
     }
 

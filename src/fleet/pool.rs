@@ -6,9 +6,11 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use futures_util::FutureExt;
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Opts};
 
+use super::account::Keeper;
 use super::streams::Missing;
 use super::{ShardFault, options};
 use crate::cluster::Address;
@@ -45,6 +47,8 @@ pub(crate) struct Pool {
     pub address: Address,
     /// What the shard's sidecar lacked when last asked.
     pub(super) missing: Mutex<Missing>,
+    /// Logs in, where the proxy is to create its account.
+    pub(super) keeper: Option<Keeper>,
     identity: Mutex<Identity>,
     options: Opts,
     purpose: Purpose,
@@ -86,6 +90,7 @@ impl Pool {
     pub(super) fn new(
         address: &Address,
         account: &Account,
+        keeper: Option<Keeper>,
         purpose: Purpose,
         limits: &Limits,
     ) -> Arc<Self> {
@@ -97,6 +102,7 @@ impl Pool {
         Arc::new(Self {
             address: address.clone(),
             missing: Mutex::default(),
+            keeper,
             identity: Mutex::default(),
             options: options.into(),
             purpose,
@@ -161,7 +167,10 @@ impl Pool {
     }
 
     pub(super) async fn connect(&self) -> Result<Conn, ShardFault> {
-        let mut conn = Conn::new(self.options.clone()).await?;
+        let mut conn = match &self.keeper {
+            Some(keeper) => keeper.connect(&self.options).boxed().await?,
+            None => Conn::new(self.options.clone()).await?,
+        };
         let (access, limit) = match self.purpose {
             Purpose::Shard => ("read write", self.limits.shard_timeout),
             Purpose::Evaluator => ("read only", self.limits.statement_timeout),

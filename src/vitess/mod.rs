@@ -5,6 +5,7 @@
 //! message that names the shard.
 
 mod client;
+mod dba;
 mod locks;
 mod proto;
 mod tablet;
@@ -12,6 +13,7 @@ mod topology;
 mod vtctld;
 
 pub(crate) use client::root_cause;
+pub(crate) use dba::Dba;
 pub(crate) use locks::VitessLock;
 pub(crate) use tablet::Tablet;
 pub(crate) use vtctld::{Discovery, Vtctld};

@@ -27,8 +27,8 @@ fn the_manual_has_every_command_and_option_of_the_help() {
     let listed = help.split_once("Commands:\n").unwrap().1.split("\n\n").next().unwrap();
     let commands: Vec<_> =
         listed.lines().filter_map(|line| line.split_whitespace().next()).collect();
-    assert_eq!(commands, ["serve", "check", "demo", "completions", "help"]);
-    for command in &commands[..4] {
+    assert_eq!(commands, ["setup", "serve", "check", "demo", "completions", "help"]);
+    for command in &commands[..5] {
         let row = manual.lines().find(|line| line.starts_with(&format!("| `vrproxy {command}")));
         let help = run(&[command, "--help"]).1;
         assert!(help.lines().all(|line| line.len() <= 80), "{help}");
@@ -52,6 +52,9 @@ fn a_wrong_command_line_exits_with_2() {
         (&[][..], "Usage: vrproxy"),
         (&["serve"], "--config <FILE>"),
         (&["serv"], "'serve'"),
+        (&["setup"], "--vtctld <ADDR>|--config <FILE>"),
+        (&["setup", "--vtctld", "x", "--config", "x"], "cannot be used with"),
+        (&["setup", "--config", "x", "--account-host", "%"], "cannot be used with"),
         (&["serve", "--config", "x", "--log-format", "xml"], "text, json"),
     ] {
         let (code, _, errors) = run(arguments);
@@ -71,7 +74,7 @@ fn bash_completes_commands_and_options() {
         let output = Command::new("bash").args(["-c", &script, VRPROXY]).output().unwrap();
         String::from_utf8(output.stdout).unwrap()
     };
-    assert_eq!(complete("se"), "serve\n");
+    assert_eq!(complete("se"), "setup serve\n");
     assert_eq!(complete("serve --log"), "--log-format --log-level\n");
     assert_eq!(complete("serve --log-format j"), "json\n");
     for shell in ["zsh", "fish"] {

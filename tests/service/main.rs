@@ -10,6 +10,7 @@ mod log;
 mod memory;
 mod monitoring;
 mod reload;
+mod setup;
 mod shutdown;
 
 use std::io::{Read, Write};

@@ -14,5 +14,6 @@ mod lifecycle;
 mod migration;
 mod outages;
 mod security;
+mod setup;
 mod soak;
 mod workflows;

@@ -21,6 +21,16 @@ fn a_first_configuration_has_under_ten_lines() {
 }
 
 #[test]
+fn only_a_file_that_asks_for_it_has_accounts_created() {
+    let read = |keys: &str| {
+        let NewAccounts { automatic, host } = accepted(&format!("{ACCOUNT}{keys}")).new_accounts;
+        (automatic, host)
+    };
+    assert_eq!([read(""), read("create_account = false")], [(false, None), (false, None)]);
+    assert_eq!(read("create_account = true\naccount_host = '10.%'"), (true, Some("10.%".into())));
+}
+
+#[test]
 fn a_listed_shard_has_vitess_s_defaults() {
     let expected = ShardSpec {
         keyspace: "customer".into(),

@@ -76,6 +76,15 @@ impl Vitess {
         self.ports.etcd.address()
     }
 
+    /// vtctld's gRPC address.
+    pub fn vtctld(&self) -> SocketAddr {
+        self.ports.vtctld.address()
+    }
+
+    pub fn vtctld_log(&self) -> String {
+        self.vtctld.log()
+    }
+
     pub fn add_cell(&self, name: &str, etcd: SocketAddr) {
         self.run(&format!("AddCellInfo --root /vitess/{name} --server-address {etcd} {name}"));
     }
