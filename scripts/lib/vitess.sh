@@ -27,3 +27,12 @@ need_vitess() {
     need etcd etcd etcd-server
     locked vitess build_vitess
 }
+
+# Exports VITESS_DEMO, the program behind `scripts/demo --vitess`.
+need_vitess_demo() {
+    need_vitess
+    say "Building vrproxy and its demo"
+    VITESS_DEMO=$(cargo build --locked --test vitess_demo --message-format=json-render-diagnostics |
+        sed -n 's/.*"executable":"\([^"]*vitess_demo-[^"/]*\)".*/\1/p')
+    export VITESS_DEMO
+}

@@ -28,7 +28,9 @@ const SUGGESTIONS: &str = "\
   explain update vreplication set state = 'Stopped' where has_tag(tags, 'nightly');
   update vreplication set state = 'Stopped' where has_tag(tags, 'nightly');
   select id, user, status, statement from vrproxy.changes;
-  undo change 2;";
+  undo change 2;
+  select keyspace, workflow, phase, max_lag_seconds, blockers from vrproxy.progress;
+  select keyspace, workflow, kind, detail from vrproxy.problems;";
 
 /// Runs the demo until SIGINT, SIGTERM or SIGHUP, and leaves nothing behind.
 pub async fn demo(listen: Option<SocketAddr>) -> Result<()> {

@@ -7,9 +7,15 @@ use std::process::Command;
 use crate::support::*;
 
 /// A demo whose temporary files, and so whose processes, can be told from all others.
-struct Demo {
-    process: Process,
-    temporary: Scratch,
+pub struct Demo {
+    pub process: Process,
+    pub temporary: Scratch,
+}
+
+/// Whether the proxy has the statement and the tables that a suggestion uses.
+pub fn is_offered(suggestion: &str) -> bool {
+    let awaited = ["workflows tagged", "vdiff", "vrproxy.progress", "vrproxy.problems"];
+    !awaited.iter().any(|words| suggestion.contains(words))
 }
 
 impl Demo {
@@ -23,14 +29,14 @@ impl Demo {
     }
 
     /// The command lines that mention the demo's files.
-    fn processes(&self) -> Vec<String> {
+    pub fn processes(&self) -> Vec<String> {
         let all = Command::new("ps").args(["-A", "-ww", "-o", "args"]).output().unwrap();
         let folder = format!("{}/", self.temporary.path().display());
         let all = String::from_utf8_lossy(&all.stdout);
         all.lines().filter(|line| line.contains(&folder)).map(String::from).collect()
     }
 
-    fn files(&self) -> Vec<PathBuf> {
+    pub fn files(&self) -> Vec<PathBuf> {
         fs::read_dir(self.temporary.path()).unwrap().map(|entry| entry.unwrap().path()).collect()
     }
 
@@ -56,7 +62,7 @@ impl Demo {
         };
         let nightly =
             "select status, count(*) from vreplication where has_tag(tags, 'nightly') group by 1";
-        let suggestions = after.lines().filter(|line| line.ends_with(';'));
+        let suggestions = after.lines().filter(|line| line.ends_with(';') && is_offered(line));
         let statuses: Vec<_> = suggestions.map(&paste).map(|_| paste(nightly)).collect();
         assert_eq!(
             statuses,

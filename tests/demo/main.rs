@@ -1,7 +1,8 @@
-//! The sandbox, and `vrproxy demo` on it.
+//! The sandbox, `vrproxy demo` on it, and the demo on real Vitess.
 
 #[path = "../support/mod.rs"]
 mod support;
 
 mod demo;
 mod sandbox;
+mod vitess;

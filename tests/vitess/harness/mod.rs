@@ -11,6 +11,8 @@ mod traffic;
 pub use cluster::{ACCOUNT, Vitess};
 pub use fixture::{AUDIT, CATALOG, Fixture, REVERSE, SALES};
 pub use moves::Move;
+#[allow(unused_imports, reason = "for the demo")]
+pub use programs::program;
 pub use programs::shared_folder;
 pub use report::Checked;
 pub use traffic::{Flow, Table, Traffic};
