@@ -202,6 +202,8 @@ fn what_is_there_is_completed_or_left_alone() {
     dba("set global read_only = on");
     Setup::with(&config, &[]).assert(false, "read-only");
     dba("set global read_only = off");
+    Setup::with(&vitess.listing(&[100]).set_shard(100, "keyspace", "other"), &[])
+        .assert(false, "no database vt_other");
     dba("rename table vreplication to elsewhere");
     Setup::with(&config, &[]).assert(false, "has not made _vt.vreplication");
     dba("rename table elsewhere to vreplication");

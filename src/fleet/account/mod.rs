@@ -102,18 +102,26 @@ impl<'a> Plan<'a> {
     /// Makes sure that the statements can run and do no harm, and leaves out the columns that an
     /// older Vitess lacks. It changes nothing on the shard.
     pub async fn fit(&mut self) -> Result<Dba, Obstacle> {
-        const FACTS: &str = "select @@global.read_only, \
-            (select group_concat(column_name) from information_schema.columns \
-             where table_schema = database() and table_name = 'vreplication')";
-        let dba = self.dba().map_err(Obstacle::Tablet)?;
-        let facts = dba.run(FACTS).await.map_err(tablet_failed)?.concat();
-        let (read_only, columns) = match &facts[..] {
-            [read_only, columns] => (read_only != "0", columns.as_str()),
-            _ => return Err(tablet_failed("it gave no row".into())),
+        let (dba, db_name) = (self.dba().map_err(Obstacle::Tablet)?, &self.shard.db_name);
+        let query = format!(
+            "select @@global.read_only, \
+             exists (select 1 from information_schema.schemata where schema_name = {}), \
+             (select group_concat(column_name) from information_schema.columns \
+              where table_schema = database() and table_name = 'vreplication')",
+            sql::bytes(db_name.as_bytes())
+        );
+        let facts = dba.run(&query).await.map_err(tablet_failed)?.concat();
+        let [read_only, has_keyspace, columns] = &facts[..] else {
+            return Err(tablet_failed("it gave no row".into()));
         };
         // `vt_dba` can write to a read-only server, where that would be an errant transaction.
-        if read_only {
+        if read_only != "0" {
             return Err(Obstacle::Refused("the tablet's MySQL is read-only".into()));
+        }
+        // On Kubernetes, a dead tablet's address may have gone to another cluster's.
+        if has_keyspace != "1" {
+            let cause = format!("the tablet has no database {db_name}, so it is not this shard's");
+            return Err(Obstacle::Refused(cause));
         }
         // This also shows that the sidecar is the default database.
         self.columns.retain(|column| columns.split(',').any(|it| it == *column));

@@ -55,7 +55,9 @@ fn loopback(text: &str) -> Result<SocketAddr, String> {
 fn main() {
     let Arguments { listen } = Arguments::parse();
     exit_on_signals();
-    say("Starting etcd, vtctld and three tablets, each with its MySQL ...");
+    say(
+        "Starting etcd, vtctld and three tablets, each with its MySQL. This takes about a minute ...",
+    );
     let migration = Migration::begin();
     let proxy = serve(&migration, listen);
 
@@ -73,7 +75,7 @@ fn main() {
     say(&format!(
         "\nConnect from another terminal:\n\n  {client} -h {host} -P {port} -u {USER} -p{USER}\n\n\
          and try:\n\n  {SUGGESTIONS}\n\n\
-         A VDiff needs a finished copy. Vitess's own view, and its way to switch traffic:\n\n  \
+         Vitess counts the rows copied every 30 s, and diffs only a finished copy. Its own view:\n\n  \
          {vtctldclient} --server {vtctld} MoveTables --target-keyspace customer --workflow orders status\n\n\
          Ctrl-C stops everything and removes the data."
     ));

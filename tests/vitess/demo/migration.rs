@@ -7,10 +7,10 @@ const SOURCE: u32 = 100;
 const TARGETS: [u32; 2] = [200, 300];
 
 /// Each table, and the seconds that its copy is to take.
-const TABLES: [(&str, u32); 3] = [("customers", 2), ("orders", 120), ("payments", 300)];
+const TABLES: [(&str, u32); 3] = [("customers", 2), ("orders", 150), ("payments", 330)];
 /// What each target shard takes of a copy. At full speed, nobody would be in time to look.
 const ROWS_PER_SECOND: u32 = 50;
-/// A copy then comes in batches of about a second, so that its progress shows and a stop is prompt.
+/// A copy then comes in batches of about a second, so that a stop is prompt.
 const SMALL_BATCHES: [&str; 2] =
     ["--vstream-packet-size=1000", "--vstream-dynamic-packet-size=false"];
 
@@ -40,6 +40,7 @@ impl Migration {
         let traffic = Traffic::start(&vitess, &sources);
         names.iter().for_each(|name| Move::of(name).create(&vitess, ""));
 
+        // Vitess writes `rows_copied` only every 30 s. Until it has, there is no progress to show.
         for target in TARGETS.map(|uid| vitess.tablet(uid)) {
             eventually("the copies are under way", || {
                 let states = names.map(|name| target.streams(name, "state, rows_copied > 0"));
