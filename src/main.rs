@@ -25,10 +25,10 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 enum Command {
     /// Write a first configuration, and create the account on every shard
     ///
-    /// With --vtctld, writes vrproxy.toml, mysql.password and dba.password into the
+    /// Given --vtctld it writes vrproxy.toml, mysql.password and dba.password into the
     /// current folder, has each primary's tablet create the proxy's MySQL account,
     /// and checks the cluster. It overwrites no file and changes no password.
-    /// With --config, does the accounts alone, and can be repeated.
+    /// Given --config it does the accounts alone, and can be repeated.
     /// Exits with 1 if a shard is left without the account, or the check fails.
     #[command(verbatim_doc_comment, group = ArgGroup::new("start").required(true))]
     Setup {

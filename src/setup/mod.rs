@@ -1,6 +1,6 @@
 //! `vrproxy setup`: from vtctld's address to a proxy that can serve.
 //!
-//! [`files`] writes a first configuration, and [`accounts`] gives each primary the account.
+//! `files` writes a first configuration, and `accounts` gives each primary the account.
 
 mod accounts;
 mod files;

@@ -86,9 +86,12 @@ fn ctrl_c_while_it_starts_leaves_nothing() {
 }
 
 #[test]
-fn it_listens_on_loopback_only() {
-    // The address is refused with the arguments, before anything starts.
-    let demo = start("0.0.0.0:0");
-    assert!(!demo.process.wait().success());
-    assert!(demo.process.log().contains("loopback only"), "{}", demo.process.log());
+fn an_address_that_will_not_do_is_refused_before_anything_starts() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let taken = listener.local_addr().unwrap().to_string();
+    for (listen, cause) in [("0.0.0.0:0", "loopback only"), (&taken, "in use")] {
+        let demo = start(listen);
+        assert_eq!(demo.process.wait().code(), Some(2));
+        assert!(demo.process.log().contains(cause), "{}", demo.process.log());
+    }
 }

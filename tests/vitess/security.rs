@@ -144,7 +144,8 @@ fn tls_client_certificates_and_static_auth() {
     assert_eq!(COPY.stored(&vitess, "state"), ["Running"]);
 
     Checked::run(&right).assert_faults(&[]);
-    let proxy = right.start();
+    // This proxy has first to create its account, over the same calls.
+    let proxy = right.set("mysql.user", "another").set("mysql.create_account", true).start();
     let mut client = proxy.client();
     assert_eq!(client.execute(stop).affected, 1);
     COPY.assert_stands_still(&vitess);

@@ -231,6 +231,12 @@ fn what_is_there_is_completed_or_left_alone() {
         dba(&format!("drop user vrproxy@'{host}'"));
     }
 
+    dba("create user ''@'127.0.0.1'");
+    let before = accounts(&vitess, 100);
+    Setup::with(&config.clone().set("mysql.password", ""), &[]).assert(false, "as ''@'127.0.0.1'");
+    assert_eq!(accounts(&vitess, 100), before);
+    dba("drop user ''@'127.0.0.1'");
+
     // An account for another machine is no obstacle to this one's.
     let elsewhere = config.clone().set("mysql.account_host", "10.1.%");
     Setup::with(&elsewhere, &[]).assert(true, "created 'vrproxy'@'10.1.%', which this machine");

@@ -86,6 +86,10 @@ impl<'a> Plan<'a> {
         config: &'a Config,
     ) -> Result<Self, Obstacle> {
         let (account, new) = match lack {
+            // MySQL may take a login for that of an anonymous account, which is everybody's.
+            Lack::Grant { account } if !account.starts_with(&sql::text(&config.mysql.user)) => {
+                return Err(Obstacle::Refused(format!("MySQL logs the proxy in as {account}")));
+            }
             Lack::Grant { account } => (account, None),
             Lack::Account { refusal } => {
                 let new = NewAccount::new(&refusal, shard, config).await?;
@@ -209,8 +213,7 @@ impl NewAccount {
             let account = name(user, host);
             if is_like == "1" || host::is_network_of(host, self.own_address) {
                 return Err(Obstacle::Refused(format!(
-                    "{account} exists and refuses the login, so it is left as it is; correct the \
-                     password or the TLS settings in [mysql], or behind NAT set `account_host`"
+                    "{account} exists and refuses the login; correct [mysql] or its account_host"
                 )));
             }
             if host.eq_ignore_ascii_case(&self.host) {

@@ -48,8 +48,10 @@ struct Arguments {
 
 fn loopback(text: &str) -> Result<SocketAddr, String> {
     let address: SocketAddr = text.parse().map_err(|error| format!("{error}"))?;
-    let refusal = "the demo's password is no secret, so it listens on loopback only";
-    address.ip().is_loopback().then_some(address).ok_or(refusal.into())
+    if !address.ip().is_loopback() {
+        return Err("the demo's password is no secret, so it listens on loopback only".into());
+    }
+    TcpListener::bind(address).map(|_| address).map_err(|error| error.to_string())
 }
 
 fn main() {
