@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod certificates;
 mod command_line;
 mod log;
 #[cfg(target_os = "linux")]
@@ -10,6 +11,7 @@ mod memory;
 mod monitoring;
 mod prometheus;
 mod reload;
+mod setup;
 mod shutdown;
 
 use std::io::{Read, Write};

@@ -8,7 +8,7 @@ fn the_contents_lead_to_every_table_and_to_examples_that_run() {
     let contents = s.db.rows("help 'contents'").remove(0).remove(1);
     let lines = contents.lines().filter_map(|line| line.strip_prefix("  "));
     let names: Vec<_> = lines.map(|line| line.split("  ").next().unwrap()).collect();
-    for name in ["WORKFLOW", "UNDO CHANGE", "has_tag", "tag_add", "tag_remove"] {
+    for name in ["WORKFLOW", "WORKFLOWS TAGGED", "UNDO CHANGE", "has_tag", "override_set"] {
         assert!(names.contains(&name), "{name} is not in {contents}");
     }
     for (database, prefix) in [("_vt", ""), ("vrproxy", "vrproxy.")] {

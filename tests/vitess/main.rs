@@ -17,5 +17,6 @@ mod migration;
 mod outages;
 mod overrides;
 mod security;
+mod setup;
 mod soak;
 mod workflows;

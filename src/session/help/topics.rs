@@ -50,19 +50,38 @@ WHERE has_tag(tags, 'nightly') AND protected IS NULL;",
     },
     Written {
         name: "WORKFLOW",
-        summary: "Shows, tags, stops or starts a workflow.",
+        summary: "Shows, stops, throttles or verifies a workflow.",
         text: "\
   WORKFLOW keyspace.name SHOW         a row for each of its streams
   WORKFLOW keyspace.name TAGS 'a,b'   sets their tags; '' clears them
   WORKFLOW keyspace.name STOP         stops all of them, or none
   WORKFLOW keyspace.name START        starts all of them, or none
+  WORKFLOW keyspace.name STATUS       how far it has come
+  ... THROTTLE [EXPIRE '1h'] [RATIO 1]    holds it back; a ratio of 1 pauses it
+  ... UNTHROTTLE
+  ... VDIFF, VDIFF STOP               vrproxy.vdiffs has the results
+  ... WAIT UNTIL condition [TIMEOUT '10m']    a condition on vrproxy.progress
 
+THROTTLE and VDIFF go through vtctld, for operators and outside transactions.
 The keyspace can be left out where only one has a workflow of that name.
 vrproxy.workflows lists them. Creating, switching, completing and deleting a
 workflow are for vtctldclient.",
         example: "\
 WORKFLOW commerce.sales TAGS 'nightly,finance';
 WORKFLOW commerce.sales SHOW;",
+    },
+    Written {
+        name: "WORKFLOWS TAGGED",
+        summary: "Does the same for every workflow that has a tag.",
+        text: "\
+  WORKFLOWS TAGGED 'tag' verb
+
+It takes each verb of WORKFLOW, and means all streams of every workflow that has
+the tag on any. A stop or a start is one change. THROTTLE and VDIFF answer with
+a row for each workflow, and can be repeated if they fail for some.",
+        example: "\
+WORKFLOWS TAGGED 'pii' STATUS;
+WORKFLOWS TAGGED 'pii' WAIT UNTIL percent = 100 TIMEOUT '1h';",
     },
     Written {
         name: "VReplicationExec",
@@ -213,6 +232,28 @@ WHERE workflow = 'sales';",
 UPDATE _vt.vreplication SET tags = tag_remove(tags, 'urgent')
 WHERE has_tag(tags, 'urgent');",
     },
+    Written {
+        name: "override_set",
+        summary: "A stream's overrides, with one more setting.",
+        text: "\
+  override_set(overrides, 'key', value)
+
+The key is one of the tablet's VReplication flags, with dashes or underscores.
+A key or a value that could halt the stream is refused.",
+        example: "\
+UPDATE _vt.vreplication
+SET overrides = override_set(overrides, 'vreplication-retry-delay', '10s')
+WHERE workflow = 'sales';",
+    },
+    Written {
+        name: "override_remove",
+        summary: "A stream's overrides, without a setting.",
+        text: "  override_remove(overrides, 'key')",
+        example: "\
+UPDATE _vt.vreplication
+SET overrides = override_remove(overrides, 'vreplication-retry-delay')
+WHERE workflow = 'sales';",
+    },
 ];
 
 /// What stands before the list of them.
@@ -230,6 +271,9 @@ pub(super) fn summary_of(table: Table) -> &'static str {
         Table::CopyState => "How far each stream has copied its tables.",
         Table::Workflows => "Each workflow, summed up over its streams.",
         Table::Tags => "Each tag, with the workflows that have it.",
+        Table::Progress => "How far each workflow is, and whether it is ready.",
+        Table::Vdiffs => "The counts of each VDiff, table by table.",
+        Table::Problems => "What is wrong with each workflow, and the way out.",
         Table::Shards => "Each shard's primary, and whether it answers.",
         Table::Locks => "The locks that Vitess's commands hold.",
         Table::Changes => "The history of changes made through the proxy.",

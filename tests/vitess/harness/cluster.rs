@@ -86,6 +86,15 @@ impl Vitess {
         assert!(etcdctl.output().unwrap().status.success());
     }
 
+    /// vtctld's gRPC address.
+    pub fn vtctld(&self) -> SocketAddr {
+        self.ports.vtctld.address()
+    }
+
+    pub fn vtctld_log(&self) -> String {
+        self.vtctld.log()
+    }
+
     pub fn add_cell(&self, name: &str, etcd: SocketAddr) {
         self.run(&format!("AddCellInfo --root /vitess/{name} --server-address {etcd} {name}"));
     }
@@ -219,10 +228,6 @@ impl Vitess {
     /// Ends a tablet's processes. Its record is the caller's to delete.
     pub fn discard_tablet(&mut self, uid: u32) {
         self.tablets.remove(&uid);
-    }
-
-    pub fn vtctld(&self) -> SocketAddr {
-        self.ports.vtctld.address()
     }
 
     pub fn signal_vtctld(&self, signal: Signal) {
