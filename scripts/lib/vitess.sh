@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# Builds the Vitess release that tools/go.mod pins. That takes some minutes; the programs then stay
-# in $TOOLS/vitess/bin until the pin changes. Source tools.sh first.
+# Builds the Vitess release that tools/go.mod pins, or with VRPROXY_VITESS=22 that of tools/vitess22.
+# That takes some minutes; the programs then stay in $TOOLS until the pin changes. Source tools.sh first.
 
 # Whether the Go on PATH is recent enough for tools/go.mod, or can fetch one that is.
 go_suffices() { have go && go -C tools list -m >/dev/null 2>&1; }
@@ -13,13 +13,20 @@ need_go() {
 }
 
 build_vitess() {
-    local home=$TOOLS/vitess pin
-    pin=$(cat tools/go.mod tools/go.sum | cksum)
+    local name=vitess${VRPROXY_VITESS:-} module=tools pin
+    local home=$TOOLS/$name
+    [[ $name == vitess ]] || module=tools/$name
+    pin=$(cat "$module/go.mod" "$module/go.sum" | cksum)
     [[ -e $home/pin && $(<"$home/pin") == "$pin" ]] && return
     need_go
     say "Building Vitess into $home"
     rm -rf "$home"
-    CGO_ENABLED=0 GOBIN=$home/bin go -C tools install -ldflags='-s -w' tool
+    if [[ $module != tools ]]; then
+        # An older Vitess does not compile with a newer Go, so the one that it names is fetched.
+        GOTOOLCHAIN=go$(sed -n 's/^go //p' "$module/go.mod")
+        export GOTOOLCHAIN
+    fi
+    CGO_ENABLED=0 GOBIN=$home/bin go -C "$module" install -ldflags='-s -w' tool
     echo "$pin" >"$home/pin"
 }
 

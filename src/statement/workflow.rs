@@ -245,7 +245,9 @@ fn parse_value(cursor: &mut Cursor, context: &Context) -> Result<Option<String>>
     cursor.take(|token| match (&token.class, context.parameters) {
         (_, Parameters::Unknown) if token.shown() == "?" => Some(None),
         (Class::Text(text), _) => Some(Some(format!("{sign}{text}"))),
-        _ => Some(Some(format!("{sign}{}", token.sql.trim()))),
+        (Class::Integer(number), _) => Some(Some(format!("{sign}{number}"))),
+        // A fraction that was bound to a `?` is in parentheses.
+        _ => Some(Some(format!("{sign}{}", token.sql.trim_matches([' ', '(', ')'])))),
     })
 }
 

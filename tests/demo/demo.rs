@@ -12,12 +12,6 @@ pub struct Demo {
     pub temporary: Scratch,
 }
 
-/// Whether the proxy has the statement and the tables that a suggestion uses.
-pub fn is_offered(suggestion: &str) -> bool {
-    let awaited = ["workflows tagged", "vdiff", "vrproxy.progress", "vrproxy.problems"];
-    !awaited.iter().any(|words| suggestion.contains(words))
-}
-
 impl Demo {
     fn start(mysqld: &Path, listen: &str) -> Self {
         let temporary = Scratch::new().unwrap();
@@ -62,11 +56,12 @@ impl Demo {
         };
         let nightly =
             "select status, count(*) from vreplication where has_tag(tags, 'nightly') group by 1";
-        let suggestions = after.lines().filter(|line| line.ends_with(';') && is_offered(line));
+        let suggestions = after.lines().filter(|line| line.ends_with(';'));
         let statuses: Vec<_> = suggestions.map(&paste).map(|_| paste(nightly)).collect();
         assert_eq!(
             statuses,
-            ["Running", "Running", "Stopped", "Stopped", "Running"].map(|s| format!("{s}\t4\n"))
+            ["Running", "Running", "Stopped", "Stopped", "Running", "Running", "Running"]
+                .map(|s| format!("{s}\t4\n"))
         );
 
         let cookbook = fs::read_to_string(root().join("docs/cookbook.md")).unwrap();

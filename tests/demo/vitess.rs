@@ -5,7 +5,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-use crate::demo::{Demo, is_offered};
+use crate::demo::Demo;
 use crate::support::*;
 
 fn start(listen: &str) -> Demo {
@@ -57,17 +57,16 @@ fn a_group_in_mid_copy_takes_each_suggestion_and_ctrl_c_leaves_nothing() {
 
     let mut stopped = BTreeSet::new();
     let suggestions = output.split_once("and try:").unwrap().1.lines();
-    for suggestion in suggestions.filter(|line| line.ends_with(';') && is_offered(line)) {
+    for suggestion in suggestions.filter(|line| line.ends_with(';')) {
         paste(suggestion);
         stopped.insert(paste("select count(*) from vreplication where state = 'Stopped'"));
     }
     assert_eq!(Vec::from_iter(stopped), ["0\n", "6\n"]);
     ["customers", "payments"].into_iter().for_each(arrive);
 
-    let vdiff = "VDiff --target-keyspace customer --workflow customers --format json";
-    let verdict = vitess(&format!("{vdiff} create --wait --wait-update-interval 1s"));
-    assert!(verdict.contains(r#""HasMismatch": false"#), "{verdict}");
-    assert!(verdict.contains(r#""State": "completed""#), "{verdict}");
+    // One of them has begun a VDiff.
+    paste("workflow customer.customers wait until vdiff = 'clean' timeout '100s'");
+    assert!(paste("workflows tagged 'move' status").contains("payments\tcopying\t"));
 
     for server in ["etcd", "vtctld", "vttablet", "mysqld"] {
         assert!(demo.processes().iter().any(|line| line.contains(server)), "{server}");

@@ -6,7 +6,7 @@ use crate::stage::*;
 fn vitess_columns_come_first_and_the_proxys_say_where_a_stream_runs() {
     let mut s = Stage::new();
     let mut expected = s.cluster.shard(100).admin().table("select * from vreplication").names();
-    let added = "keyspace shard tablet stream_key source_keyspace source_shard on_ddl status protected lag_seconds";
+    let added = "keyspace shard tablet stream_key source_keyspace source_shard on_ddl status protected lag_seconds overrides";
     expected.extend(added.split(' ').map(String::from));
     assert_eq!(s.db.table("select * from vreplication").names(), expected);
     assert_eq!(

@@ -80,6 +80,7 @@ impl Oracle {
             ));
             insert(&mut db, "vreplication", rows);
         }
+        db.execute("update vreplication set overrides = ifnull(options -> '$.config', json_object()) where options is not null");
         // The rules behind these three have tests of their own.
         for row in proxy
             .table("select status, protected, lag_seconds, stream_key from vreplication")

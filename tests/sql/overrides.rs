@@ -103,7 +103,7 @@ fn an_older_grant_or_an_older_vitess_refuses_nothing_else() {
     s.db.execute("update vreplication set overrides = overrides, tags = 'a' where workflow in ('sales', 'move_reviews')");
     s.changed_each(&[SALES, REVIEWS].concat(), &["tags=a"]);
     let read = "select overrides from vreplication where workflow = 'move_reviews'";
-    assert_eq!(s.db.column(read), ["{}", "NULL"]);
+    assert_eq!(s.db.column(read), [r#"{"vreplication-net-read-timeout": "600"}"#, "NULL"]);
     assert_eq!(
         s.db.value("select uniform from vrproxy.workflows where workflow = 'move_reviews'"),
         "1"

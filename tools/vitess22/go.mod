@@ -1,4 +1,4 @@
-// Pins the older Vitess that tests/vitess also runs on. scripts/vitess22 builds it.
+// Pins the older Vitess that tests/vitess also runs on. scripts/parts/vitess22.sh builds it.
 module vitess22
 
 go 1.24.13
