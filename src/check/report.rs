@@ -51,6 +51,11 @@ impl Section {
         self.add(Severity::Warning, text.into(), Vec::new());
     }
 
+    /// A warning, with the SQL that mends it.
+    pub fn warning_mended_by(&mut self, text: impl Into<String>, statements: Vec<String>) {
+        self.add(Severity::Warning, text.into(), statements);
+    }
+
     fn add(&mut self, severity: Severity, text: String, statements: Vec<String>) {
         self.findings.push(Finding { severity, text, statements });
     }

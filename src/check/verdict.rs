@@ -92,10 +92,10 @@ fn no_login(failure: &Failure, spec: &ShardSpec, config: &Config, section: &mut 
         Failure::Login { cause } => {
             let account = grants::refused_account(&config.mysql.user, cause);
             let create = format!("CREATE USER {account} IDENTIFIED BY '<password>';");
-            let needs = Needs {
-                sidecars: vec![(&spec.sidecar, Writable::granted_columns().collect())],
-                ..Needs::default()
-            };
+            // The schema cannot be seen yet, and a GRANT of a column that it lacks would fail whole.
+            let columns = Writable::granted_columns().filter(|it| *it != Column::Options.name());
+            let needs =
+                Needs { sidecars: vec![(&spec.sidecar, columns.collect())], ..Needs::default() };
             section.fault_mended_by(
                 format!(
                     "Login refused: {cause}. If the account exists, correct [mysql]. If not, run \
@@ -196,10 +196,10 @@ impl Reached<'_> {
         match &self.sidecar.unwritable_columns[..] {
             [] => {}
             // Accounts that were made before `overrides` lack it, and can do all else.
-            [only] if *only == Column::Options.name() => section.warning(format!(
-                "{account} cannot write `overrides`. To allow it, run on the primary: {}",
-                needs.granting(account, Vec::new()).join(" ")
-            )),
+            [only] if *only == Column::Options.name() => section.warning_mended_by(
+                format!("{account} cannot write `overrides`. To allow it, run on the primary:"),
+                needs.granting(account, Vec::new()),
+            ),
             columns => {
                 missing.push(format!("UPDATE ({}) on {sidecar}.vreplication", columns.join(", ")))
             }

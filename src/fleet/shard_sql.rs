@@ -37,9 +37,21 @@ pub(super) fn condition(ShardRead { shard, filter }: &ShardRead) -> String {
         condition += &format!(" and workflow in ({names})");
     }
     if let Some(ids) = &filter.ids {
-        condition += &format!(" and v.id in ({})", sql::list(ids));
+        condition += &format!(" and {}", has_id("v.id", &Vec::from_iter(ids.iter().copied())));
     }
     condition
+}
+
+/// A condition that a column is one of these ids.
+pub(super) fn has_id(column: &str, ids: &[i64]) -> String {
+    match ids {
+        // One scan is quicker than a search for each id. Some servers lock the row at which a scan
+        // ends, so that has to be one of these, and not a neighbour's.
+        [first, _, .., last] if ids.iter().copied().eq(*first..=*last) => {
+            format!("({column} between {first} and {} or {column} = {last})", last - 1)
+        }
+        _ => format!("{column} in ({})", sql::list(ids)),
+    }
 }
 
 /// Each workflow with each table that it has yet to finish copying.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::trip::Answer;
-use super::{Filter, Place, PooledConn, ShardFault, ShardRead, Shards, streams};
+use super::{Filter, Place, PooledConn, ShardFault, ShardRead, Shards, shard_sql, streams};
 use crate::change::Edit;
 use crate::cluster::{ShardSpec, StreamKey};
 use crate::error::{Result, bail};
@@ -116,17 +116,10 @@ impl ShardTransaction {
 }
 
 fn update(shard: &ShardSpec, assignments: &str, ids: &[i64]) -> String {
-    // One scan is quicker than a search for each id. Under READ COMMITTED, it waits for no lock
-    // on the row that ends it.
-    let ids = match ids {
-        [first, .., last] if ids.iter().copied().eq(*first..=*last) => {
-            format!("between {first} and {last}")
-        }
-        _ => format!("in ({})", sql::list(ids)),
-    };
     format!(
-        "update {}.vreplication set {assignments} where id {ids} and db_name = {}",
+        "update {}.vreplication set {assignments} where {} and db_name = {}",
         sql::name(&shard.sidecar),
+        shard_sql::has_id("id", ids),
         sql::bytes(shard.db_name.as_bytes())
     )
 }

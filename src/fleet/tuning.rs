@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Pool, ShardFault, ShardFaults, Shards};
+use super::{Pool, ShardFault, ShardFaults, Shards, account};
 use crate::cluster::ShardSpec;
 use crate::error::{Kind, Result};
 use crate::sql;
@@ -40,15 +40,13 @@ async fn check_writable(pool: Arc<Pool>, shard: &ShardSpec) -> Result<(), ShardF
             format!("Shard {shard} has no 'overrides': they came with Vitess 21.")
         }
         Err(ShardFault::Server(error)) if error.code == COLUMN_DENIED => {
-            let account =
-                shown(rows.rows().next().and_then(|row| row.get(0).bytes()).unwrap_or_default());
-            let (user, host) = account.rsplit_once('@').unwrap_or((&account, "%"));
+            let user = rows.rows().next().and_then(|row| row.get(0).bytes()).unwrap_or_default();
+            let [_, grant] =
+                account::grants(&account::current(&shown(user)), &shard.sidecar, &[options.name()]);
             format!(
-                "The proxy's account may not write 'overrides' on shard {shard}. Run on each primary: \
-                 USE {}; GRANT UPDATE ({options}) ON {table} TO {}@{};",
-                sql::name(&shard.sidecar),
-                sql::text(user),
-                sql::text(host),
+                "The proxy's account may not write 'overrides' on shard {shard}. Run vrproxy setup --config, \
+                 or on each primary: USE {}; {grant};",
+                account::identifier(&shard.sidecar),
             )
         }
         Err(fault) => return Err(fault),

@@ -116,7 +116,7 @@ fn an_older_grant_or_an_older_vitess_refuses_nothing_else() {
     }
 
     // The refusal has the statements that mend it.
-    let (_, grant) = refusal.message.split_once("Run on each primary: ").unwrap();
+    let (_, grant) = refusal.message.split_once("on each primary: ").unwrap();
     assert!(grant.starts_with(&format!("USE `{sidecar}`; GRANT UPDATE (options)")), "{grant}");
     s.cluster.shard(100).admin().execute(grant.trim_end_matches(" Nothing changed."));
     assert_eq!(s.db.execute(SET).affected, 2);

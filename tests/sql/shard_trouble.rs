@@ -79,6 +79,13 @@ fn locks_on_the_rows_around_a_workflow_hold_up_no_write_to_it() {
         ));
         s.changed_each(SALES, &[&format!("{column}={value}")]);
     }
+    // Three ids in a row are locked by one scan.
+    holder.execute("rollback; select id from vreplication where id = 4 for update");
+    holder.execute("select id from vreplication where id = 8 for update");
+    s.db.execute(
+        "update vreplication set tags = 'y' where tablet = 'zone1-100' and id in (5, 6, 7)",
+    );
+    s.changed_each(&[SALES, &ORDERS[..1]].concat(), &["tags=y"]);
 }
 
 #[test]

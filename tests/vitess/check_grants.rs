@@ -37,7 +37,13 @@ fn the_printed_statements_mend_each_fault_and_stop_no_stream() {
         let statements = checked.statements("commerce/0");
         assert!(statements.starts_with("USE _vt;"), "{statements}");
         source.admin().execute(&statements);
-        Checked::run(&config).assert_faults(&[]);
+        let mended = Checked::run(&config);
+        mended.assert_faults(&[]);
+        // The new account is as one that is older than `overrides`: that is a warning, and no fault.
+        if finding == "Login refused" {
+            mended.assert_says("commerce/0", "cannot write `overrides`");
+            source.admin().execute(&mended.statements("commerce/0"));
+        }
         assert_eq!(grants(), documented, "after {mistake}");
     }
     CATALOG.assert_flows(&vitess);

@@ -258,7 +258,7 @@ fn every_statement_in_the_table_of_commands_finds_its_streams() {
     let tables = page.split_once("## What differs").unwrap().0;
     let cells = tables.lines().filter_map(|row| row.strip_suffix("` |")?.rsplit_once("| `"));
     let statements: Vec<_> = cells.map(|(_, statement)| statement).collect();
-    assert_eq!(statements.len(), 19);
+    assert_eq!(statements.len(), 20);
     for statement in statements {
         let reply = client.table(statement);
         assert!(reply.done.affected > 0 || !reply.values.is_empty(), "{statement}");

@@ -128,7 +128,7 @@ fn settings(vitess: &Vitess) -> Vec<(u32, String)> {
     const QUERY: &str = "select concat('update _vt.vreplication set state = ',
             quote(if(state in ('Init', 'Copying'), 'Running', state)), ', tags = ', quote(tags),
             ', cell = ', quote(cell), ', tablet_types = ', quote(tablet_types),
-            ', source = ', quote(source), ' where id = ', id)
+            ', source = ', quote(source), ', options = ', quote(options), ' where id = ', id)
         from _vt.vreplication where workflow <> 'cust2cust'";
     let statements = vitess.tablets().flat_map(|tablet| {
         tablet.admin().column(QUERY).into_iter().map(|statement| (tablet.uid, statement))

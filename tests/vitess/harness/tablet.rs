@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use super::programs::serve;
+use vrproxy::sandbox::NEWEST_VITESS;
+
+use super::programs::{release, serve};
 use crate::support::{Client, Process, ReservedPort, Server, Signal, http_get};
 
 /// What Vitess asks of a server, on top of the sandbox's options.
@@ -55,6 +57,13 @@ impl Tablet {
         for role in ["dba", "app", "allprivs", "filtered", "repl"] {
             arguments.extend(["user", "password"].map(|part| format!("--db-{role}-{part}=vitess")));
         }
+        if release() < NEWEST_VITESS {
+            // Its source never sees a workflow's own packet size, by which tests slow a copy down.
+            arguments.extend(
+                ["--vstream-packet-size=200", "--vstream-dynamic-packet-size=false"]
+                    .map(String::from),
+            );
+        }
         arguments.extend_from_slice(flags);
         let (process, keyspace, shard) =
             (serve("vttablet", &arguments), keyspace.into(), shard.into());
@@ -93,6 +102,13 @@ impl Tablet {
 
     /// How often the tablet has built a controller for one of the workflow's streams.
     pub fn loads(&self, workflow: &str) -> usize {
+        if release() < NEWEST_VITESS {
+            let lines = self.logged("creating controller with id: ");
+            return lines
+                .iter()
+                .filter(|line| line.contains(&format!("name: {workflow},")))
+                .count();
+        }
         let lines = self.logged(&format!("workflow {workflow}, stream "));
         lines.iter().filter(|line| line.contains("creating controller")).count()
     }
