@@ -156,16 +156,18 @@ fn a_reshard_and_a_materialize_have_totals_and_the_reshard_switches_as_its_statu
     vitess.create_tables("commerce", &["sale"]);
     vitess.create_tables("customer", &["item"]);
     vitess.shard_keyspace("customer", &["item"]);
-    vitess.fill(ITEM, 2000);
+    vitess.fill(ITEM, 8000);
     vitess.add_shards(&[(300, "customer/-80"), (400, "customer/80-")]);
     let proxy = vitess.config().set("monitor.interval", "200ms").start();
     let mut db = proxy.client();
+
+    let traffic = Traffic::start(&vitess, &[ITEM]);
 
     // A Materialize starts at once, so at first it is given no tablet to read from.
     copy.materialize_with(&vitess, "--tablet-types rdonly");
     let brake = vitess.slow_down(copy, &mut db);
     db.execute("update vreplication set tablet_types = 'primary' where workflow = 'copy'");
-    assert_counts_up_to(&mut db, copy, 2000);
+    assert_counts_up_to(&mut db, copy, 8000);
     assert_eq!(
         db.lines("select traffic, ready, blockers from vrproxy.progress"),
         ["NULL|NULL|NULL"]
@@ -177,15 +179,12 @@ fn a_reshard_and_a_materialize_have_totals_and_the_reshard_switches_as_its_statu
         "{reshard} create --source-shards 0 --target-shards=-80,80- --auto-start=false"
     ));
     let brake = vitess.slow_down(split, &mut db);
-    assert_counts_up_to(&mut db, split, 2000);
+    assert_counts_up_to(&mut db, split, 8000);
     drop(brake);
     db.execute("workflow customer.split wait until phase = 'replicating'");
-    assert_eq!(
-        db.lines(
-            "select rows_total, percent, tables_left from vrproxy.progress where workflow = 'split'"
-        ),
-        ["2000|100|0"]
-    );
+    let done = "select rows_total = rows_copied, percent, tables_left from vrproxy.progress where workflow = 'split'";
+    assert_eq!(db.lines(done), ["1|100|0"]);
+    drop(traffic);
     assert_traffic_follows(&vitess, &mut db, reshard);
 }
 

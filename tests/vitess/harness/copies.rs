@@ -17,6 +17,7 @@ impl Vitess {
     }
 
     /// Has a workflow that has not started yet copy some twenty rows a second, and count them often.
+    /// It counts them when it catches up, so its source has to be getting writes.
     pub fn slow_down(&self, flow: Flow, proxy: &mut Client) -> Brake {
         proxy.execute(&format!(
             r#"update vreplication set overrides = '{{"vstream-packet-size": 200,
