@@ -230,7 +230,9 @@ fn an_action_says_what_became_of_each_member_and_can_be_repeated() {
             db.rows(&format!("workflows tagged 'g' {verb}")).into_iter().map(|row| row[2].clone()),
         )
     };
-    assert_eq!(outcomes(&mut db, "vdiff"), ["unchanged", "started"]);
+    // Vitess refuses for as long as the shard that has the VDiff is taking its snapshot.
+    let repeated = wait_for("it succeeds", || db.run("workflows tagged 'g' vdiff").ok()).rows();
+    assert_eq!([&repeated[0][2], &repeated[1][2]], ["unchanged", "started"]);
     assert_eq!((uuids(100).len(), uuids(300).len(), uuids(300)), (1, 1, uuids(400)));
     db.refused(1644, "workflows tagged 'g' stop").mentions("VDIFF STOP");
     let action = db.value("select max(id) from vrproxy.changes");
