@@ -63,9 +63,10 @@ impl<'a> Workflow<'a> {
     /// The workflows of these streams, by keyspace and name. `is_whole` is asked of each keyspace.
     pub fn all(streams: &'a [Stream], is_whole: impl Fn(&str) -> bool) -> Vec<Self> {
         let mut found = BTreeMap::<_, Vec<_>>::new();
-        for stream in streams {
-            let name = stream.value(Column::Workflow).map(|_| stream.workflow());
-            found.entry((&stream.shard.keyspace, name)).or_default().push(stream);
+        let is_named = |stream: &Stream| stream.value(Column::Workflow).is_some();
+        for run in streams.chunk_by(|a, b| a.is_beside(b) && is_named(a) == is_named(b)) {
+            let name = is_named(&run[0]).then(|| run[0].workflow());
+            found.entry((&run[0].shard.keyspace, name)).or_default().extend(run);
         }
         let workflow = |streams: Vec<&'a Stream>| {
             let key = streams[0].workflow_key();

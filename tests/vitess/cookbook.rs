@@ -35,7 +35,12 @@ fn a_group_goes_from_the_copy_to_the_cutover() {
     let moves @ [account, event, invoice] = ["account", "event", "invoice"].map(Move::of);
     vitess.create_tables("commerce", &moves.map(|it| it.table));
     vitess.fill(event.forward.source, ROWS);
-    let proxy = vitess.config().set("monitor.interval", "200ms").start();
+    let metrics = ReservedPort::new().unwrap();
+    let proxy = vitess
+        .config()
+        .set("monitor.interval", "200ms")
+        .set("metrics", metrics.address().to_string())
+        .start();
     let mut db = proxy.client();
 
     let [] = page.section("Create the workflows", &vitess);
@@ -59,6 +64,16 @@ fn a_group_goes_from_the_copy_to_the_cutover() {
     assert!(shown[1][3].contains("...") && shown[1][4].ends_with(['s', 'm']), "{shown:?}");
     let totals: Vec<usize> = db.rows(&totals)[0].iter().map(|it| it.parse().unwrap()).collect();
     assert!(totals[0] < totals[1] && totals[1].abs_diff(ROWS) < ROWS / 4, "{totals:?}");
+    let gauge = |name: &str| -> Option<f64> {
+        let series =
+            format!(r#"vrproxy_workflow_copy_{name}{{keyspace="customer",workflow="event"}} "#);
+        http_get(metrics.address(), "/metrics")
+            .lines()
+            .find_map(|it| it.strip_prefix(&series)?.parse().ok())
+    };
+    eventually("the metrics show it", || {
+        gauge("ratio").is_some_and(|it| it > 0.0 && it < 1.0) && gauge("eta_seconds") > Some(0.0)
+    });
     assert!(!event.would_switch(&vitess));
     db.refused(1644, "workflows tagged 'move' vdiff").mentions("customer.event is copying");
     assert_eq!(vitess.tablet(200).admin().value("select count(*) from _vt.vdiff"), "0");

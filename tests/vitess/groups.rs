@@ -14,7 +14,7 @@ fn assert_traffic(vitess: &Vitess, db: &mut Client, command: &str, expected: &st
         "Reads Not Switched. Writes Not Switched" => "none",
         "All Reads Switched. Writes Not Switched" => "reads",
         "Reads Not Switched. Writes Switched" => "writes",
-        "All Reads Switched. Writes Switched" => "all",
+        "All Reads Switched. Writes Switched" | "All Reads Switched. All Writes Switched" => "all",
         other if other.contains("partially") => "partial",
         other => panic!("{other}"),
     };
@@ -135,6 +135,10 @@ fn a_move_is_switched_as_its_status_says_and_ready_as_its_dry_run_says() {
     assert_agrees(&vitess, "no primary answers for commerce/0");
     let problems = "select kind, detail like '%has lost its source%commerce/0%' from vrproxy.problems where workflow = 'item'";
     eventually("it is a problem", || proxy.client().lines(problems) == ["error|1"]);
+    vitess.run("DeleteTablets --allow-primary zone1-100");
+    let gone =
+        "select count(*) from vrproxy.problems where detail like '%has no tablet in commerce/0%'";
+    eventually("the topology has none", || proxy.client().value(gone) == "1");
 }
 
 #[test]
@@ -189,6 +193,57 @@ fn a_reshard_and_a_materialize_have_totals_and_the_reshard_switches_as_its_statu
 }
 
 #[test]
+fn a_move_of_one_shard_and_one_of_a_tenant_switch_as_their_status_says() {
+    let mut vitess = Vitess::start();
+    vitess.add_shards(&[
+        (100, "commerce/-80"),
+        (200, "commerce/80-"),
+        (300, "customer/-80"),
+        (400, "customer/80-"),
+    ]);
+    vitess.create_tables("commerce", &["item"]);
+    ["commerce", "customer"].iter().for_each(|it| vitess.shard_keyspace(it, &["item"]));
+    let proxy = vitess.proxy();
+    let mut db = proxy.client();
+    let command = |name| format!("MoveTables --target-keyspace customer --workflow {name}");
+    for (name, shard, before, after) in
+        [("low", "-80", "none", "partial"), ("high", "80-", "partial", "all")]
+    {
+        vitess.retry(&format!(
+            "{} create --source-keyspace commerce --all-tables --source-shards={shard}",
+            command(name)
+        ));
+        assert_traffic(&vitess, &mut db, &command(name), before);
+        vitess.retry(&format!("{} switchtraffic", command(name)));
+        assert_traffic(&vitess, &mut db, &command(name), after);
+    }
+
+    let vitess = Move::cluster();
+    vitess.retry(
+        "ApplySchema --sql «create table item (id bigint primary key, tenant bigint)» commerce",
+    );
+    let spec = r#"{"multi_tenant_spec": {"tenant_id_column_name": "tenant", "tenant_id_column_type": "INT64"}}"#;
+    vitess.run(&format!("ApplyVSchema --vschema «{spec}» customer"));
+    Move::of("item").create(&vitess, "--tenant-id 7");
+    let proxy = vitess.proxy();
+    let mut db = proxy.client();
+    db.execute("update vreplication set overrides = override_set(overrides, 'relay-log-max-items', 9) where workflow = 'item'");
+    assert_eq!(
+        vitess
+            .tablet(200)
+            .streams("item", "options ->> '$.tenant_id', json_length(options, '$.config')"),
+        ["7|1"]
+    );
+    assert_traffic(&vitess, &mut db, &command("item"), "none");
+    for (flags, expected) in
+        [("--tablet-types replica,rdonly", "reads"), ("--enable-reverse-replication=false", "all")]
+    {
+        vitess.retry(&format!("{} switchtraffic {flags}", command("item")));
+        assert_traffic(&vitess, &mut db, &command("item"), expected);
+    }
+}
+
+#[test]
 fn an_action_says_what_became_of_each_member_and_can_be_repeated() {
     let vitess = Fixture::take();
     let proxy = vitess.config().user("clerk", "operator", &["commerce"]).start();
@@ -238,7 +293,13 @@ fn an_action_says_what_became_of_each_member_and_can_be_repeated() {
     let action = db.value("select max(id) from vrproxy.changes");
     db.refused(1235, &format!("undo change {action}")).mentions("is an action");
 
-    assert_eq!(outcomes(&mut db, "vdiff stop"), ["stopped"; 2]);
+    // The library acts too.
+    let home = Scratch::new().unwrap();
+    let config = vrproxy::Config::load(vitess.config().write(home.path())).unwrap();
+    let fleet = block_on(vrproxy::Fleet::open(config)).unwrap();
+    let stopped = block_on(fleet.execute("workflows tagged 'g' vdiff stop")).unwrap().rows;
+    assert_eq!([&stopped[0][2], &stopped[1][2]].map(Option::as_deref), [Some("stopped"); 2]);
+    block_on(fleet.close());
     throttlers("--disable --unthrottle-app rowstreamer");
     assert_eq!(
         db.column("select vdiff from vrproxy.progress where has_tag(tags, 'g')"),
@@ -287,6 +348,15 @@ fn what_reads_as_healthy_elsewhere_is_a_problem() {
         .mentions("another app");
     assert!(!vitess.run("GetKeyspace customer").contains("held"));
     db.execute("workflow customer.vplayer stop");
+    // One that is only slowed is no problem.
+    db.execute("workflow customer.held throttle ratio 0.25 expire '2h'");
+    let keyspace: serde_json::Value =
+        serde_json::from_str(&vitess.run("GetKeyspace customer")).unwrap();
+    assert_eq!(keyspace["keyspace"]["throttler_config"]["throttled_apps"]["held"]["ratio"], 0.25);
+    assert_eq!(db.column("select workflow from vrproxy.progress where throttled"), ["held"]);
+    assert_eq!(db.value("select count(*) from vrproxy.problems where workflow = 'held'"), "0");
+    held.forward.assert_flows(&vitess);
+    db.execute("workflow customer.held unthrottle");
     // Here it is the rows alone that tell.
     vitess.run("UpdateThrottlerConfig --throttle-app vreplication customer");
 
