@@ -98,9 +98,39 @@ pub(super) struct NamedKeyspace {
 
 #[derive(Message)]
 pub(super) struct Keyspace {
+    #[prost(message, required, tag = "9")]
+    pub throttler_config: ThrottlerConfig,
     /// Since Vitess 17. Empty means `_vt`.
     #[prost(string, tag = "10")]
     pub sidecar_db_name: String,
+}
+
+#[derive(Message)]
+pub(super) struct ThrottlerConfig {
+    #[prost(bool, tag = "1")]
+    pub enabled: bool,
+    #[prost(btree_map = "string, message", tag = "5")]
+    pub throttled_apps: BTreeMap<String, ThrottledAppRule>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct ThrottledAppRule {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(double, tag = "2")]
+    pub ratio: f64,
+    /// A time in the past removes the rule.
+    #[prost(message, required, tag = "3")]
+    pub expires_at: Seconds,
+    #[prost(bool, tag = "4")]
+    pub exempt: bool,
+}
+
+/// `vttime.Time` and `vttime.Duration`.
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Seconds {
+    #[prost(int64, tag = "1")]
+    pub seconds: i64,
 }
 
 /// `GetKeyspaceRequest`, and `FindAllShardsInKeyspaceRequest`.

@@ -59,7 +59,10 @@ fn a_group_in_mid_copy_takes_each_suggestion_and_ctrl_c_leaves_nothing() {
     let suggestions = output.split_once("and try:").unwrap().1.lines();
     for suggestion in suggestions.filter(|line| line.ends_with(';')) {
         paste(suggestion);
-        stopped.insert(paste("select count(*) from vreplication where state = 'Stopped'"));
+        // A VDiff stops streams too, for a moment.
+        stopped.insert(paste(
+            "select count(*) from vreplication where state = 'Stopped' and protected is null",
+        ));
     }
     assert_eq!(Vec::from_iter(stopped), ["0\n", "6\n"]);
     ["customers", "payments"].into_iter().for_each(arrive);

@@ -24,6 +24,7 @@ impl Prometheus {
         });
         std::fs::write(home.path().join("prometheus.yml"), config.to_string()).unwrap();
         let process = Process::spawn("prometheus", |command| {
+            command.args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]);
             command.arg(format!("--web.listen-address={}", port.address())).current_dir(home.path())
         });
         process.wait_for_log("Server is ready");

@@ -8,9 +8,12 @@ mod proto;
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
-use self::proto::{PRIMARY, RDONLY, REPLICA, Seconds};
+use self::proto::{PRIMARY, RDONLY, REPLICA};
 use super::client::{CallDeadline, Client};
-use super::proto::KeyspaceRequest;
+use super::proto::{
+    GetKeyspacesResponse, KeyspaceRequest, NamedKeyspace, Seconds, ThrottledAppRule,
+    ThrottlerConfig,
+};
 use crate::cluster::WorkflowKey;
 use crate::workflow::{CellRouting, CellServing, ThrottleRule, Throttler};
 
@@ -64,16 +67,16 @@ impl WorkflowService {
 
     /// Each keyspace's throttler.
     pub async fn throttlers(&self) -> Result<BTreeMap<String, Throttler>, String> {
-        let proto::GetKeyspacesResponse { keyspaces } =
+        let GetKeyspacesResponse { keyspaces } =
             self.client.call("/vtctlservice.Vtctld/GetKeyspaces", (), self.deadline()).await?;
-        let rule = |(app, rule): (String, proto::ThrottledAppRule)| {
+        let rule = |(app, rule): (String, ThrottledAppRule)| {
             let since_1970 =
                 Duration::from_secs(rule.expires_at.seconds.clamp(0, END_OF_TIME) as u64);
             let expires = SystemTime::UNIX_EPOCH + since_1970;
             (!rule.exempt).then_some((app, ThrottleRule { ratio: rule.ratio, expires }))
         };
-        let throttler = |proto::NamedKeyspace { name, keyspace }| {
-            let proto::ThrottlerConfig { enabled, throttled_apps } = keyspace.throttler_config;
+        let throttler = |NamedKeyspace { name, keyspace }| {
+            let ThrottlerConfig { enabled, throttled_apps } = keyspace.throttler_config;
             (
                 name,
                 Throttler { enabled, rules: throttled_apps.into_iter().filter_map(rule).collect() },
@@ -92,7 +95,7 @@ impl WorkflowService {
             rule.and_then(|rule| rule.expires.duration_since(SystemTime::UNIX_EPOCH).ok());
         let request = proto::UpdateThrottlerConfigRequest {
             keyspace: workflow.keyspace.clone(),
-            throttled_app: proto::ThrottledAppRule {
+            throttled_app: ThrottledAppRule {
                 name: workflow.name.clone(),
                 ratio: rule.map_or(0.0, |rule| rule.ratio),
                 expires_at: Seconds { seconds: expires.unwrap_or_default().as_secs() as i64 },

@@ -4,17 +4,12 @@ use std::collections::BTreeMap;
 
 use prost::Message;
 
+use crate::vitess::proto::{Seconds, ThrottledAppRule};
+
 /// `topodata.TabletType`.
 pub(super) const PRIMARY: i32 = 1;
 pub(super) const REPLICA: i32 = 2;
 pub(super) const RDONLY: i32 = 3;
-
-/// `vttime.Time` and `vttime.Duration`.
-#[derive(Clone, PartialEq, Message)]
-pub(super) struct Seconds {
-    #[prost(int64, tag = "1")]
-    pub seconds: i64,
-}
 
 #[derive(Message)]
 pub(super) struct GetSrvVSchemasResponse {
@@ -76,47 +71,6 @@ pub(super) struct KeyspacePartition {
 pub(super) struct ShardReference {
     #[prost(string, tag = "1")]
     pub name: String,
-}
-
-#[derive(Message)]
-pub(super) struct GetKeyspacesResponse {
-    #[prost(message, repeated, tag = "1")]
-    pub keyspaces: Vec<NamedKeyspace>,
-}
-
-#[derive(Message)]
-pub(super) struct NamedKeyspace {
-    #[prost(string, tag = "1")]
-    pub name: String,
-    #[prost(message, required, tag = "2")]
-    pub keyspace: Keyspace,
-}
-
-#[derive(Message)]
-pub(super) struct Keyspace {
-    #[prost(message, required, tag = "9")]
-    pub throttler_config: ThrottlerConfig,
-}
-
-#[derive(Message)]
-pub(super) struct ThrottlerConfig {
-    #[prost(bool, tag = "1")]
-    pub enabled: bool,
-    #[prost(btree_map = "string, message", tag = "5")]
-    pub throttled_apps: BTreeMap<String, ThrottledAppRule>,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub(super) struct ThrottledAppRule {
-    #[prost(string, tag = "1")]
-    pub name: String,
-    #[prost(double, tag = "2")]
-    pub ratio: f64,
-    /// A time in the past removes the rule.
-    #[prost(message, required, tag = "3")]
-    pub expires_at: Seconds,
-    #[prost(bool, tag = "4")]
-    pub exempt: bool,
 }
 
 #[derive(Clone, Message)]
