@@ -1,6 +1,7 @@
 # Alert rules for Prometheus. Name this file under `rule_files`, and scrape the proxy's `metrics` port
 # as the job `vrproxy`. Proxies in front of one cluster see the same workflows, so the rules about
 # workflows drop `instance`.
+---
 groups:
   - name: vrproxy-workflows
     rules:

@@ -1,4 +1,5 @@
 # For `promtool test rules`: each alert of packaging/alerts.yml fires when it should, and not before.
+---
 rule_files: [../../packaging/alerts.yml]
 tests:
   - interval: 1m
