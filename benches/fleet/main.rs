@@ -69,6 +69,7 @@ enum Part {
 }
 
 /// Measures vrproxy, and prints Markdown tables. VRPROXY_BIN names another binary to measure.
+/// VRPROXY_BASELINE names a second one, which takes turns with it in the parts from tag to delay.
 #[derive(Parser)]
 #[command(bin_name = "scripts/bench")]
 struct Options {

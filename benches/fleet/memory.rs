@@ -16,11 +16,12 @@ const STATEMENTS: usize = 100_000;
 pub fn scale(servers: &Servers, time: Duration) -> Vec<Table> {
     let [small, large] = [13, 130].map(|streams| servers.fleet(Size { shards: 128, streams }));
     let mut times = Table::of_times("Time at ten times the streams", "work");
-    let select = |fleet| reads::five_columns(fleet).into_iter().next().unwrap();
-    for (work, side) in [("tag", &writes::by_proxy as &dyn Fn(_) -> _), ("select", &select)] {
+    let tag = |fleet| writes::by_proxies(fleet).next().unwrap();
+    let select = |fleet| reads::five_columns(fleet).next().unwrap();
+    for (work, side) in [("tag", &tag as &dyn Fn(_) -> _), ("select", &select)] {
         let [mut many, mut few] = compare([side(&large), side(&small)], time);
         (many.name, few.name) = ("128 × 130", "128 × 13");
-        times.compare(work, &many, &[&few]);
+        times.compare(work, [&many, &few]);
     }
 
     let heading = ["statement", "128 × 13, MiB", "128 × 130, MiB", "ratio"];

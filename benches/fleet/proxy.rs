@@ -1,7 +1,7 @@
 //! The binary that is measured, and what it takes of memory and processor time.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::client::{Answer, Connection};
@@ -18,26 +18,33 @@ pub struct Proxy {
 
 /// `$VRPROXY_BIN`, or the one that was built with the benchmark.
 fn binary() -> PathBuf {
-    let path = std::env::var_os("VRPROXY_BIN").unwrap_or(VRPROXY.into());
-    std::fs::canonicalize(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+    std::env::var_os("VRPROXY_BIN").unwrap_or(VRPROXY.into()).into()
 }
 
 impl Proxy {
     /// With the monitor and the limits as they are by default.
     pub fn start(config: &ProxyConfig) -> Self {
-        Self::spawn(config.clone().unset("monitor"))
+        Self::spawn(&binary(), config.clone().unset("monitor"))
+    }
+
+    /// The same from `$VRPROXY_BASELINE`, if that is set.
+    pub fn baseline(config: &ProxyConfig) -> Option<Self> {
+        let binary = std::env::var_os("VRPROXY_BASELINE")?;
+        Some(Self::spawn(binary.as_ref(), config.clone().unset("monitor")))
     }
 
     pub fn without_monitor(config: &ProxyConfig) -> Self {
-        Self::spawn(config.clone().set("monitor.interval", "0s"))
+        Self::spawn(&binary(), config.clone().set("monitor.interval", "0s"))
     }
 
-    fn spawn(config: ProxyConfig) -> Self {
+    fn spawn(binary: &Path, config: ProxyConfig) -> Self {
         const READY: &str = "listening on ";
+        let binary =
+            binary.canonicalize().unwrap_or_else(|error| panic!("{}: {error}", binary.display()));
         let home = Scratch::new().unwrap();
         let path = config.unset("limits").write(home.path());
         let process =
-            Process::spawn(binary(), |command| command.args(["serve", "--config"]).arg(path));
+            Process::spawn(binary, |command| command.args(["serve", "--config"]).arg(path));
         let line = process.wait_for_log(READY);
         let address = line.split_once(READY).unwrap().1.split(' ').next().unwrap().parse().unwrap();
         eprintln!("  vrproxy is process {}", process.id());

@@ -7,11 +7,12 @@ use futures_util::future::try_join_all;
 use mysql_async::prelude::Queryable;
 
 use crate::client::{Answer, scatter};
+use crate::proxy::Proxy;
 use crate::relay::Request;
 use crate::report::Table;
 use crate::shards::{ACCOUNT, Fleet, PASSWORD, WORKFLOW, WORKFLOW_ON_SHARD};
 use crate::support::{Client, block_on, login};
-use crate::timing::{Side, compare, timed};
+use crate::timing::{Side, compare_all, timed};
 
 pub const FIVE: &str = "id, workflow, state, cell, time_updated";
 /// The same five columns, grouped.
@@ -30,20 +31,30 @@ pub fn query(columns: &str) -> String {
 pub fn select(fleets: impl Iterator<Item = Fleet>, time: Duration) -> Table {
     let mut table = Table::of_times("Select five columns", "shards × streams");
     for fleet in fleets {
-        let [proxy, floor] = five_columns(&fleet);
-        let [proxy, floor, driver] = compare([proxy, floor, by_driver(&fleet)], time);
-        table.compare(fleet.size, &proxy, &[&floor, &driver]);
+        let sides = five_columns(&fleet).chain([by_driver(&fleet)]);
+        table.compare(fleet.size, &compare_all(sides, time));
     }
     table
 }
 
-/// The proxy and the floor, which must both give the rows that the shards hold now.
-pub fn five_columns(fleet: &Fleet) -> [Side<'_>; 2] {
-    let (mut proxy, query) = (fleet.proxy(), query(FIVE));
+/// The proxies and the floor, which must all give the rows that the shards hold now.
+pub fn five_columns(fleet: &Fleet) -> impl Iterator<Item = Side<'_>> {
     let mut floor = on_shards(fleet, FIVE, "");
     let expected = floor();
     assert_eq!(expected.count(), fleet.size.total());
-    [side("vrproxy", &expected, move || proxy.run(&query)), side("floor", &expected, floor)]
+    by_proxies(fleet, &query(FIVE), &expected).chain([side("floor", &expected, floor)])
+}
+
+fn by_proxies<'a>(
+    fleet: &'a Fleet,
+    query: &str,
+    expected: &Answer,
+) -> impl Iterator<Item = Side<'a>> + use<'a> {
+    let by_proxy = |(name, mut proxy): (_, Proxy)| {
+        let query = query.to_owned();
+        side(name, expected, move || proxy.run(&query))
+    };
+    Vec::from_iter(fleet.proxies().map(by_proxy)).into_iter()
 }
 
 /// The floor's queries through the proxy's MySQL driver, which decodes each row and drops it.
@@ -65,10 +76,10 @@ fn by_driver(fleet: &Fleet) -> Side<'_> {
 pub fn group(fleets: impl Iterator<Item = Fleet>, time: Duration) -> Table {
     let mut table = Table::of_times("Select five columns with GROUP BY", "shards × streams");
     for fleet in fleets {
-        let (mut proxy, query) = (fleet.proxy(), format!("{} {GROUP_BY}", query(GROUPED)));
+        let query = format!("{} {GROUP_BY}", query(GROUPED));
         let mut floor = on_shards(&fleet, FIVE, "");
         let mut partial = on_shards(&fleet, GROUPED, GROUP_BY);
-        let (rows, groups, partial_groups) = (floor(), proxy.run(&query), partial());
+        let (rows, groups, partial_groups) = (floor(), fleet.proxy().run(&query), partial());
         let single = |row: Vec<String>| {
             [&row[1], &row[2], &row[3], "1", &row[0], &row[4]].map(String::from).to_vec()
         };
@@ -77,13 +88,11 @@ pub fn group(fleets: impl Iterator<Item = Fleet>, time: Duration) -> Table {
         assert_eq!((groups.count(), &merged(groups.rows())), (expected.len(), &expected));
         assert_eq!(merged(partial_groups.rows()), expected);
 
-        let sides = [
-            side("vrproxy", &groups, move || proxy.run(&query)),
+        let sides = by_proxies(&fleet, &query, &groups).chain([
             side("floor", &rows, floor),
             side("GROUP BY on each shard", &partial_groups, partial),
-        ];
-        let [proxy, floor, partial] = compare(sides, time);
-        table.compare(fleet.size, &proxy, &[&floor, &partial]);
+        ]);
+        table.compare(fleet.size, &compare_all(sides, time));
     }
     table
 }
@@ -108,15 +117,12 @@ pub fn point(fleets: impl Iterator<Item = Fleet>, time: Duration) -> Vec<Table> 
         let key = format!("customer/{}/{id}", shard.name);
         let query = format!("select {STORED} from _vt.vreplication where stream_key = '{key}'");
         let direct = format!("select {STORED} from {}.vreplication where id = {id}", shard.sidecar);
-        let (mut proxy, mut connection) = (fleet.proxy(), fleet.connect(shard));
+        let mut connection = fleet.connect(shard);
         let expected = connection.run(&direct);
         assert_eq!(expected.count(), 1);
-        let sides = [
-            side("vrproxy", &expected, || proxy.run(&query)),
-            side("direct query", &expected, || connection.run(&direct)),
-        ];
-        let [own, direct] = compare(sides, time / 2);
-        times.compare(fleet.size, &own, &[&direct]);
+        let direct = side("direct query", &expected, || connection.run(&direct));
+        let sides = by_proxies(&fleet, &query, &expected).chain([direct]);
+        times.compare(fleet.size, &compare_all(sides, time / 2));
 
         let network = fleet.behind_relay(Duration::ZERO);
         let mut proxy = fleet.quiet_proxy();

@@ -151,8 +151,14 @@ impl Table {
         self.lines.push(cells);
     }
 
-    /// Adds a line for vrproxy, and one for each side that it is compared with.
-    pub fn compare(&mut self, case: impl Display, own: &Samples, others: &[&Samples]) {
+    /// Adds a line for vrproxy, which comes first, and one for each side that it is compared with.
+    pub fn compare<'a>(
+        &mut self,
+        case: impl Display,
+        sides: impl IntoIterator<Item = &'a Samples>,
+    ) {
+        let mut others = sides.into_iter();
+        let own = others.next().expect("a comparison has sides");
         let times = |case: String, side: &Samples| {
             let (median, p99) = (figure(side.median()), figure(side.percentile(99)));
             [case, side.name.into(), side.count().to_string(), median, p99]

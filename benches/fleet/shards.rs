@@ -166,6 +166,12 @@ impl Fleet {
         Proxy::start(&self.config())
     }
 
+    /// The sides that are proxies: the binary that is measured, and then the baseline if there is one.
+    pub fn proxies(&self) -> impl Iterator<Item = (&'static str, Proxy)> + use<> {
+        let own = ("vrproxy", self.proxy());
+        [own].into_iter().chain(Proxy::baseline(&self.config()).map(|proxy| ("baseline", proxy)))
+    }
+
     /// One that sends the shards only what its clients cause, for counting.
     pub fn quiet_proxy(&self) -> Proxy {
         Proxy::without_monitor(&self.config())

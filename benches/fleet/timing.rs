@@ -25,6 +25,10 @@ impl<'a> Side<'a> {
     pub fn slow(self) -> Self {
         Self { slow: true, ..self }
     }
+
+    fn no_samples(&self) -> Samples {
+        Samples::new(self.name, Vec::new())
+    }
 }
 
 /// The times of one side.
@@ -63,17 +67,30 @@ pub fn compare<const N: usize>(sides: [Side; N], time: Duration) -> [Samples; N]
     compare_in_rounds(sides, time, MIN_ROUNDS)
 }
 
-/// The same, with another minimum of rounds.
+/// The same for any number of sides.
+pub fn compare_all<'a>(sides: impl IntoIterator<Item = Side<'a>>, time: Duration) -> Vec<Samples> {
+    let mut sides = Vec::from_iter(sides);
+    let mut samples = Vec::from_iter(sides.iter().map(Side::no_samples));
+    sample(&mut sides, &mut samples, time, MIN_ROUNDS);
+    samples
+}
+
+/// The same as [`compare`], with another minimum of rounds.
 pub fn compare_in_rounds<const N: usize>(
     mut sides: [Side; N],
     time: Duration,
     min_rounds: usize,
 ) -> [Samples; N] {
-    let mut samples = sides.each_ref().map(|side| Samples::new(side.name, Vec::new()));
+    let mut samples = sides.each_ref().map(Side::no_samples);
+    sample(&mut sides, &mut samples, time, min_rounds);
+    samples
+}
+
+fn sample(sides: &mut [Side], samples: &mut [Samples], time: Duration, min_rounds: usize) {
     for side in sides.iter_mut().filter(|side| !side.slow) {
         (side.run)();
     }
-    let mut order: Vec<_> = sides.iter_mut().zip(&mut samples).collect();
+    let mut order: Vec<_> = sides.iter_mut().zip(&mut *samples).collect();
     let mut spent = Duration::ZERO;
     for round in 1.. {
         let share = |rounds: usize| round as f64 / rounds as f64;
@@ -94,5 +111,4 @@ pub fn compare_in_rounds<const N: usize>(
         }
     }
     samples.iter_mut().for_each(|samples| samples.times.sort());
-    samples
 }

@@ -37,15 +37,15 @@ pub fn measure(options: &Options, report: &mut Report) {
         let (size, time) = (cluster.size, options.time * 2);
         if wanted[0] {
             let [own, listed, warm, program] = cluster.tag(time);
-            tag.compare(size, &own, &[&program, &warm, &listed]);
+            tag.compare(size, [&own, &program, &warm, &listed]);
         }
         if wanted[1] {
             let [own, warm, program] = cluster.list(time);
-            list.compare(size, &own, &[&warm, &program]);
+            list.compare(size, [&own, &warm, &program]);
         }
         if wanted[2] {
             let [own, warm, program] = cluster.stop(time);
-            stop.compare(size, &own, &[&warm, &program]);
+            stop.compare(size, [&own, &warm, &program]);
         }
     }
     report.add(vec![tag, list, stop]);

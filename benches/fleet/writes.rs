@@ -10,7 +10,7 @@ use crate::reads;
 use crate::report::Table;
 use crate::shards::{ACCOUNT, Fleet, PASSWORD, WORKFLOW, WORKFLOW_ON_SHARD};
 use crate::support::mysql;
-use crate::timing::{Side, compare, timed};
+use crate::timing::{Samples, Side, compare_all, timed};
 
 const DELAY: Duration = Duration::from_millis(5);
 
@@ -27,10 +27,8 @@ pub fn tag_statement(tag: &str) -> String {
 pub fn tag(fleets: impl Iterator<Item = Fleet>, time: Duration) -> Table {
     let mut table = Table::of_times("Tag a workflow", "shards × streams");
     for fleet in fleets {
-        let sides =
-            [by_proxy(&fleet), by_floor(&fleet), by_protocol(&fleet), by_shell_loop(&fleet)];
-        let [proxy, floor, bare, shell] = compare(sides, time * 2);
-        table.compare(fleet.size, &proxy, &[&floor, &bare, &shell]);
+        let others = [by_floor(&fleet), by_protocol(&fleet), by_shell_loop(&fleet)];
+        table.compare(fleet.size, &compare_all(by_proxies(&fleet).chain(others), time * 2));
     }
     table
 }
@@ -40,11 +38,12 @@ pub fn delayed(fleets: impl Iterator<Item = Fleet>, time: Duration) -> Vec<Table
         .map(|title| Table::of_times(title, "shards × streams"));
     for mut fleet in fleets {
         let _network = fleet.behind_relay(DELAY);
-        let tags = compare([by_proxy(&fleet), by_floor(&fleet)], time / 2);
-        let selects = compare(reads::five_columns(&fleet), time / 2);
-        for (table, [proxy, floor]) in tables.iter_mut().zip([tags, selects]) {
-            assert!(floor.percentile(1) >= DELAY.as_secs_f64() * 1e3, "the relay adds no delay");
-            table.compare(fleet.size, &proxy, &[&floor]);
+        let tags = compare_all(by_proxies(&fleet).chain([by_floor(&fleet)]), time / 2);
+        let selects = compare_all(reads::five_columns(&fleet), time / 2);
+        for (table, sides) in tables.iter_mut().zip([tags, selects]) {
+            let is_delayed = |side: &Samples| side.percentile(1) >= DELAY.as_secs_f64() * 1e3;
+            assert!(sides.iter().all(is_delayed), "the relay adds no delay");
+            table.compare(fleet.size, &sides);
         }
     }
     tables.into()
@@ -64,13 +63,14 @@ fn side<'a>(
     })
 }
 
-pub fn by_proxy(fleet: &Fleet) -> Side<'_> {
-    let mut proxy = fleet.proxy();
-    side("vrproxy", fleet, move |tag| {
-        let statement = tag_statement(tag);
-        let (answer, time) = timed(|| proxy.run(&statement));
-        assert_eq!(answer.affected as usize, fleet.size.total());
-        time
+pub fn by_proxies(fleet: &Fleet) -> impl Iterator<Item = Side<'_>> {
+    fleet.proxies().map(move |(name, mut proxy)| {
+        side(name, fleet, move |tag| {
+            let statement = tag_statement(tag);
+            let (answer, time) = timed(|| proxy.run(&statement));
+            assert_eq!(answer.affected as usize, fleet.size.total());
+            time
+        })
     })
 }
 
