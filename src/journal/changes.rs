@@ -3,51 +3,79 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use super::bound_sql::BoundSql;
 use super::fault::{Cause, StorageFault};
 use super::format::{self, Encoded};
 use super::store::{BatchKind, Store, StoredRow};
 use crate::change::{Change, ChangeStatus, StreamChange};
-use crate::sql::hex;
 
-/// The statements that add a change if `condition` holds, and the SELECT that then finds its id. They
-/// can be run again after an answer is lost: a random token keeps the change from being added twice.
-pub(super) fn insert(
-    store: &Store,
-    user: &str,
-    statement: &str,
-    streams: &[StreamChange],
-    condition: &str,
-) -> (Vec<String>, String) {
-    let token: i64 = rand::random();
-    let find = format!("SELECT id FROM vrproxy_changes WHERE token = {token}");
-    let Encoded { json, checksum } = format::encode(streams);
-    let insert = format!(
-        "INSERT INTO vrproxy_changes \
-         (id, token, time_ms, status, stream_count, checksum, user_name, statement, streams) \
-         SELECT last_change + 1, {token}, {now}, '{status}', {count}, {checksum}, {user}, \
-         {statement}, {json} FROM vrproxy_journal WHERE {condition} AND NOT EXISTS ({find})",
-        now = store.now(),
-        status = format::status_name(ChangeStatus::of(streams)),
-        count = streams.len(),
-        user = hex(user.as_bytes()),
-        statement = hex(statement.as_bytes()),
-        json = hex(&json),
-    );
-    let count =
-        format!("UPDATE vrproxy_journal SET last_change = ({find}) WHERE last_change < ({find})");
-    (vec![insert, count], find)
+const FIND: &str = "SELECT id FROM vrproxy_changes WHERE token = :token";
+
+/// Adds one change. Its statements can be run again after an answer is lost: a random token keeps
+/// the change from being added twice.
+pub(super) struct Insertion {
+    token: i64,
 }
 
-/// The statement that stores how far a change has come, if `condition` holds.
-pub(super) fn update(id: u64, streams: &[StreamChange], condition: &str) -> String {
-    let Encoded { json, checksum } = format::encode(streams);
-    format!(
-        "UPDATE vrproxy_changes SET status = '{}', stream_count = {}, checksum = {checksum}, \
-         streams = {} WHERE id = {id} AND {condition}",
+impl Insertion {
+    pub fn new() -> Self {
+        Self { token: rand::random() }
+    }
+
+    /// The statements that add the change, if `condition` holds.
+    pub fn statements(
+        &self,
+        store: &Store,
+        user: &str,
+        statement: &str,
+        streams: &[StreamChange],
+        condition: BoundSql,
+    ) -> Vec<BoundSql> {
+        let insert = self.with_token(format!(
+            "INSERT INTO vrproxy_changes \
+             (id, token, time_ms, status, stream_count, checksum, user_name, statement, streams) \
+             SELECT last_change + 1, :token, {now}, '{status}', :count, :checksum, :user, \
+             :statement, :streams FROM vrproxy_journal WHERE NOT EXISTS ({FIND})",
+            now = store.now(),
+            status = format::status_name(ChangeStatus::of(streams)),
+        ));
+        let insert = insert.bytes(":user", user).bytes(":statement", statement).and(condition);
+        let count = self.with_token(format!(
+            "UPDATE vrproxy_journal SET last_change = ({FIND}) WHERE last_change < ({FIND})"
+        ));
+        vec![with_streams(insert, streams), count]
+    }
+
+    /// Selects the change's id, if it has been added.
+    pub fn find(&self) -> BoundSql {
+        self.with_token(FIND.into())
+    }
+
+    /// A condition that holds if it has not.
+    pub fn is_absent(&self) -> BoundSql {
+        self.with_token(format!("NOT EXISTS ({FIND})"))
+    }
+
+    fn with_token(&self, text: String) -> BoundSql {
+        BoundSql::new(text).number(":token", self.token)
+    }
+}
+
+/// The statement that stores how far a change has come, open to further conditions.
+pub(super) fn update(id: u64, streams: &[StreamChange]) -> BoundSql {
+    let update = format!(
+        "UPDATE vrproxy_changes SET status = '{}', stream_count = :count, checksum = :checksum, \
+         streams = :streams WHERE id = :id",
         format::status_name(ChangeStatus::of(streams)),
-        streams.len(),
-        hex(&json),
-    )
+    );
+    with_streams(BoundSql::new(update).number(":id", id.cast_signed()), streams)
+}
+
+fn with_streams(sql: BoundSql, streams: &[StreamChange]) -> BoundSql {
+    let Encoded { json, checksum } = format::encode(streams);
+    sql.number(":count", streams.len() as i64)
+        .number(":checksum", checksum.into())
+        .bytes(":streams", json)
 }
 
 /// The rows of the changes that meet a condition, oldest first.

@@ -9,12 +9,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::bound_sql::BoundSql;
 use super::fault::{Cause, StorageFault};
 use super::lock::{key, name_key};
 use super::store::StoredRow;
 use crate::change::{Lineage, Lineages, ShardLineage};
 use crate::cluster::WorkflowKey;
-use crate::sql::{hex, list};
+use crate::sql::list;
 
 #[derive(Serialize, Deserialize)]
 struct StoredLineage {
@@ -65,16 +66,18 @@ pub(super) fn decode(row: &StoredRow) -> Result<(WorkflowKey, Lineage), StorageF
 }
 
 /// The statements that store lineages if `condition` holds. `now` is the journal's clock.
-pub(super) fn store(lineages: &Lineages, now: &str, condition: &str) -> Vec<String> {
+pub(super) fn store(lineages: &Lineages, now: &str, condition: &BoundSql) -> Vec<BoundSql> {
     let replace = |(workflow, lineage): (&WorkflowKey, &Lineage)| {
-        format!(
+        let replace = format!(
             "REPLACE INTO vrproxy_workflows (workflow, name, gone_ms, lineage) \
-             SELECT {}, {}, {}, {} FROM vrproxy_journal WHERE {condition}",
-            key(workflow),
-            name_key(&workflow.name),
+             SELECT :workflow, :name, {}, :lineage FROM vrproxy_journal WHERE 1 = 1",
             if lineage.gone { now } else { "NULL" },
-            hex(&encode(workflow, lineage)),
-        )
+        );
+        BoundSql::new(replace)
+            .number(":workflow", key(workflow))
+            .number(":name", name_key(&workflow.name))
+            .bytes(":lineage", encode(workflow, lineage))
+            .and(condition.clone())
     };
     lineages.iter().map(replace).collect()
 }

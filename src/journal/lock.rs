@@ -17,6 +17,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::bound_sql::BoundSql;
 use super::fault::StorageFault;
 use super::obstacles::{self, LOOK_INTERVAL};
 use super::queue::Position;
@@ -29,6 +30,9 @@ use crate::sql::list;
 /// Between two looks at another proxy's lock: a tenth of the time waited so far, within these bounds.
 const SHORTEST_POLL: Duration = Duration::from_millis(4);
 const LONGEST_POLL: Duration = Duration::from_millis(200);
+
+/// A holder's rows, for as long as it has that ticket.
+const ROWS: &str = "FROM vrproxy_turns WHERE holder = :holder AND ticket = :ticket";
 
 /// One writer's lock on some workflows, or on none yet.
 pub(crate) struct WorkflowLock {
@@ -54,13 +58,13 @@ struct Lease {
 /// A ticket that has come first, and has not lapsed.
 #[derive(Clone, Copy)]
 struct Tenure {
-    ticket: u64,
+    ticket: i64,
     /// By this machine's clock, and earlier than by the journal's.
     until: Instant,
 }
 
 enum Draw {
-    Granted { ticket: u64, found_pending: bool },
+    Granted { ticket: i64, found_pending: bool },
     Behind { key: i64 },
 }
 
@@ -166,14 +170,22 @@ impl WorkflowLock {
     }
 
     /// A condition that holds, within a write to the journal, only while the lock does.
-    pub(super) fn fence(&self) -> String {
-        let ticket = self.tenure().map_or(0, |tenure| tenure.ticket);
-        format!("EXISTS ({})", find(self.holder(), ticket))
+    pub(super) fn fence(&self) -> BoundSql {
+        with_ticket(format!("EXISTS (SELECT 1 {ROWS})"), self.holder(), self.ticket())
+    }
+
+    /// A SELECT that has a row where the [fence](Self::fence) holds.
+    pub(super) fn find(&self) -> BoundSql {
+        find(self.holder(), self.ticket())
     }
 
     /// A DELETE of the lock's rows, open to further conditions.
-    pub(super) fn revocation(&self) -> String {
+    pub(super) fn revocation(&self) -> BoundSql {
         revocation(self.holder())
+    }
+
+    fn ticket(&self) -> i64 {
+        self.tenure().map_or(0, |tenure| tenure.ticket)
     }
 
     fn holder(&self) -> i64 {
@@ -204,7 +216,7 @@ impl Lease {
 
 impl Tenure {
     /// Counts from before the journal was asked, and leaves a tenth for clocks that drift.
-    fn new(journal: &Journal, ticket: u64, asked: Instant) -> Self {
+    fn new(journal: &Journal, ticket: i64, asked: Instant) -> Self {
         Self { ticket, until: asked + journal.limits.turn_lease / 10 * 9 }
     }
 }
@@ -220,32 +232,32 @@ async fn draw(
     names: &BTreeMap<i64, &str>,
     anew: bool,
 ) -> Result<Draw, StorageFault> {
-    let batch = vec![
-        "UPDATE vrproxy_journal SET last_ticket = last_ticket + 1".to_owned(),
-        format!(
-            "{} INTO vrproxy_turns (holder, workflow, ticket, expires_ms) VALUES {}",
-            journal.store.syntax().insert_missing,
-            list(keys.keys().map(|key| format!("({holder}, {key}, 0, 0)"))),
-        ),
-        // If the clock has been put back, a dead proxy's lease would otherwise last that much longer.
-        format!(
-            "UPDATE vrproxy_turns SET expires_ms = {expiry}, ticket = CASE \
-             WHEN holder = {holder} AND (ticket = 0 OR {anew}) \
-             THEN (SELECT last_ticket FROM vrproxy_journal) ELSE ticket END \
-             WHERE holder = {holder} OR expires_ms > {expiry}",
-            expiry = expiry(journal),
-        ),
-        format!(
-            "SELECT mine.ticket, COALESCE(ahead.workflow, \
-             (SELECT MIN(workflow) FROM vrproxy_turns WHERE workflow IN ({}))), \
-             EXISTS (SELECT 1 FROM vrproxy_changes WHERE status = 'pending') \
-             FROM vrproxy_turns AS mine \
-             LEFT JOIN vrproxy_turns AS ahead \
-             ON ahead.workflow = mine.workflow AND ahead.ticket < mine.ticket \
-             WHERE mine.holder = {holder} ORDER BY ahead.workflow IS NULL LIMIT 1",
-            list(names.keys()),
-        ),
-    ];
+    let next = "UPDATE vrproxy_journal SET last_ticket = last_ticket + 1";
+    let insert = format!(
+        "{} INTO vrproxy_turns (holder, workflow, ticket, expires_ms) VALUES {}",
+        journal.store.syntax().insert_missing,
+        list(keys.keys().map(|key| format!("(:holder, {key}, 0, 0)"))),
+    );
+    // If the clock has been put back, a dead proxy's lease would otherwise last that much longer.
+    let renew = format!(
+        "UPDATE vrproxy_turns SET expires_ms = {expiry}, ticket = CASE \
+         WHEN holder = :holder AND (ticket = 0 OR {anew}) \
+         THEN (SELECT last_ticket FROM vrproxy_journal) ELSE ticket END \
+         WHERE holder = :holder OR expires_ms > {expiry}",
+        expiry = expiry(journal),
+    );
+    let look = format!(
+        "SELECT mine.ticket, COALESCE(ahead.workflow, \
+         (SELECT MIN(workflow) FROM vrproxy_turns WHERE workflow IN ({}))), \
+         EXISTS (SELECT 1 FROM vrproxy_changes WHERE status = 'pending') \
+         FROM vrproxy_turns AS mine \
+         LEFT JOIN vrproxy_turns AS ahead \
+         ON ahead.workflow = mine.workflow AND ahead.ticket < mine.ticket \
+         WHERE mine.holder = :holder ORDER BY ahead.workflow IS NULL LIMIT 1",
+        list(names.keys()),
+    );
+    let mut batch = vec![BoundSql::new(next)];
+    batch.extend([insert, renew, look].map(|text| with_holder(text, holder)));
     let rows = journal.store.run(BatchKind::Write, batch).await?;
     let row = rows.first().ok_or_else(StorageFault::lapsed)?;
     Ok(match row.bytes(1) {
@@ -278,10 +290,11 @@ async fn renew(journal: &Journal, holder: i64, tenure: &watch::Sender<Option<Ten
         let Some(Tenure { ticket, .. }) = *tenure.borrow() else { continue };
         let asked = Instant::now();
         let extend = format!(
-            "UPDATE vrproxy_turns SET expires_ms = {} WHERE holder = {holder}",
+            "UPDATE vrproxy_turns SET expires_ms = {} WHERE holder = :holder",
             expiry(journal)
         );
-        match journal.run(BatchKind::Write, vec![extend, find(holder, ticket) + " LIMIT 1"]).await {
+        let batch = vec![with_holder(extend, holder), find(holder, ticket)];
+        match journal.run(BatchKind::Write, batch).await {
             Ok(rows) if rows.is_empty() => break,
             Ok(_) => drop(tenure.send_replace(Some(Tenure::new(journal, ticket, asked)))),
             Err(error) => tracing::warn!(%error, "a workflow lock could not be renewed"),
@@ -306,12 +319,20 @@ pub(super) fn name_key(name: &str) -> i64 {
     i64::from_be_bytes(std::array::from_fn(|index| digest[index]))
 }
 
-fn find(holder: i64, ticket: u64) -> String {
-    format!("SELECT 1 FROM vrproxy_turns WHERE holder = {holder} AND ticket = {ticket}")
+fn find(holder: i64, ticket: i64) -> BoundSql {
+    with_ticket(format!("SELECT 1 {ROWS} LIMIT 1"), holder, ticket)
 }
 
-fn revocation(holder: i64) -> String {
-    format!("DELETE FROM vrproxy_turns WHERE holder = {holder}")
+fn revocation(holder: i64) -> BoundSql {
+    with_holder("DELETE FROM vrproxy_turns WHERE holder = :holder".into(), holder)
+}
+
+fn with_holder(text: String, holder: i64) -> BoundSql {
+    BoundSql::new(text).number(":holder", holder)
+}
+
+fn with_ticket(text: String, holder: i64, ticket: i64) -> BoundSql {
+    with_holder(text, holder).number(":ticket", ticket)
 }
 
 fn busy(names: &BTreeMap<i64, &str>, blocked: &[i64], who: &str) -> Error {

@@ -6,6 +6,7 @@
 //! from the holder of a [`WorkflowLock`], checked in the same transaction, so a proxy that wakes from
 //! a freeze cannot store anything.
 
+mod bound_sql;
 mod changes;
 mod fault;
 mod format;
@@ -28,6 +29,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
+use self::bound_sql::BoundSql;
+use self::changes::Insertion;
 use self::fault::StorageFault;
 pub(crate) use self::history::history;
 pub(crate) use self::lock::WorkflowLock;
@@ -125,21 +128,21 @@ impl Journal {
         streams: &[StreamChange],
         lineages: &Lineages,
     ) -> Result<u64, RecordError> {
-        let (mut batch, find) =
-            changes::insert(&self.store, user, statement, streams, &lock.fence());
+        let insertion = Insertion::new();
+        let mut batch = insertion.statements(&self.store, user, statement, streams, lock.fence());
         let refused = |fault| RecordError::Refused(self.explain(&fault));
         let unknown = |fault| RecordError::Unknown(self.explain(&fault));
 
         batch.extend(lineages::store(lineages, self.store.now(), &lock.fence()));
-        batch.push(find.clone());
+        batch.push(insertion.find());
         let written = self.store.run(BatchKind::DurableWrite, batch).await;
         let (rows, why_not) = match written {
             Ok(rows) => (rows, StorageFault::lapsed()),
             Err(fault) if !fault.in_doubt => return Err(refused(fault)),
             Err(fault) => {
                 // The write may still be on its way. Ending the lock makes "not there" final.
-                let revoke = format!("{} AND NOT EXISTS ({find})", lock.revocation());
-                let rows = self.store.run(BatchKind::DurableWrite, vec![revoke, find]).await;
+                let batch = vec![lock.revocation().and(insertion.is_absent()), insertion.find()];
+                let rows = self.store.run(BatchKind::DurableWrite, batch).await;
                 (rows.map_err(unknown)?, fault)
             }
         };
@@ -157,8 +160,8 @@ impl Journal {
         streams: &[StreamChange],
     ) -> Result<()> {
         let status = ChangeStatus::of(streams);
-        let update =
-            changes::update(id, streams, &format!("status = 'pending' AND {}", lock.fence()));
+        let is_pending = BoundSql::new("status = 'pending'");
+        let update = changes::update(id, streams).and(is_pending).and(lock.fence());
         // Progress that a power cut loses is found again on the shards. A decision to stop is not.
         let kind = match status {
             ChangeStatus::Pending | ChangeStatus::Done => BatchKind::Write,
@@ -175,17 +178,16 @@ impl Journal {
         statement: &str,
         streams: &[StreamChange],
     ) -> Result<u64> {
-        let (mut batch, find) = changes::insert(&self.store, user, statement, streams, "1 = 1");
-        batch.push(find);
+        let (insertion, always) = (Insertion::new(), BoundSql::new("1 = 1"));
+        let mut batch = insertion.statements(&self.store, user, statement, streams, always);
+        batch.push(insertion.find());
         let id = self.run(BatchKind::DurableWrite, batch).await?.pop().map(|row| row.number(0));
         id.unwrap_or_else(|| Err(StorageFault::lapsed())).map_err(|fault| self.explain(&fault))
     }
 
     /// Stores what has come of an action.
     pub async fn finish_action(&self, id: u64, streams: &[StreamChange]) -> Result<()> {
-        self.run(BatchKind::DurableWrite, vec![changes::update(id, streams, "1 = 1")])
-            .await
-            .map(drop)
+        self.run(BatchKind::DurableWrite, vec![changes::update(id, streams)]).await.map(drop)
     }
 
     /// Stores lineages for which no stream has to change.
@@ -199,9 +201,9 @@ impl Journal {
         &self,
         kind: BatchKind,
         lock: &WorkflowLock,
-        mut statements: Vec<String>,
+        mut statements: Vec<BoundSql>,
     ) -> Result<()> {
-        statements.push(format!("SELECT 1 FROM vrproxy_journal WHERE {}", lock.fence()));
+        statements.push(lock.find());
         match self.run(kind, statements).await?.is_empty() {
             true => Err(self.explain(&StorageFault::lapsed())),
             false => Ok(()),
@@ -273,7 +275,11 @@ impl Journal {
         Ok(())
     }
 
-    async fn run(&self, kind: BatchKind, statements: Vec<String>) -> Result<Vec<StoredRow>> {
+    async fn run(
+        &self,
+        kind: BatchKind,
+        statements: Vec<impl Into<BoundSql>>,
+    ) -> Result<Vec<StoredRow>> {
         self.store.run(kind, statements).await.map_err(|fault| self.explain(&fault))
     }
 

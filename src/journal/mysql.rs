@@ -82,7 +82,7 @@ impl Connection {
 
     pub async fn run(&mut self, batch: &Batch) -> Result<Vec<StoredRow>, StorageFault> {
         self.used = Instant::now();
-        let mut sql = batch.statements.join("; ");
+        let mut sql = Vec::from_iter(batch.statements.iter().map(ToString::to_string)).join("; ");
         if batch.kind.writes() {
             // A statement that fails leaves the transaction open. The server then ends it soon,
             // should the proxy not.

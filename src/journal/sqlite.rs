@@ -6,12 +6,18 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
-use rusqlite::types::ValueRef;
-use rusqlite::{ErrorCode, OpenFlags, TransactionBehavior, ffi};
+use rusqlite::types::{Assign, ValueRef};
+use rusqlite::{ErrorCode, OpenFlags, ToSql, TransactionBehavior, ffi};
 
+use super::bound_sql::{BoundSql, BoundValue};
 use super::fault::{Cause, StorageFault};
 use super::schema::{self, READ_VERSION};
 use super::store::{Batch, BatchKind, StoredRow};
+
+/// How many compiled statements a connection keeps: twice as many as a write has.
+const CACHED_STATEMENTS: usize = 32;
+/// A longer statement lists many rows. It is unlikely to come again, and would hold much memory.
+const LONGEST_CACHED: usize = 1024;
 
 pub(super) struct Connection(Arc<Mutex<File>>);
 
@@ -56,11 +62,12 @@ impl File {
         let mut file = Self { db, identity: identity(&path), path };
         file.db.busy_timeout(lock_wait.min(Duration::from_hours(1)))?;
         file.db.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        file.db.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
 
         let tables = query(&file.db, "SELECT name FROM sqlite_schema")?;
         if tables.is_empty() {
             file.use_wal(lock_wait)?;
-            file.write(&schema::SQLITE.creation())?;
+            file.define(schema::SQLITE.creation())?;
         } else if !tables.iter().any(|table| table.bytes(0).starts_with(b"vrproxy_")) {
             return Err(StorageFault::new(Cause::Foreign, "it has none of vrproxy's tables"));
         }
@@ -79,7 +86,7 @@ impl File {
             file.db.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
         }
         if is_outdated {
-            file.write(&schema::SQLITE.upgrade())?;
+            file.define(schema::SQLITE.upgrade())?;
         }
         Ok(file)
     }
@@ -112,7 +119,11 @@ impl File {
         self.write(&batch.statements)
     }
 
-    fn write(&mut self, statements: &[String]) -> Result<Vec<StoredRow>, StorageFault> {
+    fn define(&mut self, statements: Vec<String>) -> Result<(), StorageFault> {
+        self.write(&Vec::from_iter(statements.into_iter().map(BoundSql::new))).map(drop)
+    }
+
+    fn write(&mut self, statements: &[BoundSql]) -> Result<Vec<StoredRow>, StorageFault> {
         let transaction = self.db.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let rows = query_all(&transaction, statements)?;
         transaction.commit().map_err(|error| {
@@ -129,12 +140,21 @@ fn identity(path: &Path) -> Option<(u64, u64)> {
     std::fs::metadata(path).ok().map(|file| (file.dev(), file.ino()))
 }
 
-fn query_all(db: &rusqlite::Connection, statements: &[String]) -> rusqlite::Result<Vec<StoredRow>> {
-    statements.iter().try_fold(Vec::new(), |_, statement| query(db, statement))
+fn query_all(db: &rusqlite::Connection, batch: &[BoundSql]) -> rusqlite::Result<Vec<StoredRow>> {
+    batch.iter().try_fold(Vec::new(), |_, BoundSql { text, values }| match text.len() {
+        ..=LONGEST_CACHED => rows(&mut *db.prepare_cached(text)?, values),
+        _ => rows(&mut db.prepare(text)?, values),
+    })
 }
 
 fn query(db: &rusqlite::Connection, sql: &str) -> rusqlite::Result<Vec<StoredRow>> {
-    let mut statement = db.prepare(sql)?;
+    rows(&mut db.prepare(sql)?, &[])
+}
+
+fn rows(
+    statement: &mut rusqlite::Statement,
+    values: &[(&str, BoundValue)],
+) -> rusqlite::Result<Vec<StoredRow>> {
     let columns = statement.column_count();
     let cell = |value: ValueRef<'_>| match value {
         ValueRef::Null => Vec::new(),
@@ -142,13 +162,22 @@ fn query(db: &rusqlite::Connection, sql: &str) -> rusqlite::Result<Vec<StoredRow
         ValueRef::Real(number) => number.to_string().into_bytes(),
         ValueRef::Text(bytes) | ValueRef::Blob(bytes) => bytes.to_vec(),
     };
-    let rows = statement.query_map([], |row| {
+    let rows = statement.query_map(values, |row| {
         (0..columns)
             .map(|column| row.get_ref(column).map(cell))
             .collect::<Result<_, _>>()
             .map(StoredRow)
     })?;
     rows.collect()
+}
+
+impl ToSql for BoundValue {
+    fn to_sql(&self, parameter: Assign) -> rusqlite::Result<()> {
+        match self {
+            Self::Number(number) => number.to_sql(parameter),
+            Self::Bytes(bytes) => bytes.to_sql(parameter),
+        }
+    }
 }
 
 impl From<rusqlite::Error> for StorageFault {

@@ -2,7 +2,7 @@
 //! rows of its last one come out.
 //!
 //! A batch that writes is one transaction, and writers go one at a time across all proxies. Every
-//! batch must be safe to run twice. Values are written as numbers or in hex, never as text.
+//! batch must be safe to run twice.
 
 use std::str::FromStr;
 use std::sync::Arc;
@@ -11,6 +11,7 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout_at};
 
+use super::bound_sql::BoundSql;
 use super::fault::{Cause, StorageFault};
 use super::schema::{self, Syntax};
 use super::{mysql, sqlite};
@@ -36,7 +37,7 @@ impl BatchKind {
 
 pub(super) struct Batch {
     pub kind: BatchKind,
-    pub statements: Vec<String>,
+    pub statements: Vec<BoundSql>,
     pub deadline: Instant,
 }
 
@@ -122,7 +123,7 @@ impl Store {
     pub async fn run(
         &self,
         kind: BatchKind,
-        mut statements: Vec<String>,
+        statements: Vec<impl Into<BoundSql>>,
     ) -> Result<Vec<StoredRow>, StorageFault> {
         let deadline = Instant::now() + self.timeout;
         let [reader, historian, writer] = &*self.slots;
@@ -131,10 +132,10 @@ impl Store {
             BatchKind::History => historian,
             BatchKind::Write | BatchKind::DurableWrite => writer,
         };
-        if kind.writes() {
-            statements.splice(0..0, self.syntax().preamble());
-        }
-        let batch = Arc::new(Batch { kind, statements, deadline });
+        let preamble = kind.writes().then(|| self.syntax().preamble().map(BoundSql::new));
+        let statements =
+            preamble.into_iter().flatten().chain(statements.into_iter().map(Into::into));
+        let batch = Arc::new(Batch { kind, statements: statements.collect(), deadline });
         let slot = async {
             let _first_in_line = if self.is_urgent { None } else { Some(turnstile.lock().await) };
             connection.clone().lock_owned().await
@@ -167,7 +168,8 @@ impl Store {
             let is_new = slot.is_none();
             let connection = match slot {
                 Some(connection) => connection,
-                None => slot.insert(self.connect(batch).await.map_err(|f| f.doubted(in_doubt))?),
+                None => slot
+                    .insert(Box::pin(self.connect(batch)).await.map_err(|f| f.doubted(in_doubt))?),
             };
             if Instant::now() >= batch.deadline {
                 return Err(StorageFault::timeout().doubted(in_doubt));

@@ -203,7 +203,7 @@ async fn a_version_1_journal_opens_whole(site: Site) {
     let (journal, other) = tokio::join!(site.open(), site.open());
     other.ping().await.unwrap();
     let version =
-        journal.run(BatchKind::Read, vec![super::super::schema::READ_VERSION.into()]).await;
+        journal.run(BatchKind::Read, vec![super::super::schema::READ_VERSION.to_owned()]).await;
     assert_eq!(version.unwrap()[0].text(0), "2");
     assert_eq!(journal.lineages(None).await.unwrap(), Lineages::new());
     let change = |id: u64, status, streams| Change {

@@ -28,7 +28,7 @@ async fn try_lock(journal: &Journal, workflows: &[&str]) -> Result<WorkflowLock,
 }
 
 async fn number(journal: &Journal, query: &str) -> u64 {
-    journal.run(BatchKind::Read, vec![query.into()]).await.unwrap()[0].number(0).unwrap()
+    journal.run(BatchKind::Read, vec![query.to_owned()]).await.unwrap()[0].number(0).unwrap()
 }
 
 async fn until_tickets(journal: &Journal, count: u64) {
