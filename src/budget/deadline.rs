@@ -60,7 +60,9 @@ impl Deadline {
     }
 
     /// Runs work, and drops it if the statement has to give up first.
-    pub async fn run<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+    ///
+    /// The work is pinned by the caller, since this future would have room for two copies of it.
+    pub async fn run<T>(&self, work: impl Future<Output = Result<T>> + Unpin) -> Result<T> {
         let given_up = async {
             self.interrupted.run_until_cancelled(sleep_until(self.at)).await;
             match self.check() {
@@ -96,19 +98,21 @@ impl Deadline {
 
 #[cfg(test)]
 mod tests {
+    use std::future::ready;
+
     use super::*;
 
     #[tokio::test]
     async fn whichever_comes_first_of_kill_and_the_point_of_no_return_decides() {
         let killed = Deadline::distant();
         killed.interrupted.cancel();
-        let outcome = killed.run(async { Ok(()) }).await;
+        let outcome = killed.run(ready(Ok(()))).await;
         assert_eq!(outcome.unwrap_err().kind(), Kind::Interrupted);
         assert_eq!(killed.lift().unwrap_err().kind(), Kind::Interrupted);
 
         let committed = Deadline::distant();
         committed.lift().unwrap();
         committed.interrupted.cancel();
-        assert_eq!(committed.run(async { Ok(7) }).await, Ok(7));
+        assert_eq!(committed.run(ready(Ok(7))).await, Ok(7));
     }
 }

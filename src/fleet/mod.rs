@@ -20,6 +20,7 @@ pub(crate) mod tuning;
 pub(crate) mod vdiffs;
 
 use std::collections::{HashMap, HashSet};
+use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -220,7 +221,7 @@ impl Shards {
         work: impl FnOnce(Arc<Pool>) -> F,
     ) -> Result<T, ShardFault> {
         let place = self.place(shard, Access::Read).await?;
-        self.limited(shard, work(place.pool.clone())).await
+        self.limited(shard, pin!(work(place.pool.clone()))).await
     }
 
     /// A place for a transaction on each of these shards, which are in the order of their names.
@@ -240,11 +241,12 @@ impl Shards {
         place.await.inspect_err(|fault| self.report(shard, fault))
     }
 
-    /// Runs a step that has its place, within the shard's time limit, and notes its failure.
+    /// Runs a step that has its place, within the shard's time limit, and notes its failure. It is
+    /// pinned by the caller, as for [`crate::budget::Deadline::run`].
     pub async fn limited<T>(
         &self,
         shard: &ShardSpec,
-        work: impl Future<Output = Result<T, ShardFault>>,
+        work: impl Future<Output = Result<T, ShardFault>> + Unpin,
     ) -> Result<T, ShardFault> {
         let limit = self.limits().shard_timeout;
         let result =

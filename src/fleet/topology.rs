@@ -136,7 +136,7 @@ impl Provider {
     pub async fn get(&self, freshness: Freshness, timeout: Duration) -> Result<Arc<Topology>> {
         match self {
             Self::Listed(topology) => Ok(topology.clone()),
-            Self::Discovered(discoverer) => discoverer.get(freshness, timeout).await,
+            Self::Discovered(discoverer) => Box::pin(discoverer.get(freshness, timeout)).await,
         }
     }
 

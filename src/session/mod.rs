@@ -12,6 +12,7 @@ mod transaction;
 mod variables;
 mod wait;
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -142,7 +143,7 @@ impl Session {
             run.set_deadline(run.budget.deadline.extended(policy.waits + wait::PAUSE));
         }
         let deadline = run.budget.deadline.clone();
-        deadline.run(execute::statement(self, parsed.statement, run)).await
+        deadline.run(pin!(execute::statement(self, parsed.statement, run))).await
     }
 
     /// Lists a statement as running, and starts its clock.
@@ -182,7 +183,7 @@ impl Session {
         let (limits, Budget { deadline, memory, .. }) =
             (run.backends.shards.limits(), &*run.budget);
         let footprint = statement::footprint(sql, parameters, &self.variables.user, limits);
-        deadline.run(memory.grow_or_wait(footprint)).await?;
+        deadline.run(pin!(memory.grow_or_wait(footprint))).await?;
         let context = statement::Context {
             charset: self.variables.client_charset(),
             limits,

@@ -1,6 +1,7 @@
 //! A session as the wire protocol uses it.
 
 use std::ops::Range;
+use std::pin::pin;
 use std::sync::Arc;
 
 use secrecy::SecretString;
@@ -67,7 +68,7 @@ async fn describe(session: &mut Session, sql: &[u8]) -> Result<Prepared> {
             _ => Ok(Vec::new()),
         }
     };
-    let mut fields = run.budget.deadline.run(fields).await?;
+    let mut fields = run.budget.deadline.run(pin!(fields)).await?;
     encode::fields(&mut fields, session.variables.results_charset());
     Ok(Prepared { parameters, fields })
 }
@@ -107,7 +108,7 @@ impl wire::Session for Session {
         self.warnings.clear();
         let run = self.begin(b"USE")?;
         let entering = execute::use_database(self, decode(name, &self.variables), &run);
-        let entered = Box::pin(run.budget.deadline.run(entering)).await;
+        let entered = run.budget.deadline.run(Box::pin(entering)).await;
         self.registration.end(self.database.as_deref());
         entered
     }

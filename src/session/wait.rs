@@ -1,5 +1,6 @@
 //! `WAIT UNTIL`: asks again and again, and holds nothing in between.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
@@ -30,7 +31,7 @@ pub(super) async fn wait(
             &look,
             &mut session.warnings,
         );
-        let obstacle = match look.budget.deadline.run(select).await {
+        let obstacle = match look.budget.deadline.run(pin!(select)).await {
             Ok((members, _)) if members.rows.is_empty() => return Err(no_member()),
             Ok((members, _)) => match falling_short(&members) {
                 short if short.is_empty() => {

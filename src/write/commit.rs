@@ -1,6 +1,8 @@
 //! The second phase of a commit: the journal's record, which is the point of no return, and then
 //! COMMIT on every shard.
 
+use std::pin::pin;
+
 use futures_util::future::join_all;
 
 use super::Audit;
@@ -62,7 +64,7 @@ pub(super) async fn commit(shards: &Shards, id: u64, prepared: Prepared) -> Comm
     let Prepared { transactions, mut streams, .. } = prepared;
     let commits = transactions.into_iter().map(async |transaction| {
         let shard = transaction.shard.clone();
-        let answer = shards.limited(&shard, transaction.commit()).await;
+        let answer = shards.limited(&shard, pin!(transaction.commit())).await;
         (shard, answer)
     });
     let answers = join_all(commits.collect::<Vec<_>>()).await;

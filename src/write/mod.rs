@@ -29,6 +29,7 @@ mod withdraw;
 
 use std::sync::Arc;
 
+use futures_util::TryFutureExt;
 use tokio_util::task::TaskTracker;
 
 pub(crate) use self::audit::Audit;
@@ -39,7 +40,7 @@ pub(crate) use self::resolved::{Resolved, Tally};
 use crate::budget::Budget;
 use crate::change::ChangeSet;
 use crate::cluster::Role;
-use crate::error::{Result, bail};
+use crate::error::{Kind, Result};
 use crate::fleet::{Lane, Shards};
 use crate::journal::Journal;
 use crate::read::{Caller, Evaluations};
@@ -122,12 +123,14 @@ pub(crate) async fn submit(
     result
 }
 
-/// Runs work that goes on if the caller is dropped.
-pub(crate) async fn detached<T: Send + 'static>(
+/// Starts work that goes on if the caller is dropped.
+pub(crate) fn detached<T: Send + 'static>(
     tasks: &TaskTracker,
     work: impl Future<Output = T> + Send + 'static,
-) -> Result<T> {
-    tasks.spawn(work).await.or_else(|error| {
-        bail!(Incomplete, "The change was cut short ({error}). See vrproxy.changes for its fate.")
+) -> impl Future<Output = Result<T>> {
+    // In an `async fn`, the caller's future would keep room for all of the work's state.
+    tasks.spawn(work).map_err(|error| {
+        Kind::Incomplete
+            .error(format!("The change was cut short ({error}). See vrproxy.changes for its fate."))
     })
 }

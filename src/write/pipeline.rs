@@ -1,5 +1,6 @@
 //! A write, from beginning to end.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use super::commit::{commit, record};
@@ -69,7 +70,7 @@ pub(super) async fn run(
         }
         Ok(resolved)
     };
-    let result = budget.deadline.run(steps).await;
+    let result = budget.deadline.run(pin!(steps)).await;
     lock.release().await;
     match origin {
         // Its line is written at COMMIT.

@@ -1,5 +1,6 @@
 //! The first phase of a commit: on every shard at once, a transaction locks and updates the rows.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -54,8 +55,8 @@ pub(super) async fn prepare(shards: &Shards, plan: &Plan<'_>, set: &ChangeSet) -
     let places = shards.places(parts.iter().map(|(shard, _)| *shard).collect()).await?;
     let (began, lifetime) = (Instant::now(), shards.limits().shard_timeout);
     let steps = parts.iter().zip(places).map(|((shard, part), place)| async move {
-        let step = shards.limited(shard, prepare_shard(shards, shard, place, part));
-        step.await.map_err(|fault| ShardFaults::one(shard, fault))
+        let step = pin!(prepare_shard(shards, shard, place, part));
+        shards.limited(shard, step).await.map_err(|fault| ShardFaults::one(shard, fault))
     });
     let transactions = try_join_all(steps.collect::<Vec<_>>()).await?;
     check_locks(&shards.in_lane(Lane::Prepared), topology, &streams, &plan.reach()).await?;

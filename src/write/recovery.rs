@@ -2,6 +2,7 @@
 //! the same workflows, or on an operator's `RETRY CHANGE`. `ABANDON CHANGE` gives one up instead.
 
 use std::collections::{BTreeSet, HashMap};
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -167,7 +168,7 @@ pub(crate) async fn decide(
                 }
             }
         };
-        let result = deadline.run(steps).await;
+        let result = deadline.run(pin!(steps)).await;
         lock.release().await;
         audit.log(result.as_ref().map(|_| "done"));
         result

@@ -2,6 +2,7 @@
 //! primary now. Where finishing could do harm, the change stays pending for an operator to decide.
 
 use std::collections::BTreeSet;
+use std::pin::pin;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -172,7 +173,7 @@ async fn roll_shard_forward(
     let mut open: Vec<_> = part.iter_mut().filter(|it| !it.progress.is_terminal()).collect();
     let place = shards.place(shard, Access::Write).await?;
     let stored = store(shards, shard, place, &mut open, lock, restraints);
-    let (due, held) = shards.limited(shard, stored).await?;
+    let (due, held) = shards.limited(shard, pin!(stored)).await?;
     let due = open.into_iter().zip(due).filter_map(|(change, due)| due.then_some(change));
     let due: Vec<_> = due.filter(|change| change.progress == Progress::NotReloaded).collect();
     if !due.is_empty() {
