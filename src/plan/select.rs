@@ -22,29 +22,35 @@ pub(crate) struct ReadPlan {
     /// What the client should know of the query, whatever its rows are.
     pub warning: Option<Warning>,
     pub(super) with: With,
-    /// The client's query, on the sources' CTEs.
+    /// The client's query, on the sources' CTEs. Empty if there is a shortcut.
     pub(super) body: String,
     pub(super) shape: Shape,
     /// The source of the table at each [`Shape::position`].
     pub(super) source_at: BTreeMap<usize, usize>,
 }
 
+/// The sources of a query.
+pub(super) struct Sources {
+    pub list: Vec<Source>,
+    /// The position in the list for each of the query's uses of a table.
+    of_use: Vec<usize>,
+}
+
 impl ReadPlan {
-    /// `source_of` gives the source for each of the query's uses of a table.
-    fn new(
-        query: &Query,
-        sources: Vec<Source>,
-        source_of: impl Fn(usize) -> usize,
-    ) -> Result<Self> {
-        let positions = query.tables.iter().map(Shape::position);
+    pub(super) fn new(query: &Query, sources: Sources, shortcut: Option<Shortcut>) -> Result<Self> {
+        let Sources { list: sources, of_use } = sources;
+        let body = match shortcut {
+            Some(_) => String::new(),
+            None => query.sql(|at| cte_name(of_use[at]))?,
+        };
         let plan = Self {
             sources,
-            shortcut: None,
+            shortcut,
             warning: None,
             with: query.with,
-            body: query.sql(|at| cte_name(source_of(at)))?,
+            body,
             shape: query.shape.clone(),
-            source_at: positions.zip((0..query.tables.len()).map(&source_of)).collect(),
+            source_at: query.tables.iter().map(Shape::position).zip(of_use).collect(),
         };
         Ok(Self { warning: ids::warning(query, &plan), ..plan })
     }
@@ -66,9 +72,9 @@ pub(crate) struct Source {
 }
 
 pub(crate) fn plan_select(query: &Query, scope: &Scope) -> Result<ReadPlan> {
-    let mut plan = plan_sources(query, scope, false)?;
-    plan.shortcut = scope.shortcuts.then(|| Shortcut::of(query, plan.sources.first())).flatten();
-    Ok(plan)
+    let sources = plan_sources(query, scope, false)?;
+    let shortcut = scope.shortcuts.then(|| Shortcut::of(query, sources.list.first())).flatten();
+    ReadPlan::new(query, sources, shortcut)
 }
 
 /// The plan of a SHOW's WHERE, over a listing with these columns.
@@ -84,12 +90,12 @@ pub(crate) fn plan_listing(query: &Query, columns: &[ColumnDef]) -> Result<ReadP
         changes: Selection::default(),
         uses: Vec::new(),
     };
-    ReadPlan::new(query, vec![source], |_| 0)
+    ReadPlan::new(query, Sources { list: vec![source], of_use: vec![0; query.tables.len()] }, None)
 }
 
 /// Gives each table one source, however often it is used. With `first_apart`, the first use has
 /// one to itself.
-pub(super) fn plan_sources(query: &Query, scope: &Scope, first_apart: bool) -> Result<ReadPlan> {
+pub(super) fn plan_sources(query: &Query, scope: &Scope, first_apart: bool) -> Result<Sources> {
     let tablet = query.tablet.as_ref().map(|alias| scope.tablet(&alias.to_string())).transpose()?;
     let mut found = Vec::new();
     for table in &query.tables {
@@ -123,7 +129,8 @@ pub(super) fn plan_sources(query: &Query, scope: &Scope, first_apart: bool) -> R
         sources.push(Source { table: Some(table), place, columns, route, changes, uses });
     }
     check_joins(query, &sources)?;
-    ReadPlan::new(query, sources, |at| firsts.partition_point(|&first| first < first_use(at)))
+    let source_of = |at| firsts.partition_point(|&first| first < first_use(at));
+    Ok(Sources { list: sources, of_use: (0..found.len()).map(source_of).collect() })
 }
 
 fn columns_read(query: &Query, table: Table) -> Vec<ColumnDef> {

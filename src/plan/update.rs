@@ -72,8 +72,8 @@ impl UpdatePlan {
 }
 
 pub(crate) fn plan_update(update: &Update, scope: &Scope) -> Result<UpdatePlan> {
-    let mut read = plan_sources(&update.query, scope, true)?;
-    let target = match read.sources.first_mut().filter(|_| update.query.tables[0].select == 0) {
+    let mut sources = plan_sources(&update.query, scope, true)?;
+    let target = match sources.list.first_mut().filter(|_| update.query.tables[0].select == 0) {
         Some(target) if target.table == Some(Table::Streams) => target,
         _ => bail!(Denied, "The table is read-only. Only _vt.vreplication can be updated."),
     };
@@ -104,13 +104,13 @@ pub(crate) fn plan_update(update: &Update, scope: &Scope) -> Result<UpdatePlan> 
     let outputs =
         [key.map(Output::Column)].into_iter().chain(update.assignments.iter().map(constant));
     let outputs = outputs.collect::<Option<_>>().filter(|_| scope.shortcuts);
-    read.shortcut = outputs.and_then(|outputs| Shortcut::of_update(&update.query, target, outputs));
+    let shortcut = outputs.and_then(|outputs| Shortcut::of_update(&update.query, target, outputs));
     let keys = guard.sought("stream_key").into_iter().filter_map(Literal::text);
     let named_keys = keys.map(str::to_owned).collect();
     let named_ids = guard.sought("id").into_iter().filter_map(Literal::integer).collect();
     let (named, needs_match, limit) = (guard.named_workflows(), update.needs_match, update.limit);
     Ok(UpdatePlan {
-        read,
+        read: ReadPlan::new(&update.query, sources, shortcut)?,
         assigned,
         compared,
         gathered,

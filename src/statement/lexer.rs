@@ -230,6 +230,10 @@ pub(super) fn unquote(quoted: &[u8]) -> Vec<u8> {
 
 /// Where the statements of a text lie. There is always one, if only an empty one.
 pub(crate) fn split(text: &[u8]) -> Vec<Range<usize>> {
+    let whole = || std::iter::once(0..text.len()).collect();
+    if !text.contains(&b';') {
+        return whole();
+    }
     let mut statements = Vec::new();
     let (mut start, mut empty) = (0, true);
     for (_, span) in Lexer::new(text) {
@@ -239,7 +243,7 @@ pub(crate) fn split(text: &[u8]) -> Vec<Range<usize>> {
                 statements.push(start..span.start);
             }
             if statements.len() > MOST_STATEMENTS {
-                return std::iter::once(0..text.len()).collect();
+                return whole();
             }
             start = span.end;
         }

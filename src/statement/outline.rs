@@ -4,10 +4,10 @@
 //! that it lacks, or ranks otherwise than MySQL does, are swapped for ones of the right rank, and
 //! a function's arguments are cut down to their subqueries.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use sqlparser::keywords::Keyword;
+use sqlparser::keywords::{ALL_KEYWORDS, ALL_KEYWORDS_INDEX, Keyword};
 use sqlparser::tokenizer::{self, Location, Span, Token as Sql, TokenWithSpan};
 
 use super::token::{
@@ -229,25 +229,26 @@ impl Outline<'_> {
             "year_month" | "day_hour" | "day_minute" | "day_second" | "day_microsecond"
             | "hour_minute" | "hour_second" | "hour_microsecond" | "minute_second"
             | "minute_microsecond" | "second_microsecond" => Sql::make_keyword("DAY"),
-            lower => match Sql::make_word(word, None) {
-                Sql::Word(known) if known.keyword != Keyword::NoKeyword && is_foreign(lower) => {
-                    plain_word(word)
-                }
-                known => known,
-            },
+            lower => word_as(word, keyword(lower)),
         })
     }
 }
 
-fn is_foreign(keyword: &str) -> bool {
-    static WORDS: LazyLock<HashSet<&str>> = LazyLock::new(|| FOREIGN_KEYWORDS.split(' ').collect());
-    WORDS.contains(keyword)
+/// The keyword that sqlparser has for a word in lower case, unless it is a foreign one.
+fn keyword(word: &str) -> Keyword {
+    static KEYWORDS: LazyLock<HashMap<String, Keyword>> = LazyLock::new(|| {
+        let words = ALL_KEYWORDS.iter().map(|word| word.to_ascii_lowercase());
+        let mut keywords: HashMap<_, _> = words.zip(ALL_KEYWORDS_INDEX.iter().copied()).collect();
+        FOREIGN_KEYWORDS.split(' ').for_each(|foreign| _ = keywords.remove(foreign));
+        keywords
+    });
+    KEYWORDS.get(word).copied().unwrap_or(Keyword::NoKeyword)
 }
 
 fn plain_word(word: &str) -> Sql {
-    Sql::Word(tokenizer::Word {
-        value: word.into(),
-        quote_style: None,
-        keyword: Keyword::NoKeyword,
-    })
+    word_as(word, Keyword::NoKeyword)
+}
+
+fn word_as(word: &str, keyword: Keyword) -> Sql {
+    Sql::Word(tokenizer::Word { value: word.into(), quote_style: None, keyword })
 }

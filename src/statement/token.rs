@@ -70,10 +70,12 @@ impl Token {
     }
 
     /// Whether this is the keyword or symbol.
+    #[inline]
     pub fn is(&self, text: &str) -> bool {
         self.keyword().is_some_and(|keyword| keyword.eq_ignore_ascii_case(text))
     }
 
+    #[inline]
     pub fn is_any(&self, texts: &[&str]) -> bool {
         self.keyword().is_some_and(|it| texts.iter().any(|text| it.eq_ignore_ascii_case(text)))
     }
@@ -173,6 +175,7 @@ pub(super) fn split_list(tokens: &[Token]) -> Vec<&[Token]> {
 }
 
 /// Whether the token at `at` is this keyword, and not a column's name after a dot.
+#[inline]
 pub(super) fn is_keyword(tokens: &[Token], at: usize, keywords: &[&str]) -> bool {
     tokens.get(at).is_some_and(|token| token.is_any(keywords))
         && !(at > 0 && tokens[at - 1].is("."))
