@@ -30,8 +30,7 @@ impl<'a> RowCounter<'a> {
     pub fn admit(&self, row: Row) -> Result<()> {
         const WAY_OUT: &str = "Name a workflow or a shard, or select fewer columns.";
         let Budget { deadline, memory, gathered_rows, gathered_bytes } = self.budget;
-        let bytes: usize =
-            row.cells().map(|value| VALUE_BYTES + value.bytes().map_or(0, <[u8]>::len)).sum();
+        let bytes = VALUE_BYTES * row.cells().len() + row.string_bytes();
         let rows = self.rows.fetch_add(1, Relaxed) + 1;
         if rows > *gathered_rows {
             bail!(

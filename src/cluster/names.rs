@@ -1,5 +1,6 @@
 //! The names of tablets, workflows and streams.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::sync::Arc;
 
@@ -52,7 +53,7 @@ impl WorkflowKey {
 }
 
 /// `keyspace/shard/id`: a stream's name in the cluster, which a reparent does not change.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct StreamKey {
     pub keyspace: Arc<str>,
     pub shard: Arc<str>,
@@ -65,7 +66,8 @@ impl StreamKey {
     }
 
     pub fn shares_shard_with(&self, other: &Self) -> bool {
-        self.shard == other.shard && self.keyspace == other.keyspace
+        compare(&self.shard, &other.shard).is_eq()
+            && compare(&self.keyspace, &other.keyspace).is_eq()
     }
 
     /// Reads a key that is spelled exactly as it prints: `customer/-80/01` is none.
@@ -75,6 +77,24 @@ impl StreamKey {
         let key = Self { keyspace: keyspace.into(), shard: shard.into(), id: id.parse().ok()? };
         (key.id.to_string() == id).then_some(key)
     }
+}
+
+impl Ord for StreamKey {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let keyspaces = compare(&self.keyspace, &other.keyspace);
+        keyspaces.then_with(|| compare(&self.shard, &other.shard)).then(self.id.cmp(&other.id))
+    }
+}
+
+impl PartialOrd for StreamKey {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+/// Neighbouring keys mostly share their names, which then need not be read.
+fn compare(a: &Arc<str>, b: &Arc<str>) -> Ordering {
+    if Arc::ptr_eq(a, b) { Ordering::Equal } else { a.cmp(b) }
 }
 
 impl fmt::Display for StreamKey {

@@ -121,8 +121,9 @@ pub(super) fn encode(streams: &[StreamChange]) -> Encoded {
 }
 
 fn differ_only_in_id(a: &StreamChange, b: &StreamChange) -> bool {
-    (&a.key.shard, &a.key.keyspace, &a.workflow, &a.edits, a.reload, a.progress)
-        == (&b.key.shard, &b.key.keyspace, &b.workflow, &b.edits, b.reload, b.progress)
+    a.shares_shard_with(b)
+        && (Arc::ptr_eq(&a.edits, &b.edits) || a.edits == b.edits)
+        && (&a.workflow, a.reload, a.progress) == (&b.workflow, b.reload, b.progress)
 }
 
 /// `keep` sees each run's keyspace, shard and ids, and may take ids out. The error completes a

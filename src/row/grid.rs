@@ -116,8 +116,12 @@ impl<'a> Row<'a> {
 
     /// The memory that it takes in a grid.
     pub fn footprint(self) -> usize {
-        let bytes = self.cells().filter_map(Cell::bytes).map(<[u8]>::len);
-        size_of::<Range<usize>>() + size_of_val(self.slots) + bytes.sum::<usize>()
+        size_of::<Range<usize>>() + size_of_val(self.slots) + self.string_bytes()
+    }
+
+    /// The length of all its strings.
+    pub fn string_bytes(self) -> usize {
+        self.slots.iter().filter_map(|slot| slot.bytes()).map(|(start, end)| end - start).sum()
     }
 
     fn lend(self, slot: Slot) -> Cell<'a> {

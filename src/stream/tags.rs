@@ -1,6 +1,6 @@
 //! Tag lists: comma-separated, with no meaning in spaces around a tag, empty items or repeats.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 
 /// The tags of a list, as any tool may have stored it.
 pub(crate) fn items(list: &str) -> impl Iterator<Item = &str> {
@@ -9,6 +9,6 @@ pub(crate) fn items(list: &str) -> impl Iterator<Item = &str> {
 
 /// The list as the proxy stores it: order and letter case are kept.
 pub(crate) fn normalize(list: &str) -> String {
-    let mut seen = HashSet::new();
+    let mut seen = BTreeSet::new();
     items(list).filter(|item| seen.insert(*item)).collect::<Vec<_>>().join(",")
 }

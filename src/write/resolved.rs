@@ -94,10 +94,13 @@ impl Resolved {
             write.set(column, value);
         }
         self.memory.grow(write.footprint())?;
-        // The streams of one shard share its name.
+        // The streams of one shard share its name, and the shards of a keyspace share that.
         let key = match self.set.streams.last_key_value() {
             Some((last, _)) if last.is_on(&stream.shard) => {
                 StreamKey { id: stream.id, ..last.clone() }
+            }
+            Some((last, _)) if *last.keyspace == stream.shard.keyspace => {
+                StreamKey { keyspace: last.keyspace.clone(), ..stream.key() }
             }
             _ => stream.key(),
         };

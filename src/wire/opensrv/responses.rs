@@ -69,15 +69,14 @@ pub(in crate::wire) fn check_rows(
         if values != columns {
             bail!(Internal, "A row has {values} values for {columns} columns.");
         }
-        let mut bytes = 0;
-        for (cell, field) in row.cells().zip(fields) {
-            if protocol == Protocol::Binary && !(ColumnValue { cell, field }).fits_column() {
-                let name = String::from_utf8_lossy(&field.name);
-                bail!(Internal, "A value of '{name}' is no {:?}.", field.ty);
-            }
-            bytes += VALUE_BYTES + cell.bytes().map_or(0, <[u8]>::len);
+        let mut values = row.cells().zip(fields).map(|(cell, field)| ColumnValue { cell, field });
+        if protocol == Protocol::Binary
+            && let Some(ColumnValue { field, .. }) = values.find(|value| !value.fits_column())
+        {
+            let name = String::from_utf8_lossy(&field.name);
+            bail!(Internal, "A value of '{name}' is no {:?}.", field.ty);
         }
-        largest_row = largest_row.max(bytes);
+        largest_row = largest_row.max(VALUE_BYTES * columns + row.string_bytes());
     }
     // A row is copied into the crate's packet and from there into the send buffer, and a binary row
     // into a third buffer first. One more copy exists while any of them grows.
