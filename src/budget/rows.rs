@@ -15,6 +15,7 @@ const ROWS_BETWEEN_CHECKS: usize = 256;
 /// Memory is reserved so far ahead, since all threads share its count.
 const STEP_BYTES: usize = 4096;
 
+/// For one task, which may move between threads.
 pub(crate) struct RowCounter<'a> {
     budget: &'a Budget,
     rows: AtomicUsize,
@@ -31,7 +32,7 @@ impl<'a> RowCounter<'a> {
         const WAY_OUT: &str = "Name a workflow or a shard, or select fewer columns.";
         let Budget { deadline, memory, gathered_rows, gathered_bytes } = self.budget;
         let bytes = VALUE_BYTES * row.cells().len() + row.string_bytes();
-        let rows = self.rows.fetch_add(1, Relaxed) + 1;
+        let rows = add(&self.rows, 1);
         if rows > *gathered_rows {
             bail!(
                 TooBig,
@@ -39,7 +40,7 @@ impl<'a> RowCounter<'a> {
                  {WAY_OUT}"
             );
         }
-        let all_bytes = self.bytes.fetch_add(bytes, Relaxed) + bytes;
+        let all_bytes = add(&self.bytes, bytes);
         if all_bytes > *gathered_bytes {
             bail!(
                 TooBig,
@@ -55,4 +56,11 @@ impl<'a> RowCounter<'a> {
             [held - ROW_BYTES - bytes, held].map(|it| it.next_multiple_of(STEP_BYTES));
         if now > before { memory.grow(now - before) } else { Ok(()) }
     }
+}
+
+/// Returns the sum. `fetch_add` would wait until the row that has just been copied is in memory.
+fn add(count: &AtomicUsize, more: usize) -> usize {
+    let sum = count.load(Relaxed) + more;
+    count.store(sum, Relaxed);
+    sum
 }

@@ -4,12 +4,12 @@ use std::borrow::Cow;
 use std::io::Read;
 use std::sync::Arc;
 
+use btoi::btoi;
 use bytes::Bytes;
 
 use super::source::{self, Field, OnDdlSite};
 use super::{Column, Columns, Hold, Protection, overrides, progress, values};
 use crate::cluster::{ShardSpec, StreamKey, WorkflowKey};
-use crate::row::text::parse;
 use crate::row::{Cell, Grid};
 
 /// A compressed position that expands past this is shown as it is stored.
@@ -74,6 +74,7 @@ impl Stream {
         Self { id: stream.number(Column::Id), ..stream }
     }
 
+    #[inline]
     fn stored(&self, column: Column) -> Option<&[u8]> {
         self.answer.row(self.row).get(self.gathered.position(column)?).bytes()
     }
@@ -99,7 +100,7 @@ impl Stream {
 
     /// A stored number, with NULL as 0.
     pub(super) fn number(&self, column: Column) -> i64 {
-        parse(self.bytes(column)).unwrap_or(0)
+        btoi(self.bytes(column)).unwrap_or(0)
     }
 
     /// Whether two streams are of one workflow on one shard.
