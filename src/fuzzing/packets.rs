@@ -135,11 +135,11 @@ impl Session for Echo {
         }
         let types = text.iter().filter_map(|&byte| ColumnType::try_from(byte).ok());
         let field = |ty| Field {
-            schema: Vec::new(),
-            table: Vec::new(),
-            original_table: Vec::new(),
-            name: b"echo".to_vec(),
-            original_name: Vec::new(),
+            schema: Default::default(),
+            table: Default::default(),
+            original_table: Default::default(),
+            name: b"echo".into(),
+            original_name: Default::default(),
             collation: BINARY,
             length: 8,
             ty,

@@ -1,5 +1,7 @@
 //! The warning for a query that takes a per-shard id across shards.
 
+use std::iter::repeat;
+
 use super::ReadPlan;
 use crate::catalog::Table;
 use crate::row::Warning;
@@ -11,6 +13,9 @@ const MOST_IDS: usize = 256;
 
 /// Says which id the query takes across shards, if it takes any.
 pub(super) fn warning(query: &Query, plan: &ReadPlan) -> Option<Warning> {
+    if plan.sources.iter().all(|source| source.route.reads.len() <= 1) {
+        return None;
+    }
     let source = |used: &TableUse| &plan.sources[plan.source_at[&Shape::position(used)]];
     let across_shards = |select: usize, LooseId { table: qualifier, column }: &LooseId| {
         let has_column = |used: &&TableUse| {
@@ -37,8 +42,8 @@ pub(super) fn warning(query: &Query, plan: &ReadPlan) -> Option<Warning> {
         })
     };
     let selects = query.selects.iter().enumerate();
-    let ids = selects.flat_map(|(at, select)| select.loose_ids.iter().map(move |id| (at, id)));
-    ids.take(MOST_IDS).find_map(|(select, id)| across_shards(select, id))
+    let ids = selects.flat_map(|(at, select)| repeat(at).zip(query.loose_ids(select)));
+    ids.take(MOST_IDS).find_map(|(select, id)| across_shards(select, &id))
 }
 
 #[cfg(test)]

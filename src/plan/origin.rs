@@ -46,7 +46,7 @@ impl<'a> Origins<'a> {
     /// Gives a field its database, table and flags, if it is a column of one of the tables.
     pub fn complete(&self, mut field: Field) -> Field {
         let column = self.by_alias.iter().find_map(|(alias, source)| {
-            let source = Some(source).filter(|_| alias.as_bytes() == field.table)?;
+            let source = Some(source).filter(|_| *alias.as_bytes() == *field.table)?;
             let at = source
                 .columns
                 .iter()

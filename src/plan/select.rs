@@ -135,9 +135,7 @@ pub(super) fn plan_sources(query: &Query, scope: &Scope, first_apart: bool) -> R
 
 fn columns_read(query: &Query, table: Table) -> Vec<ColumnDef> {
     let all = table.definition().columns;
-    let read = |column: &ColumnDef| {
-        query.reads_all || query.names.contains(&column.name.to_ascii_lowercase())
-    };
+    let read = |column: &ColumnDef| query.reads_all || query.names(column.name);
     // A table has at least one column, if only to be counted.
     Some(all.iter().copied().filter(read).collect::<Vec<_>>())
         .filter(|columns| !columns.is_empty())
@@ -267,9 +265,10 @@ impl Source {
 
     /// Describes a column that a result has just as it is.
     pub fn field(&self, at: usize, alias: &str, heading: &str) -> Field {
-        let field = Field::of_column(&self.columns[at], self.table.map(Table::definition));
-        let schema = self.place.keyspace.clone().filter(|_| field.schema == b"_vt");
-        let schema = schema.map_or(field.schema.clone(), String::into_bytes);
-        Field { schema, table: alias.into(), name: heading.into(), ..field }
+        let mut field = Field::of_column(&self.columns[at], self.table.map(Table::definition));
+        if let (Some(keyspace), b"_vt") = (&self.place.keyspace, &*field.schema) {
+            field.schema = keyspace.clone().into_bytes().into();
+        }
+        field.aliased(alias, heading)
     }
 }

@@ -1,5 +1,7 @@
 //! What a statement answers with, in terms that both the wire protocol and the library can present.
 
+use std::borrow::Cow;
+
 pub(crate) use mysql_async::Value;
 pub(crate) use mysql_async::consts::{ColumnFlags, ColumnType};
 
@@ -44,14 +46,17 @@ pub(crate) struct Done {
     pub info: String,
 }
 
+/// A name in a [`Field`]. Most are the catalog's own, and are not copied.
+type Name = Cow<'static, [u8]>;
+
 /// A column of a result set, as the protocol describes it.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Field {
-    pub schema: Vec<u8>,
-    pub table: Vec<u8>,
-    pub original_table: Vec<u8>,
-    pub name: Vec<u8>,
-    pub original_name: Vec<u8>,
+    pub schema: Name,
+    pub table: Name,
+    pub original_table: Name,
+    pub name: Name,
+    pub original_name: Name,
     pub collation: u16,
     pub length: u32,
     pub ty: ColumnType,
@@ -84,11 +89,11 @@ impl Field {
         );
         let (schema, table) = table.map_or(("", ""), |table| (table.schema, table.name));
         Self {
-            schema: schema.into(),
-            table: table.into(),
-            original_table: table.into(),
-            name: column.name.into(),
-            original_name: column.name.into(),
+            schema: schema.as_bytes().into(),
+            table: table.as_bytes().into(),
+            original_table: table.as_bytes().into(),
+            name: column.name.as_bytes().into(),
+            original_name: column.name.as_bytes().into(),
             collation: if column.ty.is_text() { UTF8MB4 } else { BINARY },
             length,
             ty,
@@ -108,7 +113,17 @@ impl Field {
             _ => Type::Varchar(0),
         };
         let column = ColumnDef { name: "", ty, nullable: *value == Value::NULL };
-        Self { name: heading.into(), ..Self::of_column(&column, None) }
+        Self::of_column(&column, None).aliased("", heading)
+    }
+
+    /// Under the names that a query gives its table and the column.
+    pub fn aliased(mut self, table: &str, heading: &str) -> Self {
+        for (name, alias) in [(&mut self.table, table), (&mut self.name, heading)] {
+            if **name != *alias.as_bytes() {
+                *name = Vec::from(alias).into();
+            }
+        }
+        self
     }
 }
 

@@ -100,11 +100,11 @@ mod tests {
 
     fn field(ty: ColumnType, decimals: u8) -> Field {
         Field {
-            schema: Vec::new(),
-            table: Vec::new(),
-            original_table: Vec::new(),
-            name: Vec::new(),
-            original_name: Vec::new(),
+            schema: Default::default(),
+            table: Default::default(),
+            original_table: Default::default(),
+            name: Default::default(),
+            original_name: Default::default(),
             collation: BINARY,
             length: 4,
             ty,

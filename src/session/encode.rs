@@ -32,8 +32,8 @@ pub(super) fn reply(mut reply: Reply, charset: Charset, memory: &Reservation) ->
 
 pub(super) fn fields(fields: &mut [Field], charset: Charset) {
     for field in fields.iter_mut().filter(|_| charset != Charset::Utf8mb4) {
-        field.name = text(&field.name, charset).into();
-        field.table = text(&field.table, charset).into();
+        field.name = text(&field.name, charset).into_owned().into();
+        field.table = text(&field.table, charset).into_owned().into();
         if field.collation != BINARY {
             field.collation = charset.collation_id();
             field.length = field.length / Charset::Utf8mb4.max_len() * charset.max_len();

@@ -50,15 +50,15 @@ pub(super) async fn show(
     let heading = &mut answer.fields[0].name;
     if let Subject::Tables { database, .. } = subject {
         let schema = scope.schema(database.as_deref())?;
-        *heading = format!("Tables_in_{}", schema.name).into();
+        *heading = format!("Tables_in_{}", schema.name).into_bytes().into();
     }
     if let Subject::Grants(_) = subject {
-        heading.extend(format!("{}@%", run.user.name).bytes());
+        heading.to_mut().extend(format!("{}@%", run.user.name).bytes());
     }
     if let (Subject::Tables { .. } | Subject::Databases, Some(ShowFilter::Like(pattern))) =
         (subject, filter)
     {
-        heading.extend(format!(" ({})", excerpt(pattern)).bytes());
+        heading.to_mut().extend(format!(" ({})", excerpt(pattern)).bytes());
     }
     Ok(answer)
 }

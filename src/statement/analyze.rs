@@ -10,7 +10,7 @@ use sqlparser::ast::{
 
 use super::grammar::position;
 use super::token::{MODIFIERS, Token, is_keyword, outermost, starts_clause, syntax_error};
-use super::{Condition, Select, TableName, TableUse, functions, ids};
+use super::{Condition, Select, TableName, TableUse, functions};
 use crate::error::{Error, Result, bail, excerpt};
 
 /// The most tables that MySQL joins in one SELECT.
@@ -195,7 +195,7 @@ impl Walk<'_> {
         let start = position(select.select_token.0.span).unwrap_or_default();
         self.found.selects.push(Select {
             links: links(&condition).collect(),
-            loose_ids: ids::loose(self.tokens, start, &condition),
+            start,
             condition,
             one_table,
         });

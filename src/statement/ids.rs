@@ -4,6 +4,7 @@
 //! An id is *taken* where it picks, matches or groups rows, and not where it is only shown. The
 //! tree lacks the arguments of functions, so this reads the tokens. It decides no answer.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 
@@ -151,7 +152,7 @@ impl<'a> Select<'a> {
 
     /// Ids that are compared with a constant, or matched with other ids while the shards are not.
     fn in_conditions(&self) -> Vec<usize> {
-        let matches_shards = self.matches_shards();
+        let matches_shards = LazyCell::new(|| self.matches_shards());
         let is_sound = |comparison: &[usize]| {
             let subquery = comparison.iter().find_map(|&at| self.subquery(at));
             match subquery {
@@ -162,7 +163,7 @@ impl<'a> Select<'a> {
                 }
                 // `id = (SELECT MAX(id) ... WHERE stream_key = v.stream_key)`
                 Some(inside) => self.names_shard(inside),
-                None => matches_shards,
+                None => *matches_shards,
             }
         };
         let unsound = self.comparisons().filter(|it| !is_sound(it));

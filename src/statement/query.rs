@@ -7,7 +7,7 @@ use super::analyze::{self, Analysis, UnnamedItem};
 use super::render::render;
 use super::shape::Shape;
 use super::token::{self, Class, Token, is_keyword};
-use super::{Condition, Context, LooseId, Plain, aliases, bind, command, grammar, rewrite};
+use super::{Condition, Context, LooseId, Plain, aliases, bind, command, grammar, ids, rewrite};
 use crate::cluster::TabletAlias;
 use crate::error::Result;
 use crate::sql;
@@ -17,8 +17,6 @@ pub(crate) struct Query {
     /// Every use of a table that is not one of the query's own CTEs, the outermost first.
     pub tables: Vec<TableUse>,
     pub selects: Vec<Select>,
-    /// Every identifier, in lower case: the columns that it reads are among them.
-    pub names: HashSet<String>,
     /// Whether it reads columns that it does not name, by `*` or a natural join.
     pub reads_all: bool,
     /// Whether it says `FOR UPDATE` or `FOR SHARE`.
@@ -78,7 +76,8 @@ pub(crate) struct Select {
     /// `(table, table, column)`: in every row of the result, the two agree on the column, or one
     /// of them is the NULLs of an outer join. A `change_id` may agree with an `id`.
     pub links: Vec<(String, String, String)>,
-    pub loose_ids: Vec<LooseId>,
+    /// The position of its keyword.
+    pub(super) start: usize,
 }
 
 /// The longest name that MySQL gives a column of a result.
@@ -118,7 +117,6 @@ impl Query {
         };
         let is_literal = |token: &Token| matches!(token.class, Class::Text(_));
         Ok(Self {
-            names: tokens.iter().filter_map(Token::name).map(str::to_ascii_lowercase).collect(),
             mixes_shards: analyze::mixes_shards(&tokens),
             approximate: tokens.iter().any(|token| token.is("xor"))
                 || tokens.windows(2).any(|pair| pair.iter().all(is_literal)),
@@ -134,6 +132,16 @@ impl Query {
             shape,
             with,
         })
+    }
+
+    /// Whether it has this identifier, as it does for each column that it names.
+    pub fn names(&self, column: &str) -> bool {
+        self.tokens.iter().any(|token| token.names(column))
+    }
+
+    /// The ids that one of its SELECTs takes without their shard.
+    pub fn loose_ids(&self, select: &Select) -> Vec<LooseId> {
+        ids::loose(&self.tokens, select.start, &select.condition)
     }
 
     /// The SQL after the query's own WITH, with each table under the name that `name` gives it.

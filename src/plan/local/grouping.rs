@@ -32,7 +32,7 @@ pub(super) fn field(aggregate: Aggregate, of: Option<Type>, heading: &str) -> Op
         (_, Some(ty @ (Type::Int | Type::BigInt))) => ColumnDef::nullable("", ty),
         _ => return None,
     };
-    let field = Field { name: heading.into(), ..Field::of_column(&column, None) };
+    let field = Field::of_column(&column, None).aliased("", heading);
     Some(match aggregate {
         Aggregate::Sum => {
             Field { ty: ColumnType::MYSQL_TYPE_NEWDECIMAL, length: field.length + 22, ..field }

@@ -140,7 +140,7 @@ impl<'a> Evaluator<'a> {
         })?;
         if joins == Joins::WrittenOrder {
             for (field, column) in rows.fields.iter_mut().zip(as_written.columns().iter()) {
-                field.name = column.name_ref().into();
+                field.name = column.name_ref().to_vec().into();
             }
         }
         Ok(rows)
@@ -382,11 +382,11 @@ fn fields(columns: &[mysql_async::Column], plan: &ReadPlan) -> Vec<Field> {
 
 fn field(column: &mysql_async::Column) -> Field {
     let mut field = Field {
-        schema: Vec::new(),
-        table: column.table_ref().into(),
-        original_table: Vec::new(),
-        name: column.name_ref().into(),
-        original_name: column.org_name_ref().into(),
+        schema: Default::default(),
+        table: column.table_ref().to_vec().into(),
+        original_table: Default::default(),
+        name: column.name_ref().to_vec().into(),
+        original_name: column.org_name_ref().to_vec().into(),
         collation: if column.character_set() == BINARY { BINARY } else { UTF8MB4 },
         length: column.column_length(),
         ty: column.column_type(),

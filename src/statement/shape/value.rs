@@ -59,6 +59,11 @@ impl Values<'_> {
         {
             return Value::Integer(*left as f64 * (*right as f64).exp2());
         }
+        if range.len() == 1
+            && let (Some(only), _) = self.operand(range.start, range.end)
+        {
+            return only;
+        }
         let (mut operands, mut outside) = (Vec::new(), Vec::new());
         let (mut at, mut literal_bytes) = (range.start, 0.0);
         while at < range.end {

@@ -185,7 +185,7 @@ fn check_definitions(fields: &[Field]) -> Result<usize> {
     }
     let bytes = |Field { schema, table, original_table, name, original_name, .. }: &Field| {
         let names = [schema, table, original_table, name, original_name];
-        DEFINITION_BYTES + 2 * names.map(Vec::len).iter().sum::<usize>()
+        DEFINITION_BYTES + 2 * names.iter().map(|name| name.len()).sum::<usize>()
     };
     Ok(fields.iter().map(bytes).sum())
 }
@@ -193,11 +193,11 @@ fn check_definitions(fields: &[Field]) -> Result<usize> {
 /// How a `?` is described: it takes a value of any type.
 fn placeholder() -> Field {
     Field {
-        schema: Vec::new(),
-        table: Vec::new(),
-        original_table: Vec::new(),
-        name: b"?".to_vec(),
-        original_name: Vec::new(),
+        schema: Default::default(),
+        table: Default::default(),
+        original_table: Default::default(),
+        name: b"?".into(),
+        original_name: Default::default(),
         collation: UTF8MB4,
         length: u16::MAX.into(),
         ty: ColumnType::MYSQL_TYPE_VAR_STRING,
