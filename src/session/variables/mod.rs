@@ -181,15 +181,14 @@ impl Variables {
     /// What to set on the server that evaluates this session's queries: the variables that bear on
     /// a result and differ from their defaults.
     pub fn evaluator_settings(&self) -> Vec<(&'static str, Value)> {
-        let differs = |variable: &Definition| {
-            let setting = self.assigned.get(variable.name)?;
+        let differs = |(name, setting): (&&str, &Setting)| {
+            let variable = own(name).filter(|it| matches!(it.effect, Effect::Evaluator(_)))?;
             // The proxy's system zone is UTC, whatever the evaluator's is.
             let is_utc = variable.name == "time_zone" && !setting.to_string().contains(':');
             (!is_utc && *setting != self.default(variable))
                 .then(|| (variable.name, setting.value()))
         };
-        let passed_on = |variable: &&Definition| matches!(variable.effect, Effect::Evaluator(_));
-        DEFINITIONS.iter().filter(passed_on).filter_map(differs).collect()
+        self.assigned.iter().filter_map(differs).collect()
     }
 
     pub fn autocommit(&self) -> bool {
@@ -218,8 +217,7 @@ impl Variables {
 
     /// Whether `sql_mode` has this mode.
     pub fn has_mode(&self, mode: &str) -> bool {
-        let Ok(Value::Bytes(modes)) = self.get("sql_mode", false) else { return false };
-        modes.split(|byte| *byte == b',').any(|known| known == mode.as_bytes())
+        matches!(self.named("sql_mode"), Setting::Text(all) if all.split(',').any(|it| it == mode))
     }
 
     pub fn read_only(&self) -> bool {
@@ -294,7 +292,7 @@ impl Variables {
     }
 
     fn named(&self, name: &'static str) -> Setting {
-        self.current(definition(name).expect("the proxy reads only variables that it defines"))
+        self.current(own(name).expect("the proxy reads only variables that it defines"))
     }
 
     fn is_on(&self, name: &'static str) -> bool {
@@ -308,6 +306,11 @@ impl Variables {
             _ => Charset::Utf8mb4,
         }
     }
+}
+
+/// The definition of a variable that bears on what the proxy does, by its name in lower case.
+fn own(name: &str) -> Option<&'static Definition> {
+    DEFINITIONS.iter().find(|variable| variable.name == name)
 }
 
 fn definition(name: &str) -> Result<&'static Definition> {
