@@ -11,7 +11,7 @@ pub(crate) enum Dialect {
 
 /// An identifier in backticks.
 pub(crate) fn name(name: &str) -> String {
-    format!("`{}`", name.replace('`', "``"))
+    ["`", &name.replace('`', "``"), "`"].concat()
 }
 
 /// Stored bytes as a literal that means the same in every `sql_mode` and character set: quoted if
@@ -19,7 +19,7 @@ pub(crate) fn name(name: &str) -> String {
 pub(crate) fn bytes(value: &[u8]) -> String {
     let plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-.,:/ ".contains(byte);
     match str::from_utf8(value) {
-        Ok(text) if value.iter().all(plain) => format!("'{text}'"),
+        Ok(text) if value.iter().all(plain) => ["'", text, "'"].concat(),
         _ => hex(value),
     }
 }

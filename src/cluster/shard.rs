@@ -1,11 +1,12 @@
 //! A shard, and the addresses of its primary.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
 use super::TabletAlias;
 
 /// A shard and its primary, as listed in the configuration or found through vtctld.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct ShardSpec {
     pub keyspace: String,
     pub shard: String,
@@ -27,7 +28,7 @@ pub(crate) struct Replica {
 }
 
 /// How to reach the tablet that runs a shard's streams.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Rpc {
     /// At this gRPC address.
     At(Address),
@@ -51,6 +52,13 @@ impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { host, port } = self;
         if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
+    }
+}
+
+/// Its name tells it from the others.
+impl Hash for ShardSpec {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.keyspace, &self.shard).hash(state);
     }
 }
 

@@ -20,24 +20,25 @@ pub(crate) fn needs_progress(columns: Columns) -> bool {
 /// Reads streams: the [`stored`] columns that the shard has, and maybe their progress.
 pub(crate) fn streams(read: &ShardRead, columns: Columns, missing: Columns) -> String {
     let sidecar = sql::name(&read.shard.sidecar);
-    let mut list = sql::list(stored(columns).without(missing).iter());
+    let names = stored(columns).without(missing).iter().map(Column::name);
+    let mut list = Vec::from_iter(names).join(", ");
     if needs_progress(columns) {
         list += &format!(
             ", unix_timestamp(), exists(select 1 from {sidecar}.copy_state where vrepl_id = v.id)"
         );
     }
-    format!("select {list} from {sidecar}.vreplication v where {}", condition(read))
+    ["select ", &list, " from ", &sidecar, ".vreplication v where ", &condition(read)].concat()
 }
 
 /// The WHERE of a read, on a table `v` that has `db_name`, `workflow` and `id`.
 pub(super) fn condition(ShardRead { shard, filter }: &ShardRead) -> String {
-    let mut condition = format!("db_name = {}", sql::bytes(shard.db_name.as_bytes()));
+    let mut condition = ["db_name = ", &sql::bytes(shard.db_name.as_bytes())].concat();
     if let Some(names) = &filter.workflows {
         let names = sql::list(names.iter().map(|name| sql::bytes(name.as_bytes())));
-        condition += &format!(" and workflow in ({names})");
+        condition.extend([" and workflow in (", &names, ")"]);
     }
     if let Some(ids) = &filter.ids {
-        condition += &format!(" and {}", has_id("v.id", &Vec::from_iter(ids.iter().copied())));
+        condition.extend([" and ", &has_id("v.id", &Vec::from_iter(ids.iter().copied()))]);
     }
     condition
 }

@@ -138,7 +138,7 @@ impl WorkflowLock {
 
     /// Runs work that can be done again. If an urgent write waits for the lock meanwhile, drops the work and
     /// unlocks instead.
-    pub async fn give_way<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+    pub async fn give_way<T>(&mut self, work: impl Future<Output = T> + Unpin) -> Option<T> {
         let (Journal { store, local, .. }, holder) = (&self.journal, self.holder());
         let is_in_the_way = async {
             sleep(LOOK_INTERVAL).await;

@@ -129,7 +129,7 @@ pub(crate) fn detached<T: Send + 'static>(
     work: impl Future<Output = T> + Send + 'static,
 ) -> impl Future<Output = Result<T>> {
     // In an `async fn`, the caller's future would keep room for all of the work's state.
-    tasks.spawn(work).map_err(|error| {
+    tasks.spawn(Box::pin(work)).map_err(|error| {
         Kind::Incomplete
             .error(format!("The change was cut short ({error}). See vrproxy.changes for its fate."))
     })

@@ -30,7 +30,7 @@ pub(super) async fn run(
         let mut search = Search::new(plan.workflows());
         let (mut resolved, prepared) = loop {
             lock_workflows(&mut lock, &search.workflows, &plan, backends).await?;
-            let resolving = resolve(&plan, search.closed(), backends, caller, budget);
+            let resolving = Box::pin(resolve(&plan, search.closed(), backends, caller, budget));
             let Some(mut resolved) = lock.give_way(resolving).await.transpose()? else { continue };
             // Rows that were read without their workflow's lock may show half of another change.
             if !lock.covers(&resolved.workflows) || !resolved.to_carry.is_empty() {
@@ -50,7 +50,7 @@ pub(super) async fn run(
                 probe(shards, &plan.topology, &resolved.set).await?;
                 prepare(shards, &plan, &resolved.set).await
             };
-            let Some(prepared) = lock.give_way(preparing).await else { continue };
+            let Some(prepared) = lock.give_way(pin!(preparing)).await else { continue };
             let is_conflict = prepared.as_ref().is_err_and(|it| it.kind() == Kind::Conflict);
             if !is_conflict || matches!(origin, Origin::Commit(_)) || !search.may_repeat() {
                 break (resolved, prepared?);

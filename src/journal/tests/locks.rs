@@ -121,7 +121,7 @@ async fn a_stop_goes_ahead_of_waiters_and_of_a_holder_that_can_start_again(site:
         let other = site.open().await.urgent();
         let waited = acquire(&other, &names(&["w"]), Duration::from_millis(100)).await;
         assert_fails(waited, Kind::LockTimeout, "Another proxy");
-        assert_eq!(stop.give_way(async { 7 }).await, Some(7));
+        assert_eq!(stop.give_way(std::future::ready(7)).await, Some(7));
     };
     tokio::select! {
         _ = lock(&two, &["w", "x"]) => panic!("granted twice"),
