@@ -17,10 +17,18 @@ use crate::stream::{Column, Columns, Protection, Stream, shown, values};
 /// The streams that a statement or a transaction has matched, changed or not.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ChangeSet {
-    /// Neighbours whose writes are equal share one, as thousands of streams of a workflow often do.
-    pub streams: BTreeMap<StreamKey, Arc<StreamWrite>>,
+    /// In the order of their names. Each has a stream.
+    shards: Vec<ShardWrites>,
     /// The shards that its statements left out by name.
     pub left_out: Vec<Arc<ShardSpec>>,
+}
+
+#[derive(Clone, Debug)]
+struct ShardWrites {
+    keyspace: Arc<str>,
+    shard: Arc<str>,
+    /// By id. Neighbours whose writes are equal share one, as the streams of a workflow often do.
+    streams: BTreeMap<i64, Arc<StreamWrite>>,
 }
 
 /// What is to become of one stream, provided that it is still as it was seen.
@@ -38,7 +46,7 @@ pub(crate) struct StreamWrite {
 
 /// Streams of one shard that get the same write.
 pub(crate) struct Run<'a> {
-    pub first: &'a StreamKey,
+    pub first: StreamKey,
     pub ids: Vec<i64>,
     pub write: &'a StreamWrite,
 }
@@ -64,6 +72,15 @@ impl StreamWrite {
     pub fn set(&mut self, column: Column, value: Option<Bytes>) {
         self.writes.retain(|(written, _)| *written != column);
         self.writes.push((column, value));
+    }
+
+    /// Adds a later write, which has seen this one's values.
+    fn absorb(&mut self, later: Self) {
+        let known = self.compared();
+        self.seen.extend(later.seen.into_iter().filter(|(column, _)| !known.contains(*column)));
+        later.writes.into_iter().for_each(|(column, value)| self.set(column, value));
+        self.reload |= later.reload;
+        self.site = self.site.or(later.site);
     }
 
     /// The columns that [`StreamWrite::holds_for`] reads.
@@ -123,50 +140,90 @@ impl StreamWrite {
     }
 }
 
+impl ShardWrites {
+    fn name(&self) -> (&str, &str) {
+        (&self.keyspace, &self.shard)
+    }
+
+    fn key(&self, id: i64) -> StreamKey {
+        StreamKey { keyspace: self.keyspace.clone(), shard: self.shard.clone(), id }
+    }
+
+    /// A stream that has a write already gets both.
+    fn add(&mut self, id: i64, later: StreamWrite) {
+        let last = self.streams.last_key_value().map(|(_, write)| write);
+        let equal = last.filter(|last| ***last == later).cloned();
+        match self.streams.entry(id) {
+            Entry::Vacant(entry) => _ = entry.insert(equal.unwrap_or_else(|| later.into())),
+            Entry::Occupied(entry) => Arc::make_mut(entry.into_mut()).absorb(later),
+        }
+    }
+}
+
 impl ChangeSet {
     pub fn len(&self) -> usize {
-        self.streams.len()
+        self.shards.iter().map(|shard| shard.streams.len()).sum()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.streams.is_empty()
+        self.shards.is_empty()
+    }
+
+    /// Each stream with its write, in the order of their keys.
+    pub fn iter(&self) -> impl Iterator<Item = (StreamKey, &StreamWrite)> {
+        let shards = self.shards.iter();
+        shards.flat_map(|shard| shard.streams.iter().map(|(id, write)| (shard.key(*id), &**write)))
+    }
+
+    pub fn get(&self, keyspace: &str, shard: &str, id: i64) -> Option<&StreamWrite> {
+        let at = self.position((keyspace, shard)).ok()?;
+        self.shards[at].streams.get(&id).map(Arc::as_ref)
+    }
+
+    pub fn write_of(&self, stream: &Stream) -> Option<&StreamWrite> {
+        self.get(&stream.shard.keyspace, &stream.shard.shard, stream.id)
+    }
+
+    /// Where the shard with this keyspace and name is, or would be.
+    fn position(&self, name: (&str, &str)) -> Result<usize, usize> {
+        match self.shards.last() {
+            // Streams mostly come in the order of their keys.
+            Some(last) if last.name() == name => Ok(self.shards.len() - 1),
+            _ => self.shards.binary_search_by(|shard| shard.name().cmp(&name)),
+        }
+    }
+
+    fn shard_mut(&mut self, name: (&str, &str)) -> &mut ShardWrites {
+        let at = self.position(name).unwrap_or_else(|at| {
+            let (keyspace, shard) = (name.0.into(), name.1.into());
+            self.shards.insert(at, ShardWrites { keyspace, shard, streams: BTreeMap::new() });
+            at
+        });
+        &mut self.shards[at]
     }
 
     /// Whether it starts or stops any stream.
     pub fn sets_state(&self) -> bool {
-        let mut writes = self.streams.values().flat_map(|stream| &stream.writes);
-        writes.any(|(column, _)| *column == Column::State)
+        self.iter().flat_map(|(_, write)| &write.writes).any(|(column, _)| *column == Column::State)
     }
 
     /// Adds a later statement's set, which has seen this one's writes.
     pub fn extend(&mut self, later: &Self) {
         let new: Vec<_> = later.left_out.iter().filter(|it| !self.left_out.contains(it)).collect();
         self.left_out.extend(new.into_iter().cloned());
-        for (key, write) in &later.streams {
-            self.add(key.clone(), StreamWrite::clone(write));
+        for shard in &later.shards {
+            let own = self.shard_mut(shard.name());
+            shard.streams.iter().for_each(|(id, write)| own.add(*id, StreamWrite::clone(write)));
         }
     }
 
-    pub fn add(&mut self, key: StreamKey, later: StreamWrite) {
-        let last = self.streams.last_key_value().map(|(_, write)| write);
-        let equal = last.filter(|last| ***last == later).cloned();
-        let write = match self.streams.entry(key) {
-            Entry::Vacant(entry) => {
-                entry.insert(equal.unwrap_or_else(|| later.into()));
-                return;
-            }
-            Entry::Occupied(entry) => Arc::make_mut(entry.into_mut()),
-        };
-        let known = write.compared();
-        write.seen.extend(later.seen.into_iter().filter(|(column, _)| !known.contains(*column)));
-        later.writes.into_iter().for_each(|(column, value)| write.set(column, value));
-        write.reload |= later.reload;
-        write.site = write.site.or(later.site);
+    pub fn add(&mut self, stream: &Stream, write: StreamWrite) {
+        self.shard_mut((&stream.shard.keyspace, &stream.shard.shard)).add(stream.id, write);
     }
 
     /// Whether this user may make every write in it.
     pub fn check_allowed(&self, user: &User) -> Result<()> {
-        for (key, write) in &self.streams {
+        for (key, write) in self.iter() {
             if !user.sees(&key.keyspace) {
                 bail!(
                     KeyspaceDenied,
@@ -186,7 +243,7 @@ impl ChangeSet {
 
     /// Shows a gathered stream as it will be.
     pub fn overlay(&self, stream: &mut Stream) {
-        if let Some(write) = (!self.is_empty()).then(|| self.streams.get(&stream.key())).flatten() {
+        if let Some(write) = self.write_of(stream) {
             write.writes.iter().for_each(|(column, value)| stream.set(*column, value.as_deref()));
         }
     }
@@ -194,14 +251,13 @@ impl ChangeSet {
     /// The runs of streams on one shard that share their write.
     pub fn runs(&self) -> Vec<Run<'_>> {
         let mut runs = Vec::<Run>::new();
-        for (key, write) in &self.streams {
-            match runs.last_mut() {
-                Some(run)
-                    if std::ptr::eq(run.write, &**write) && run.first.shares_shard_with(key) =>
-                {
-                    run.ids.push(key.id);
+        for shard in &self.shards {
+            let start = runs.len();
+            for (&id, write) in &shard.streams {
+                match runs[start..].last_mut() {
+                    Some(run) if std::ptr::eq(run.write, &**write) => run.ids.push(id),
+                    _ => runs.push(Run { first: shard.key(id), ids: vec![id], write }),
                 }
-                _ => runs.push(Run { first: key, ids: vec![key.id], write }),
             }
         }
         runs
@@ -209,13 +265,14 @@ impl ChangeSet {
 
     /// The workflows that have to be locked for it.
     pub fn workflows(&self) -> BTreeSet<WorkflowKey> {
-        workflow_keys(self.runs().into_iter().map(|run| (run.first, &run.write.workflow)))
+        workflow_keys(self.runs().iter().map(|run| (&run.first, &run.write.workflow)))
     }
 
     /// The workflows in which it stores tags.
     pub fn retagged_workflows(&self) -> BTreeSet<WorkflowKey> {
-        let retagged = self.runs().into_iter().filter(|run| run.write.new_tags().is_some());
-        workflow_keys(retagged.map(|run| (run.first, &run.write.workflow)))
+        let runs = self.runs();
+        let retagged = runs.iter().filter(|run| run.write.new_tags().is_some());
+        workflow_keys(retagged.map(|run| (&run.first, &run.write.workflow)))
     }
 
     /// Notes the tags that it stores in their workflows' lineages.

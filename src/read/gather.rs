@@ -1,11 +1,11 @@
 //! Reads streams from the shards, all at once.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::{Arc, Mutex};
 
 use super::Caller;
 use crate::budget::{Budget, RowCounter};
-use crate::cluster::ShardSpec;
+use crate::cluster::{ShardSpec, WorkflowKey};
 use crate::error::{Result, bail, listing};
 use crate::fleet::trip::{self, Answer, Question};
 use crate::fleet::{
@@ -26,12 +26,15 @@ pub(crate) struct Gatherer<'a> {
     /// Whether a shard that does not answer is left out, with a warning.
     pub partial: bool,
     /// If this is set, every stream whose tags are read is added to it.
-    pub tagged: Option<Mutex<Vec<Stream>>>,
+    pub tagged: Option<Mutex<Tagged>>,
     caller: &'a Caller,
     counter: RowCounter<'a>,
     contacted: Mutex<Contacted>,
     warnings: Mutex<Vec<Warning>>,
 }
+
+/// The ids of some streams, by their workflow and the name of their shard.
+pub(crate) type Tagged = BTreeMap<WorkflowKey, BTreeMap<String, Vec<i64>>>;
 
 /// The shards that a statement has asked so far.
 #[derive(Clone, Default)]
@@ -112,7 +115,12 @@ impl<'a> Gatherer<'a> {
             streams.iter_mut().for_each(|stream| own.overlay(stream));
         }
         if let Some(tagged) = tagged {
-            lock(tagged).extend(streams.iter().cloned());
+            let mut tagged = lock(tagged);
+            for run in streams.chunk_by(Stream::is_beside) {
+                let shards = tagged.entry(run[0].workflow_key()).or_default();
+                let ids = shards.entry(run[0].shard.shard.clone()).or_default();
+                ids.extend(run.iter().map(|stream| stream.id));
+            }
         }
         let mut siblings: Vec<_> = siblings.into_iter().flatten().collect();
         if !siblings.is_empty() {

@@ -18,7 +18,7 @@ use futures_util::future::try_join_all;
 
 pub(crate) use self::caller::Caller;
 pub(crate) use self::evaluate::{Evaluations, Evaluator};
-pub(crate) use self::gather::{Gathered, Gatherer};
+pub(crate) use self::gather::{Gathered, Gatherer, Tagged};
 pub(crate) use self::tables::{rows_of_source, rows_of_streams};
 use crate::catalog::Table;
 use crate::error::Result;

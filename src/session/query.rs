@@ -40,7 +40,7 @@ pub(super) async fn select(
     let relations = if options.watch {
         let watch = |stream: &Stream, read| {
             let unchanged = StreamWrite::new(stream, compared_columns(read));
-            memory.grow(unchanged.footprint()).map(|()| watched.add(stream.key(), unchanged))
+            memory.grow(unchanged.footprint()).map(|()| watched.add(stream, unchanged))
         };
         read::gather_for_update(&plan, &gatherer, journal, watch).await?
     } else {

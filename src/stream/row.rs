@@ -160,7 +160,16 @@ impl Stream {
     }
 
     /// Any column's value, numbers in decimal.
+    #[inline]
     pub fn value(&self, column: Column) -> Option<Cow<'_, [u8]>> {
+        match self.stored(column) {
+            Some(position) if column == Column::Pos => Some(expand(position)),
+            Some(stored) => Some(stored.into()),
+            None => self.derived(column),
+        }
+    }
+
+    fn derived(&self, column: Column) -> Option<Cow<'_, [u8]>> {
         let from_source = |field| source::get(self.stored(Column::Source)?, field);
         Some(match column {
             Column::Keyspace => self.shard.keyspace.as_bytes().into(),
@@ -177,8 +186,7 @@ impl Stream {
             Column::Protected => self.protection()?.name().as_bytes().into(),
             Column::LagSeconds => progress::lag_seconds(self)?.to_string().into_bytes().into(),
             Column::Overrides => overrides::of(self.stored(Column::Options)?).into_bytes().into(),
-            Column::Pos => expand(self.stored(column)?),
-            _ => self.stored(column)?.into(),
+            _ => return None,
         })
     }
 

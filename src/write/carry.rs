@@ -19,7 +19,7 @@ use crate::error::Result;
 use crate::fleet::{Access, ShardFaults, ShardRead, Shards, Topology, creations};
 use crate::journal::Journal;
 use crate::plan::Route;
-use crate::read::{Caller, Gatherer};
+use crate::read::{Caller, Gatherer, Tagged};
 use crate::stream::{Column, Columns, Protection, Stream, shown};
 
 /// Some workflows whose lineages may be out of date.
@@ -166,12 +166,11 @@ pub(crate) fn outdated(
 /// before it can be resolved. `seen` are the streams whose tags it has read.
 pub(super) async fn follow(
     resolved: &mut Resolved,
-    seen: &[Stream],
+    seen: &Tagged,
     journal: &Journal,
     config: &Monitor,
 ) -> Result<()> {
     let retagged = resolved.set.retagged_workflows();
-    let seen = by_workflow(seen);
     let workflows: BTreeSet<_> = retagged.iter().chain(seen.keys()).cloned().collect();
     if workflows.is_empty() {
         return Ok(());
@@ -180,18 +179,21 @@ pub(super) async fn follow(
     let tagged = lineages.iter().filter(|(_, lineage)| !lineage.shared_tags().is_empty());
     let tagged: BTreeSet<_> = tagged.map(|(workflow, _)| workflow).collect();
     let tagged_names: BTreeSet<_> = tagged.iter().map(|workflow| &workflow.name).collect();
-    for (workflow, streams) in &seen {
+    for (workflow, shards) in seen {
         let lineage = lineages.get(workflow);
-        let mut new = streams.chunk_by(|a, b| Arc::ptr_eq(&a.shard, &b.shard)).flat_map(|run| {
-            let known = lineage.and_then(|it| it.shards.get(&run[0].shard.shard));
-            run.iter().filter(move |it| !known.is_some_and(|known| known.tags.contains_key(&it.id)))
+        let mut new = shards.iter().flat_map(|(shard, ids)| {
+            let known = lineage.and_then(|it| it.shards.get(shard));
+            let new =
+                ids.iter().filter(move |id| !known.is_some_and(|it| it.tags.contains_key(id)));
+            new.map(move |id| (shard, *id))
         });
         let joins = config.reverse_tags
             && workflow.is_reverse()
             && tagged_names.contains(&workflow.partner_name());
         let may_inherit = joins || tagged.contains(workflow);
-        let is_written = |it: &&Stream| {
-            resolved.set.streams.get(&it.key()).is_some_and(|it| it.new_tags().is_some())
+        let is_written = |(shard, id): (&String, i64)| {
+            let write = resolved.set.get(&workflow.keyspace, shard, id);
+            write.is_some_and(|it| it.new_tags().is_some())
         };
         if new.any(|stream| may_inherit || is_written(stream)) {
             resolved.to_carry.insert(workflow.clone());

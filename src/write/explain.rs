@@ -56,7 +56,7 @@ pub(crate) async fn explain(
 fn rows(resolved: &Resolved, topology: &Topology, budget: &Budget) -> Result<Rows> {
     let text = |value: &Option<Bytes>| Value::from(value.as_ref().map(|it| shown(it).into_owned()));
     let (mut answer, counter) = (Rows::new(COLUMNS, Vec::new()), budget.counter());
-    for (key, write) in &resolved.set.streams {
+    for (key, write) in resolved.set.iter() {
         let shard = topology.find(&key.keyspace, &key.shard);
         let tablet = shard.and_then(|shard| shard.tablet.as_ref()).map(ToString::to_string);
         for edit in write.before_and_after(resolved.assigned) {

@@ -154,7 +154,7 @@ impl Plan<'_> {
         match &self.action {
             Action::Update(plan) => target(plan).reads.iter().any(|read| key.is_on(&read.shard)),
             Action::Undo(_) => true,
-            Action::Commit(set) => set.streams.contains_key(key),
+            Action::Commit(set) => set.get(&key.keyspace, &key.shard, key.id).is_some(),
             Action::Carry(carry) => carry.shards.iter().any(|shard| key.is_on(shard)),
         }
     }

@@ -29,8 +29,8 @@ pub(super) struct Prepared {
 
 /// Checks that the tablets which would have to reload answer, before any row is locked.
 pub(super) async fn probe(shards: &Shards, topology: &Topology, set: &ChangeSet) -> Result<()> {
-    let mut keys: Vec<_> =
-        set.streams.iter().filter(|(_, write)| write.reload).map(|(key, _)| key).collect();
+    let reloaded = set.runs().into_iter().filter(|run| run.write.reload);
+    let mut keys: Vec<_> = reloaded.map(|run| run.first).collect();
     keys.dedup_by(|a, b| a.shares_shard_with(b));
     shards
         .probe_each(
@@ -47,8 +47,8 @@ pub(super) async fn prepare(shards: &Shards, plan: &Plan<'_>, set: &ChangeSet) -
     let topology = &plan.topology;
     let runs = set.runs();
     let mut parts = Vec::new();
-    for part in runs.chunk_by(|a, b| a.first.shares_shard_with(b.first)) {
-        let key = part[0].first;
+    for part in runs.chunk_by(|a, b| a.first.shares_shard_with(&b.first)) {
+        let key = &part[0].first;
         parts.push((topology.find(&key.keyspace, &key.shard).ok_or_else(|| conflict(key))?, part));
     }
     let streams = set.changes();

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
+use foldhash::HashMapExt;
 use futures_util::future::{join_all, try_join_all};
 
 use super::checks::{Known, new_value};
@@ -130,12 +131,12 @@ fn validate(
     budget: &Budget,
 ) -> Result<Resolved> {
     plan.check_limit(rows.len())?;
-    let mut by_key = HashMap::with_capacity(rows.len());
-    for row in rows.rows() {
+    let mut by_key = foldhash::HashMap::with_capacity(rows.len());
+    for (at, row) in rows.rows().enumerate() {
         let Some(key) = row.get(0).bytes() else {
             bail!(InvalidAggregate, "Invalid use of group function.");
         };
-        by_key.insert(key, row);
+        by_key.insert(key, at);
     }
     let route = &plan.read.sources[0].route;
     let mut resolved = Resolved::new(Columns::of(&plan.assigned), budget);
@@ -143,7 +144,7 @@ fn validate(
     let (mut late, mut stated) = (BTreeSet::new(), BTreeSet::new());
     for (stream, within_guard) in gathered.streams.iter().zip(within_guard) {
         let key = stream.value(Column::StreamKey).unwrap_or_default();
-        let Some(row) = by_key.remove(&key[..]) else { continue };
+        let Some(row) = by_key.remove(&key[..]).map(|at| rows.row(at)) else { continue };
         // The guard judged the WHERE as the proxy reads it. MySQL must not have read more into it.
         if !within_guard {
             let key = stream.key();
@@ -205,7 +206,7 @@ fn partly_covered(
     let mut counts = BTreeMap::<_, (usize, usize)>::new();
     for stream in gathered.streams.iter().chain(&gathered.siblings) {
         let (matched, all) = counts.entry((&stream.shard.keyspace, stream.workflow())).or_default();
-        *matched += usize::from(set.streams.contains_key(&stream.key()));
+        *matched += usize::from(set.write_of(stream).is_some());
         *all += 1;
     }
     counts.retain(|workflow, _| stated.contains(workflow));

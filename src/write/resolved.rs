@@ -9,7 +9,7 @@ use super::checks::check_writable;
 use super::starts;
 use crate::budget::{Budget, Reservation};
 use crate::change::{ChangeSet, Lineages, StreamWrite};
-use crate::cluster::{Rpc, ShardSpec, StreamKey, User, WorkflowKey};
+use crate::cluster::{Rpc, ShardSpec, User, WorkflowKey};
 use crate::error::Result;
 use crate::row::Warning;
 use crate::stream::{Column, Columns, Stream, WorkflowType, values};
@@ -94,17 +94,7 @@ impl Resolved {
             write.set(column, value);
         }
         self.memory.grow(write.footprint())?;
-        // The streams of one shard share its name, and the shards of a keyspace share that.
-        let key = match self.set.streams.last_key_value() {
-            Some((last, _)) if last.is_on(&stream.shard) => {
-                StreamKey { id: stream.id, ..last.clone() }
-            }
-            Some((last, _)) if *last.keyspace == stream.shard.keyspace => {
-                StreamKey { keyspace: last.keyspace.clone(), ..stream.key() }
-            }
-            _ => stream.key(),
-        };
-        Arc::make_mut(&mut self.set).add(key, write);
+        Arc::make_mut(&mut self.set).add(stream, write);
 
         if !self.tallies.last().is_some_and(|tally| Arc::ptr_eq(&tally.shard, &stream.shard)) {
             self.tallies.push(Tally { shard: stream.shard.clone(), matched: 0, changed: 0 });
