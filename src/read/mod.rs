@@ -55,7 +55,7 @@ pub(crate) async fn gather_for_update(
         let gathered =
             gatherer.streams(&source.route, columns.with(Column::Workflow), Access::Read);
         let streams = gathered.await?.streams;
-        let relation = rows_of_streams(&streams, source, budget)?;
+        let relation = rows_of_streams(&streams, columns, budget)?;
         budget.compute(|| {
             streams.iter().zip(relation.rows()).try_for_each(|(stream, row)| {
                 budget.deadline.check()?;

@@ -10,7 +10,7 @@ use crate::fleet::Access;
 use crate::journal::Journal;
 use crate::plan::Source;
 use crate::row::{ColumnDef, Datum, Grid, Output};
-use crate::stream::{Column, Stream};
+use crate::stream::{Column, Columns, Stream};
 use crate::workflow::Workflow;
 
 /// A source's rows, with the source's columns.
@@ -20,7 +20,8 @@ pub(crate) async fn rows_of_source(
     journal: &Journal,
 ) -> Result<Grid> {
     let Gatherer { scope, budget, .. } = gatherer;
-    let streams = || gatherer.streams(&source.route, source.stream_columns(), Access::Read);
+    let columns = source.stream_columns();
+    let streams = || gatherer.streams(&source.route, columns, Access::Read);
     let (reads, keyspaces) = (&source.route.reads, &source.route.keyspaces);
     let summarize = async |summary: fn(&[Workflow]) -> Grid| -> Result<Grid> {
         let streams = streams().await?.streams;
@@ -28,7 +29,7 @@ pub(crate) async fn rows_of_source(
     };
     let Some(table) = source.table else { return Ok(Grid::default()) };
     let whole = match table {
-        Table::Streams => return rows_of_streams(&streams().await?.streams, source, budget),
+        Table::Streams => return rows_of_streams(&streams().await?.streams, columns, budget),
         Table::Log | Table::CopyState => return details::rows(table, source, gatherer).await,
         Table::Workflows => summarize(summaries::workflows).await?,
         Table::Tags => summarize(summaries::tags).await?,
@@ -62,13 +63,13 @@ pub(crate) async fn rows_of_source(
     whole.project(&outputs, |_| Ok(()))
 }
 
-/// The rows of a source of `_vt.vreplication`.
+/// Rows of `_vt.vreplication`, with these columns.
 pub(crate) fn rows_of_streams(
     streams: &[Stream],
-    source: &Source,
+    columns: Columns,
     budget: &Budget,
 ) -> Result<Grid> {
-    let columns: Vec<_> = source.stream_columns().iter().collect();
+    let columns: Vec<_> = columns.iter().collect();
     let mut rows = Grid::with_capacity(streams.len(), streams.len() * columns.len());
     // Counted again, since the values are copied, and a compressed `pos` grows.
     let counter = budget.counter();

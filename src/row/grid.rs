@@ -168,10 +168,6 @@ impl Grid {
     pub fn push<T: AsRef<[u8]>>(&mut self, row: impl IntoIterator<Item = Datum<T>>) -> Row<'_> {
         let start = self.slots.len();
         self.slots.extend(row.into_iter().map(|datum| store(&mut self.bytes, datum)));
-        self.end_row(start)
-    }
-
-    fn end_row(&mut self, start: usize) -> Row<'_> {
         self.rows.push(start..self.slots.len());
         self.row(self.len() - 1)
     }
@@ -198,26 +194,32 @@ impl Grid {
     /// Makes a row of these outputs from each row, without copying any bytes. `admit` sees each
     /// new row, and can refuse it.
     pub fn project<E>(
-        self,
+        mut self,
         outputs: &[Output],
         admit: impl Fn(Row) -> Result<(), E>,
     ) -> Result<Self, E> {
-        // Room for more values than there are is taken only as their rows are admitted.
-        let values = self.slots.len().min(self.len().saturating_mul(outputs.len()));
-        let mut new = Self::with_capacity(self.len(), values);
-        new.bytes = self.bytes;
+        let Self { rows, slots, bytes } = &mut self;
         let source = |output: &Output| match output {
             Output::Column(at) => (Some(*at), Slot::Null),
-            Output::Constant(value) => (None, store(&mut new.bytes, Cell::from(value))),
+            Output::Constant(value) => (None, store(bytes, Cell::from(value))),
         };
         let sources: Vec<_> = outputs.iter().map(source).collect();
-        for row in self.rows {
-            let (old, start) = (&self.slots[row], new.slots.len());
-            new.slots
-                .extend(sources.iter().map(|(at, constant)| at.map_or(*constant, |at| old[at])));
-            admit(new.end_row(start))?;
+        let mut new = Vec::with_capacity(sources.len());
+        for row in rows {
+            let old = &slots[row.clone()];
+            new.clear();
+            new.extend(sources.iter().map(|(at, constant)| at.map_or(*constant, |at| old[at])));
+            admit(Row { slots: &new, bytes })?;
+            // The new row takes the old one's place if it fits there.
+            if new.len() <= old.len() {
+                row.end = row.start + new.len();
+                slots[row.clone()].copy_from_slice(&new);
+            } else {
+                *row = slots.len()..slots.len() + new.len();
+                slots.extend(&new);
+            }
         }
-        Ok(new)
+        Ok(self)
     }
 }
 
@@ -236,5 +238,28 @@ impl FromIterator<Vec<Value>> for Grid {
             grid.push(row.iter().map(Cell::from));
         }
         grid
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_projection_may_be_narrower_or_wider_than_its_rows() {
+        let project = |columns: &[usize]| {
+            let mut grid: Grid = [["a", "b"], ["c", "d"]]
+                .map(|row| row.map(Value::from).to_vec())
+                .into_iter()
+                .collect();
+            grid.sort_by(|a, b| b.get(0).bytes().cmp(&a.get(0).bytes()));
+            let outputs: Vec<_> = columns.iter().copied().map(Output::Column).collect();
+            let grid = grid.project(&outputs, |_| Ok::<_, ()>(())).unwrap();
+            let text = |row: Row| row.cells().filter_map(Cell::bytes).collect::<Vec<_>>().concat();
+            grid.rows().map(text).collect::<Vec<_>>()
+        };
+        assert_eq!(project(&[1]), [b"d", b"b"]);
+        assert_eq!(project(&[1, 0]), [b"dc", b"ba"]);
+        assert_eq!(project(&[1, 0, 1]), [b"dcd", b"bab"]);
     }
 }

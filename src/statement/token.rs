@@ -194,6 +194,9 @@ pub(super) fn find_keyword(tokens: &[Token], keyword: &str) -> Option<usize> {
     outermost(tokens).map(|(at, _)| at).find(|&at| is_keyword(tokens, at, &[keyword]))
 }
 
+/// Most statements have no more tokens than this.
+const USUAL_TOKENS: usize = 64;
+
 /// A statement's tokens, with balanced parentheses.
 pub(super) struct Tokens {
     pub list: Vec<Token>,
@@ -203,7 +206,7 @@ pub(super) struct Tokens {
 pub(super) fn tokenize(text: &[u8], context: &Context) -> Result<Tokens> {
     let Context { charset, limits, .. } = context;
     let mut lexer = Lexer::new(text);
-    let mut list: Vec<Token> = Vec::new();
+    let mut list: Vec<Token> = Vec::with_capacity(USUAL_TOKENS.min(text.len()));
     let (mut end, mut depth, mut strings) = (0, 0_usize, 0);
     for (count, (lexeme, span)) in lexer.by_ref().enumerate() {
         if count == limits.tokens {

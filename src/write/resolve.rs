@@ -99,7 +99,7 @@ async fn find_matches(
     named::check(plan, &gathered.streams, gatherer).await?;
 
     let budget = gatherer.budget;
-    let relation = read::rows_of_streams(&gathered.streams, target, budget)?;
+    let relation = read::rows_of_streams(&gathered.streams, target.stream_columns(), budget)?;
     let within_guard = budget.compute(|| {
         let pacer = Pacer::new(&budget.deadline);
         relation.rows().map(|row| pacer.step().map(|()| target.may_select(row))).collect()

@@ -24,6 +24,8 @@ pub(in crate::wire) type InitDbWriter<'a> = InitWriter<'a, SendBuffer>;
 const DEFINITION_BYTES: usize = 128;
 /// What a value usually takes besides the bytes of a string: a length, or a number's digits.
 const VALUE_BYTES: usize = 16;
+/// Room for a chunk, and for the row that takes it past its size.
+const CHUNK_ROOM: usize = CHUNK_BYTES + CHUNK_BYTES / 8;
 
 /// Prepares for the OK of a login, a ping or a change of database.
 pub(in crate::wire) fn expect_plain_ok(buffer: &SendBuffer, status: Status) {
@@ -91,7 +93,9 @@ pub(in crate::wire) async fn write_rows(
     Rows { fields, rows }: Rows,
     status: ResultStatus,
 ) -> Result<(), Disconnect> {
-    let (fields, buffer) = (Arc::from(fields), transport.send_buffer.clone());
+    let (fields, buffer) = (Arc::<[_]>::from(fields), transport.send_buffer.clone());
+    let expected = DEFINITION_BYTES * fields.len() + rows.footprint();
+    buffer.reserve(expected.min(CHUNK_ROOM));
     buffer.correct(Correction::Keep); // The column count.
     let columns = expect_definitions(&buffer, &fields, DefaultValue::Omitted);
     buffer.correct(Correction::Eof(status));
@@ -103,7 +107,7 @@ pub(in crate::wire) async fn write_rows(
         writer.end_row().await?;
         if buffer.end_row() >= CHUNK_BYTES {
             transport.flush().await?;
-            buffer.reserve(CHUNK_BYTES + CHUNK_BYTES / 8);
+            buffer.reserve(CHUNK_ROOM);
         }
     }
     buffer.correct(Correction::Eof(status));
