@@ -1,5 +1,6 @@
 //! Reads the streams of one shard, whichever columns its version of Vitess has.
 
+use std::slice;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -22,30 +23,36 @@ pub(crate) enum Access {
     Write,
 }
 
-/// Reads each shard's streams, by id, and locks nothing.
+/// Asks each shard for its streams, and locks nothing. [`all_in`] takes them out of the answers.
 pub(crate) async fn read_each(
     shards: &Shards,
     reads: &[ShardRead],
     columns: Columns,
     access: Access,
     admit: Admit<'_>,
-) -> Vec<Result<Vec<Stream>, ShardFault>> {
+) -> Vec<Result<Answer, ShardFault>> {
     let ask = |read, pool| read_shard(pool, read, columns, access, admit);
-    let answers =
-        trip::ask_each(shards, Question::Streams(columns, access), reads, admit, ask).await;
-    let streams =
-        |(answer, read): (Result<_, _>, &ShardRead)| Ok(streams_of(answer?, read, columns));
-    answers.into_iter().zip(reads).map(streams).collect()
+    trip::ask_each(shards, Question::Streams(columns, access), reads, admit, ask).await
 }
 
-/// The same for one shard.
+/// The streams in the answers to these reads, shard by shard and by id.
+pub(crate) fn all_in(answers: Vec<Answer>, reads: &[ShardRead], columns: Columns) -> Vec<Stream> {
+    let mut streams = Vec::with_capacity(answers.iter().map(|answer| answer.rows.len()).sum());
+    for (answer, read) in answers.into_iter().zip(reads) {
+        streams.extend(streams_of(answer, read, columns));
+    }
+    streams
+}
+
+/// Reads one shard's streams, by id, and locks nothing.
 pub(crate) async fn read(
     shards: &Shards,
     read: ShardRead,
     columns: Columns,
     access: Access,
 ) -> Result<Vec<Stream>, ShardFault> {
-    read_each(shards, &[read], columns, access, &|_| Ok(())).await.swap_remove(0)
+    let mut answers = read_each(shards, slice::from_ref(&read), columns, access, &|_| Ok(())).await;
+    Ok(streams_of(answers.swap_remove(0)?, &read, columns))
 }
 
 async fn read_shard(
@@ -89,7 +96,7 @@ pub(crate) async fn survey(
     let (mut streams, mut faults) = (Vec::new(), ShardFaults::default());
     for (answer, read) in answers.await.into_iter().zip(reads) {
         match answer {
-            Ok(found) => streams.extend(found),
+            Ok(answer) => streams.extend(streams_of(answer, read, columns)),
             Err(fault) => faults.0.push((read.shard.clone(), fault)),
         }
     }

@@ -99,17 +99,16 @@ impl<'a> Gatherer<'a> {
             read(&named, protection, Access::Read),
             locks
         );
-        let mut parts =
-            self.answers(route.reads.iter().zip(own).chain(named.iter().zip(others)))?;
-        let mut siblings = parts.split_off(route.reads.len());
+        let mut own = self.answers(route.reads.iter().zip(own).chain(named.iter().zip(others)))?;
+        let mut siblings = streams::all_in(own.split_off(route.reads.len()), &named, protection);
+        let mut streams = streams::all_in(own, &route.reads, columns);
 
-        let mut streams = Vec::with_capacity(parts.iter().map(Vec::len).sum());
-        parts.into_iter().for_each(|part| streams.extend(part));
         let unnamed = narrowed(unnamed, &streams);
         if !unnamed.is_empty() {
             self.reserve(unnamed.iter())?;
             let others = read(&unnamed, protection, Access::Read).await;
-            siblings.extend(self.answers(unnamed.iter().zip(others))?);
+            let others = self.answers(unnamed.iter().zip(others))?;
+            siblings.extend(streams::all_in(others, &unnamed, protection));
         }
         if let Some(own) = &self.caller.uncommitted {
             streams.iter_mut().for_each(|stream| own.overlay(stream));
@@ -122,7 +121,6 @@ impl<'a> Gatherer<'a> {
                 ids.extend(run.iter().map(|stream| stream.id));
             }
         }
-        let mut siblings: Vec<_> = siblings.into_iter().flatten().collect();
         if !siblings.is_empty() {
             let known: HashSet<_> =
                 streams.iter().map(|it| (Arc::as_ptr(&it.shard), it.id)).collect();

@@ -69,15 +69,15 @@ pub(crate) fn rows_of_streams(
     columns: Columns,
     budget: &Budget,
 ) -> Result<Grid> {
-    let columns: Vec<_> = columns.iter().collect();
+    let columns: Vec<_> = columns.iter().map(|column| (column, column.ty())).collect();
     let mut rows = Grid::with_capacity(streams.len(), streams.len() * columns.len());
     // Counted again, since the values are copied, and a compressed `pos` grows.
     let counter = budget.counter();
     budget.compute(|| {
         streams.iter().try_for_each(|stream| {
-            counter.admit(rows.push(columns.iter().map(|column| match column {
+            counter.admit(rows.push(columns.iter().map(|&(column, ty)| match column {
                 Column::Id => Datum::Int(stream.id),
-                _ => typed(stream.value(*column), column.ty()),
+                _ => typed(stream.value(column), ty),
             })))
         })
     })?;
