@@ -204,7 +204,8 @@ impl ChangeSet {
 
     /// Whether it starts or stops any stream.
     pub fn sets_state(&self) -> bool {
-        self.iter().flat_map(|(_, write)| &write.writes).any(|(column, _)| *column == Column::State)
+        let streams = self.shards.iter().flat_map(|shard| shard.streams.values());
+        streams.flat_map(|stream| &stream.writes).any(|(column, _)| *column == Column::State)
     }
 
     /// Adds a later statement's set, which has seen this one's writes.

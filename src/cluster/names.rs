@@ -1,6 +1,5 @@
 //! The names of tablets, workflows and streams.
 
-use std::cmp::Ordering;
 use std::fmt;
 use std::sync::Arc;
 
@@ -53,7 +52,7 @@ impl WorkflowKey {
 }
 
 /// `keyspace/shard/id`: a stream's name in the cluster, which a reparent does not change.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct StreamKey {
     pub keyspace: Arc<str>,
     pub shard: Arc<str>,
@@ -66,8 +65,7 @@ impl StreamKey {
     }
 
     pub fn shares_shard_with(&self, other: &Self) -> bool {
-        compare(&self.shard, &other.shard).is_eq()
-            && compare(&self.keyspace, &other.keyspace).is_eq()
+        self.shard == other.shard && self.keyspace == other.keyspace
     }
 
     /// Reads a key that is spelled exactly as it prints: `customer/-80/01` is none.
@@ -77,24 +75,6 @@ impl StreamKey {
         let key = Self { keyspace: keyspace.into(), shard: shard.into(), id: id.parse().ok()? };
         (key.id.to_string() == id).then_some(key)
     }
-}
-
-impl Ord for StreamKey {
-    fn cmp(&self, other: &Self) -> Ordering {
-        let keyspaces = compare(&self.keyspace, &other.keyspace);
-        keyspaces.then_with(|| compare(&self.shard, &other.shard)).then(self.id.cmp(&other.id))
-    }
-}
-
-impl PartialOrd for StreamKey {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-/// Neighbouring keys mostly share their names, which then need not be read.
-fn compare(a: &Arc<str>, b: &Arc<str>) -> Ordering {
-    if Arc::ptr_eq(a, b) { Ordering::Equal } else { a.cmp(b) }
 }
 
 impl fmt::Display for StreamKey {

@@ -216,10 +216,10 @@ impl<'a> Gatherer<'a> {
     }
 
     /// Each shard's rows. A shard that failed fails the statement, or has none in a partial read.
-    pub(super) fn answers<'r, T: Default>(
+    pub(super) fn answers<'r>(
         &self,
-        answers: impl Iterator<Item = (&'r ShardRead, Result<T, ShardFault>)>,
-    ) -> Result<Vec<T>> {
+        answers: impl Iterator<Item = (&'r ShardRead, Result<Answer, ShardFault>)>,
+    ) -> Result<Vec<Answer>> {
         let (mut parts, mut faults) = (Vec::new(), ShardFaults::default());
         for (ShardRead { shard, .. }, answer) in answers {
             self.note_contact(shard, answer.is_ok());
@@ -227,7 +227,7 @@ impl<'a> Gatherer<'a> {
                 if !faults.0.iter().any(|(failed, _)| failed == shard) {
                     faults.0.push((shard.clone(), fault));
                 }
-                T::default()
+                Answer::default()
             }));
         }
         if !self.partial || faults.of_statement().is_some() {
