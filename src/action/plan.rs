@@ -55,10 +55,10 @@ impl Member {
         let mut runs = runs.get(&self.workflow).into_iter().flatten();
         let shards: BTreeSet<_> = self.streams.iter().map(|(key, _)| &*key.shard).collect();
         let (is_done, otherwise) = match call {
-            Call::BeginVdiff(uuid) => {
-                let is_whole = |run: &Vdiff| shards.iter().all(|shard| run.shards.contains(*shard));
-                (runs.any(|run| run.uuid == *uuid && is_whole(run)), "some shard lacks the VDiff")
-            }
+            Call::BeginVdiff(uuid) => (
+                runs.any(|run| run.uuid == *uuid && run.covers(&shards)),
+                "some shard lacks the VDiff",
+            ),
             Call::StopVdiffs(uuids) => (
                 !runs.any(|run| run.is_under_way && uuids.contains(&run.uuid)),
                 "Vitess is going to retry the VDiff, and it can be stopped once it runs",
@@ -144,7 +144,7 @@ pub(super) fn vdiffs(verb: Verb, workflows: &[Workflow], runs: &Runs) -> Result<
 
 fn begin_vdiff(workflow: &Workflow, under_way: Option<&Vdiff>) -> Result<Step> {
     match (under_way, workflow.phase()) {
-        (Some(run), _) if run.covers(workflow) => {
+        (Some(run), _) if run.covers(&workflow.shards()) => {
             return Ok(Step::Nothing(format!("VDiff {} is under way", run.uuid)));
         }
         // After a cutover a group has both a frozen workflow and its reverse, which is the one to compare.

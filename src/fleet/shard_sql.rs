@@ -20,8 +20,7 @@ pub(crate) fn needs_progress(columns: Columns) -> bool {
 /// Reads streams: the [`stored`] columns that the shard has, and maybe their progress.
 pub(crate) fn streams(read: &ShardRead, columns: Columns, missing: Columns) -> String {
     let sidecar = sql::name(&read.shard.sidecar);
-    let names = stored(columns).without(missing).iter().map(Column::name);
-    let mut list = Vec::from_iter(names).join(", ");
+    let mut list = sql::list(stored(columns).without(missing).iter());
     if needs_progress(columns) {
         list += &format!(
             ", unix_timestamp(), exists(select 1 from {sidecar}.copy_state where vrepl_id = v.id)"

@@ -87,9 +87,9 @@ impl Verdict {
 }
 
 impl Vdiff {
-    /// Whether every shard of its workflow has it. vtctld creates it on each shard by itself.
-    pub fn covers(&self, workflow: &Workflow) -> bool {
-        workflow.shards().iter().all(|shard| self.shards.contains(*shard))
+    /// Whether each of its workflow's shards has it. vtctld creates it on each shard by itself.
+    pub fn covers(&self, shards: &BTreeSet<&str>) -> bool {
+        shards.iter().all(|shard| self.shards.contains(*shard))
     }
 
     /// Whether some shard is at work on it, and has not listed its tables yet.
@@ -108,7 +108,7 @@ impl Vdiff {
             State::Error => Verdict::Error,
             State::Pending | State::Started => Verdict::Running,
             State::Completed if self.has_mismatch() => Verdict::Mismatch,
-            State::Completed if self.covers(workflow) => Verdict::Clean,
+            State::Completed if self.covers(&workflow.shards()) => Verdict::Clean,
             State::Completed => Verdict::Error,
         }
     }
