@@ -2,6 +2,15 @@
 
 use std::fmt::{Display, Write};
 
+/// The numbers of the errors with which a server says that an object is missing, or denied.
+pub(crate) mod code {
+    pub const UNKNOWN_DATABASE: u16 = 1049;
+    pub const UNKNOWN_COLUMN: u16 = 1054;
+    pub const TABLE_DENIED: u16 = 1142;
+    pub const COLUMN_DENIED: u16 = 1143;
+    pub const UNKNOWN_TABLE: u16 = 1146;
+}
+
 /// The kind of server that a statement is written for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Dialect {

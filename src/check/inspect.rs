@@ -10,13 +10,9 @@ use super::grants::{self, Grants};
 use crate::cluster::{Address, Rpc, ShardSpec};
 use crate::config::{Account, Config, MysqlServer};
 use crate::fleet::{self, account::identifier};
+use crate::sql::code::{COLUMN_DENIED, TABLE_DENIED, UNKNOWN_DATABASE, UNKNOWN_TABLE};
 use crate::stream::Writable;
 use crate::vitess::Tablet;
-
-const UNKNOWN_DATABASE: u16 = 1049;
-const TABLE_DENIED: u16 = 1142;
-const COLUMN_DENIED: u16 = 1143;
-const UNKNOWN_TABLE: u16 = 1146;
 
 /// All that was learnt of one shard.
 pub(super) struct Shard {

@@ -9,10 +9,10 @@ use mysql_async::{DriverError, ServerError};
 use crate::cluster::ShardSpec;
 use crate::error::{Error, Kind};
 use crate::sql;
+use crate::sql::code::{TABLE_DENIED, UNKNOWN_COLUMN, UNKNOWN_TABLE};
 use crate::vitess::root_cause;
 
-/// No such column; no right to a table; no such table.
-const MISSING: [u16; 3] = [1054, 1142, 1146];
+const MISSING: [u16; 3] = [UNKNOWN_COLUMN, TABLE_DENIED, UNKNOWN_TABLE];
 /// A lock wait timed out; a deadlock.
 const LOCKED: [u16; 2] = [1205, 1213];
 /// `read_only` or `super_read_only`; InnoDB in read-only mode.
@@ -87,7 +87,7 @@ impl From<Error> for ShardFault {
 impl ShardFault {
     /// Whether a statement named a table that the shard's Vitess is too old to have.
     pub fn is_missing_table(&self) -> bool {
-        matches!(self, Self::Server(error) if error.code == 1146)
+        matches!(self, Self::Server(error) if error.code == UNKNOWN_TABLE)
     }
 
     /// Whether a statement named a column or a table that the account cannot find.

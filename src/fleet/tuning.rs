@@ -6,11 +6,9 @@ use super::{Pool, ShardFault, ShardFaults, Shards, account};
 use crate::cluster::ShardSpec;
 use crate::error::{Kind, Result};
 use crate::sql;
+use crate::sql::code::{COLUMN_DENIED, UNKNOWN_COLUMN};
 use crate::stream::overrides::Spelling;
 use crate::stream::{Column, shown};
-
-const UNKNOWN_COLUMN: u16 = 1054;
-const COLUMN_DENIED: u16 = 1143;
 
 /// How a shard's tablet spells the keys; or why overrides cannot be written there.
 pub(crate) async fn spelling(shards: &Shards, shard: &Arc<ShardSpec>) -> Result<Spelling> {

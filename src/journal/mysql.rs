@@ -11,14 +11,11 @@ use super::fault::{Cause, StorageFault};
 use super::schema::{self, READ_VERSION};
 use super::store::{Batch, StoredRow};
 use crate::config::MysqlServer;
+use crate::sql::code::{TABLE_DENIED, UNKNOWN_COLUMN, UNKNOWN_DATABASE, UNKNOWN_TABLE};
 
 const DISK_FULL: u16 = 1021;
 const NULL_VALUE: u16 = 1048;
-const NO_DATABASE: u16 = 1049;
-const NO_COLUMN: u16 = 1054;
 const TABLE_FULL: u16 = 1114;
-const DENIED: u16 = 1142;
-const NO_TABLE: u16 = 1146;
 const PACKET_TOO_LARGE: u16 = 1153;
 const LOCK_TIMEOUT: u16 = 1205;
 const DEADLOCK: u16 = 1213;
@@ -64,8 +61,8 @@ impl Connection {
             }
             Ok(version) if !version.is_empty() => return Ok(()),
             Ok(_) => {}
-            Err(error) if code(&error) == Some(NO_TABLE) => {}
-            Err(error) if code(&error) == Some(NO_DATABASE) => {
+            Err(error) if code(&error) == Some(UNKNOWN_TABLE) => {}
+            Err(error) if code(&error) == Some(UNKNOWN_DATABASE) => {
                 let create = format!("CREATE DATABASE IF NOT EXISTS {database}; USE {database}");
                 self.query(&create).await?;
             }
@@ -128,7 +125,7 @@ fn code(error: &mysql_async::Error) -> Option<u16> {
 
 /// Whether a batch that fails with this code has certainly not been committed.
 fn prevents_commit(code: u16) -> bool {
-    matches!(code, NULL_VALUE | NO_COLUMN | NO_TABLE | DENIED | READ_ONLY)
+    matches!(code, NULL_VALUE | UNKNOWN_COLUMN | UNKNOWN_TABLE | TABLE_DENIED | READ_ONLY)
         || matches!(code, TABLE_FULL | PACKET_TOO_LARGE | LOCK_TIMEOUT | DEADLOCK)
 }
 
@@ -144,7 +141,7 @@ impl From<mysql_async::Error> for StorageFault {
         let cause = match error.code {
             LOCK_TIMEOUT | DEADLOCK => Cause::Busy,
             DISK_FULL | TABLE_FULL => Cause::Full,
-            NO_TABLE | NO_COLUMN => Cause::Damaged,
+            UNKNOWN_TABLE | UNKNOWN_COLUMN => Cause::Damaged,
             _ => Cause::Unavailable,
         };
         Self::new(cause, format!("MySQL error {}: {}", error.code, error.message))

@@ -13,8 +13,7 @@ use crate::cluster::ShardSpec;
 use crate::config::Config;
 use crate::fleet::{ShardFault, is_refused_login};
 use crate::lock;
-
-const TABLE_DENIED: u16 = 1142;
+use crate::sql::code::TABLE_DENIED;
 
 /// The least time between attempts on one shard, however many statements want it.
 const PAUSE: Duration = Duration::from_secs(1);
