@@ -56,7 +56,10 @@ pub(crate) fn text(value: &str) -> String {
 pub(crate) fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     let mut list = String::new();
     for item in items {
-        let _ = write!(list, "{}{item}", if list.is_empty() { "" } else { ", " });
+        if !list.is_empty() {
+            list.push_str(", ");
+        }
+        let _ = write!(list, "{item}");
     }
     list
 }

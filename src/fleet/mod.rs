@@ -19,11 +19,12 @@ pub(crate) mod trip;
 pub(crate) mod tuning;
 pub(crate) mod vdiffs;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use foldhash::HashMap;
 use futures_util::future::join_all;
 
 pub(crate) use connect::options;

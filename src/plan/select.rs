@@ -134,8 +134,10 @@ pub(super) fn plan_sources(query: &Query, scope: &Scope, first_apart: bool) -> R
 }
 
 fn columns_read(query: &Query, table: Table) -> Vec<ColumnDef> {
-    let all = table.definition().columns;
-    let read = |column: &ColumnDef| query.reads_all || query.names(column.name);
+    let (all, names) = (table.definition().columns, Vec::from_iter(query.names()));
+    let read = |column: &ColumnDef| {
+        query.reads_all || names.iter().any(|name| name.eq_ignore_ascii_case(column.name))
+    };
     // A table has at least one column, if only to be counted.
     Some(all.iter().copied().filter(read).collect::<Vec<_>>())
         .filter(|columns| !columns.is_empty())

@@ -23,8 +23,17 @@ pub(crate) enum Datum<T> {
 /// A value that is lent.
 pub(crate) type Cell<'a> = Datum<&'a [u8]>;
 
-/// A value with the bounds of its bytes in a grid.
-type Slot = Datum<(usize, usize)>;
+/// A value with the place of its bytes in a grid.
+type Slot = Datum<Span>;
+
+/// Packed, so that a [`Slot`] takes 16 bytes. No packet of MySQL's has over 1 GiB, and so no value
+/// is too long for it.
+#[derive(Clone, Copy, Debug)]
+#[repr(Rust, packed(4))]
+struct Span {
+    start: usize,
+    length: u32,
+}
 
 impl<T> Datum<T> {
     pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Datum<U> {
@@ -121,11 +130,11 @@ impl<'a> Row<'a> {
 
     /// The length of all its strings.
     pub fn string_bytes(self) -> usize {
-        self.slots.iter().filter_map(|slot| slot.bytes()).map(|(start, end)| end - start).sum()
+        self.slots.iter().filter_map(|slot| slot.bytes()).map(|span| span.length as usize).sum()
     }
 
     fn lend(self, slot: Slot) -> Cell<'a> {
-        slot.map(|(start, end)| &self.bytes[start..end])
+        slot.map(|Span { start, length }| &self.bytes[start..start + length as usize])
     }
 }
 
@@ -227,7 +236,7 @@ fn store(bytes: &mut Vec<u8>, datum: Datum<impl AsRef<[u8]>>) -> Slot {
     datum.map(|new| {
         let start = bytes.len();
         bytes.extend_from_slice(new.as_ref());
-        (start, bytes.len())
+        Span { start, length: new.as_ref().len() as u32 }
     })
 }
 

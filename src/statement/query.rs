@@ -134,9 +134,9 @@ impl Query {
         })
     }
 
-    /// Whether it has this identifier, as it does for each column that it names.
-    pub fn names(&self, column: &str) -> bool {
-        self.tokens.iter().any(|token| token.names(column))
+    /// Its identifiers, among which is each column that it names.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.tokens.iter().filter_map(Token::name)
     }
 
     /// The ids that one of its SELECTs takes without their shard.

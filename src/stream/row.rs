@@ -55,10 +55,11 @@ pub(crate) fn shown(bytes: &[u8]) -> Cow<'_, str> {
 }
 
 impl Stream {
-    /// `id` is among the `gathered` columns.
+    /// `id` is among the `gathered` columns, and so comes first.
     pub fn new(shard: Arc<ShardSpec>, gathered: Columns, answer: Arc<Grid>, row: usize) -> Self {
-        let (id, copying, now, vdiff, indexed_table, inherited, missing) = Default::default();
-        let stream = Self {
+        let (copying, now, vdiff, indexed_table, inherited, missing) = Default::default();
+        let id = answer.row(row).get(0).bytes().and_then(|id| btoi(id).ok()).unwrap_or(0);
+        Self {
             shard,
             id,
             copying,
@@ -70,8 +71,7 @@ impl Stream {
             gathered,
             answer,
             row,
-        };
-        Self { id: stream.number(Column::Id), ..stream }
+        }
     }
 
     #[inline]

@@ -63,7 +63,8 @@ impl Shortcut {
             columns.position(|known| known.name.eq_ignore_ascii_case(&column.name))
         };
 
-        let (mut fields, mut outputs) = (Vec::new(), Vec::new());
+        let count = plain.items.len().min(Rows::MOST_FIELDS);
+        let (mut fields, mut outputs) = (Vec::with_capacity(count), Vec::with_capacity(count));
         let width = source.map_or(0, |it| it.columns.len());
         let mut grouping = Grouping { width, ..Grouping::default() };
         for item in &plain.items {
