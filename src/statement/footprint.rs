@@ -8,6 +8,10 @@ use crate::row::Parameter;
 
 /// A token as the lexer, sqlparser, the tree and the plan each hold it.
 const TOKEN_BYTES: usize = 768;
+/// The tree has a slot for each item of a list, as large as the largest item that can stand there.
+const ITEM_BYTES: usize = 1 << 10;
+/// The tree has room for every clause of a query, whichever it uses.
+const QUERY_BYTES: usize = 12 << 10;
 /// A literal's bytes are held as written, as a value, in the plan, and in the evaluator's SQL, where
 /// they may be in hex.
 const COPIES: usize = 10;
@@ -29,16 +33,33 @@ pub(crate) fn footprint(
         Parameters::Bound(values) => values.iter().map(length).sum(),
         Parameters::None | Parameters::Unknown => 0,
     };
-    let (mut tokens, mut reads) = (0, 0_usize);
-    for (lexeme, _) in Lexer::new(sql).take(limits.tokens) {
-        tokens += 1;
+    // A SET computes each of its values by a query.
+    let is_set = begins_with(sql, "set");
+    let (mut parsed, mut reads) = (0, 0_usize);
+    for (lexeme, span) in Lexer::new(sql).take(limits.tokens) {
+        parsed += TOKEN_BYTES;
+        parsed += match &sql[span] {
+            b"," => ITEM_BYTES,
+            b"=" | b":=" if is_set => QUERY_BYTES,
+            word if starts_query(word) => QUERY_BYTES,
+            _ => 0,
+        };
         reads += usize::from(lexeme == Lexeme::Variable);
     }
     let read = reads.saturating_mul(variables.longest()).min(MOST_BOUND_BYTES);
-    TOKEN_BYTES * tokens + COPIES * (sql.len() + bound + read)
+    parsed + COPIES * (sql.len() + bound + read)
 }
 
 /// Whether a statement that begins so is an UPDATE.
 pub(crate) fn is_update(sql: &[u8]) -> bool {
-    Lexer::new(sql).next().is_some_and(|(_, span)| sql[span].eq_ignore_ascii_case(b"update"))
+    begins_with(sql, "update")
+}
+
+fn begins_with(sql: &[u8], keyword: &str) -> bool {
+    let first = Lexer::new(sql).next();
+    first.is_some_and(|(_, span)| sql[span].eq_ignore_ascii_case(keyword.as_bytes()))
+}
+
+fn starts_query(word: &[u8]) -> bool {
+    ["select", "table", "values"].iter().any(|it| word.eq_ignore_ascii_case(it.as_bytes()))
 }

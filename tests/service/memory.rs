@@ -118,6 +118,24 @@ fn many_long_statements_at_once_wait_or_are_refused() {
 }
 
 #[test]
+fn a_statement_counts_each_of_its_short_queries_and_items() {
+    let capped = Capped::start();
+    let mut reader = capped.proxy.client_as("reader");
+    let list = |start, item, count| format!("{start} {}", vec![item; count].join(", "));
+    for statement in [
+        list("select", "(select 1)", 39_000),
+        list("select", "(table t)", 39_000),
+        list("set", "@a = 1", 39_000),
+        list("select 1 order by", "1", 99_000),
+    ] {
+        let refusal = reader.run(&statement);
+        capped.assert_bounded();
+        assert_eq!(refusal.unwrap_err().mentions("limits.memory_bytes").code, 1104);
+    }
+    reader.execute(&list("set", "@a = 1", 1000));
+}
+
+#[test]
 fn open_transactions_count_until_they_end() {
     let capped = Capped::start();
     let tag = |n| format!("update vreplication set tags = '{n:0>1000}' where workflow = 'wide'");
