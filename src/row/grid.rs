@@ -181,9 +181,17 @@ impl Grid {
         self.row(self.len() - 1)
     }
 
-    pub fn retain(&mut self, mut keep: impl FnMut(Row) -> bool) {
-        let Self { rows, slots, bytes } = self;
-        rows.retain(|row| keep(Row { slots: &slots[row.clone()], bytes }));
+    /// Keeps the rows that pass a test, which can also end the search.
+    pub fn filter<E>(mut self, keep: impl Fn(Row) -> Result<bool, E>) -> Result<Self, E> {
+        let mut kept = 0;
+        for at in 0..self.len() {
+            if keep(self.row(at))? {
+                self.rows.swap(kept, at);
+                kept += 1;
+            }
+        }
+        self.rows.truncate(kept);
+        Ok(self)
     }
 
     /// A stable sort.

@@ -144,19 +144,12 @@ impl Shortcut {
     /// query, that is when the group is created.
     pub fn run(
         &self,
-        mut rows: Grid,
+        rows: Grid,
         deadline: &Deadline,
         admit: impl Fn(Row) -> Result<()>,
     ) -> Result<Rows> {
         let pacer = Pacer::new(deadline);
-        let mut outcome = Ok(());
-        rows.retain(|row| {
-            if outcome.is_ok() {
-                outcome = pacer.step();
-            }
-            outcome.is_ok() && self.filter.admits(row)
-        });
-        outcome?;
+        let mut rows = rows.filter(|row| pacer.step().map(|()| self.filter.admits(row)))?;
         if let Some(grouping) = &self.grouping {
             rows = grouping.run(&rows, &pacer, |first| self.admit_group(first, &admit))?;
         }
