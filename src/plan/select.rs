@@ -24,6 +24,7 @@ pub(crate) struct ReadPlan {
     pub(super) with: With,
     /// The client's query, on the sources' CTEs. Empty if there is a shortcut.
     pub(super) body: String,
+    /// Empty too if there is a shortcut.
     pub(super) shape: Shape,
     /// The source of the table at each [`Shape::position`].
     pub(super) source_at: BTreeMap<usize, usize>,
@@ -39,9 +40,9 @@ pub(super) struct Sources {
 impl ReadPlan {
     pub(super) fn new(query: &Query, sources: Sources, shortcut: Option<Shortcut>) -> Result<Self> {
         let Sources { list: sources, of_use } = sources;
-        let body = match shortcut {
-            Some(_) => String::new(),
-            None => query.sql(|at| cte_name(of_use[at]))?,
+        let (body, shape) = match shortcut {
+            Some(_) => Default::default(),
+            None => (query.sql(|at| cte_name(of_use[at]))?, query.shape()),
         };
         let plan = Self {
             sources,
@@ -49,7 +50,7 @@ impl ReadPlan {
             warning: None,
             with: query.with,
             body,
-            shape: query.shape.clone(),
+            shape,
             source_at: query.tables.iter().map(Shape::position).zip(of_use).collect(),
         };
         Ok(Self { warning: ids::warning(query, &plan), ..plan })

@@ -3,6 +3,8 @@
 //! Only structure is taken from the tree. It leads back to the client's text by its spans: the line
 //! of each is the position of a [`Token`], counted from 1.
 
+use std::fmt;
+
 use sqlparser::ast;
 use sqlparser::dialect::MySqlDialect;
 use sqlparser::keywords::Keyword;
@@ -32,14 +34,34 @@ pub(super) fn position(span: Span) -> Option<usize> {
     usize::try_from(span.start.line).ok()?.checked_sub(1)
 }
 
-/// Parses a query and hands its tree to `read`.
-pub(super) fn with_query<T>(
-    tokens: &[Token],
-    context: &Context,
-    read: impl FnOnce(&ast::Query) -> Result<T>,
-) -> Result<T> {
-    let error_at = |at: usize| syntax_error(&tokens[at..]);
-    with_tree(tokens, context, |parser| parser.parse_query(), error_at, |query| read(query))
+/// What sqlparser has made of a statement. It is read and dropped on a stack that is deep enough.
+pub(super) struct Tree<Root> {
+    /// `None` only while it is dropped.
+    root: Option<Root>,
+    stack: usize,
+}
+
+impl<Root> Tree<Root> {
+    pub fn read<T>(&self, read: impl FnOnce(&Root) -> T) -> T {
+        let root = self.root.as_ref().expect("a tree has its root until it is dropped");
+        stacker::maybe_grow(self.stack, self.stack, || read(root))
+    }
+}
+
+impl<Root> Drop for Tree<Root> {
+    fn drop(&mut self) {
+        stacker::maybe_grow(self.stack, self.stack, || self.root = None);
+    }
+}
+
+impl<Root> fmt::Debug for Tree<Root> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tree").finish_non_exhaustive()
+    }
+}
+
+pub(super) fn query(tokens: &[Token], context: &Context) -> Result<Tree<Box<ast::Query>>> {
+    tree(tokens, context, |parser| parser.parse_query(), |at| syntax_error(&tokens[at..]))
 }
 
 /// Parses an UPDATE and hands its tree to `read`. `error_at` words the error for a position at
@@ -50,21 +72,20 @@ pub(super) fn with_update<T>(
     error_at: impl Fn(usize) -> Error,
     read: impl FnOnce(&ast::Update) -> Result<T>,
 ) -> Result<T> {
-    let read = |statement: &ast::Statement| match statement {
+    let tree = tree(tokens, context, |parser| parser.parse_statement(), error_at)?;
+    tree.read(|statement| match statement {
         ast::Statement::Update(update) => read(update),
         _ => Err(syntax_error(tokens)),
-    };
-    with_tree(tokens, context, |parser| parser.parse_statement(), error_at, read)
+    })
 }
 
-/// Builds a tree from all of the tokens, reads it and drops it, on a stack that is deep enough.
-fn with_tree<Tree, T>(
+/// Builds a tree from all of the tokens.
+fn tree<Root>(
     tokens: &[Token],
     context: &Context,
-    parse: impl FnOnce(&mut Parser) -> Result<Tree, ParserError>,
+    parse: impl FnOnce(&mut Parser) -> Result<Root, ParserError>,
     error_at: impl Fn(usize) -> Error,
-    read: impl FnOnce(&Tree) -> Result<T>,
-) -> Result<T> {
+) -> Result<Tree<Root>> {
     let chain = longest_chain(tokens);
     if chain > LONGEST_CHAIN {
         bail!(
@@ -86,7 +107,9 @@ fn with_tree<Tree, T>(
             .with_recursion_limit(RECURSION_PER_LEVEL * (context.limits.nesting + 4))
             .with_tokens_with_locations(outline);
         let failed_at = match parse(&mut parser) {
-            Ok(tree) if parser.peek_token_ref().token == Sql::EOF => return read(&tree),
+            Ok(root) if parser.peek_token_ref().token == Sql::EOF => {
+                return Ok(Tree { root: Some(root), stack });
+            }
             // sqlparser stops without an error at a token that it has no use for.
             Ok(_) => position(parser.peek_token_ref().span),
             Err(ParserError::RecursionLimitExceeded) => {

@@ -3,11 +3,14 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
+use sqlparser::ast;
+
 use super::analyze::{self, Analysis, UnnamedItem};
+use super::grammar::{self, Tree};
 use super::render::render;
 use super::shape::Shape;
 use super::token::{self, Class, Token, is_keyword};
-use super::{Condition, Context, LooseId, Plain, aliases, bind, command, grammar, ids, rewrite};
+use super::{Condition, Context, LooseId, Plain, aliases, bind, command, ids, rewrite};
 use crate::cluster::TabletAlias;
 use crate::error::Result;
 use crate::sql;
@@ -29,12 +32,12 @@ pub(crate) struct Query {
     /// [`Condition::Other`]. That is so with XOR, which is read as OR, and with adjacent strings.
     pub approximate: bool,
     pub plain: Option<Plain>,
-    pub shape: Shape,
     /// The one tablet that `VReplicationExec` confines it to.
     pub tablet: Option<TabletAlias>,
     pub with: With,
     /// The whole query, with every rewrite but those of [`Query::sql`].
     tokens: Vec<Token>,
+    tree: Tree<Box<ast::Query>>,
     /// The names that result columns keep, each by the position of its expression's last token.
     headings: HashMap<usize, String>,
 }
@@ -101,11 +104,11 @@ impl Query {
         rewrite::refuse_side_effects(&tokens)?;
         rewrite::refuse_assignments(&tokens)?;
         aliases::pad(&mut tokens);
-        let (analysis, plain, shape) = grammar::with_query(&tokens, context, |tree| {
-            let analysis = analyze::analyze(tree, &tokens)?;
-            Ok((analysis, Plain::of(tree, &tokens), Shape::of(tree, &tokens)))
-        })?;
-        let Analysis { tables, selects, unnamed, reads_all, limited } = analysis;
+        let tree = grammar::query(&tokens, context)?;
+        let Analysis { tables, selects, unnamed, reads_all, limited } =
+            tree.read(|root| analyze::analyze(root, &tokens))?;
+        let plain = tree.read(|root| Plain::of(root, &tokens));
+        // These keep each token in its place and as it was written, so the tree still fits them.
         rewrite::expand_tag_functions(&mut tokens)?;
         rewrite::expand_override_functions(&mut tokens, context)?;
         drop_databases_of_columns(&mut tokens);
@@ -123,13 +126,13 @@ impl Query {
             tablet: None,
             headings: headings(&tokens, &tables, &unnamed),
             tokens,
+            tree,
             tables,
             selects,
             reads_all,
             locking,
             limited,
             plain,
-            shape,
             with,
         })
     }
@@ -137,6 +140,11 @@ impl Query {
     /// Its identifiers, among which is each column that it names.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.tokens.iter().filter_map(Token::name)
+    }
+
+    /// What the evaluator's cost, and the origins of its result's columns, are told from.
+    pub fn shape(&self) -> Shape {
+        self.tree.read(|root| Shape::of(root, &self.tokens))
     }
 
     /// The ids that one of its SELECTs takes without their shard.

@@ -8,8 +8,6 @@ mod growth;
 mod tree;
 mod value;
 
-use std::sync::Arc;
-
 use sqlparser::ast;
 
 pub(crate) use self::growth::Growth;
@@ -17,10 +15,10 @@ use super::lexer::{Lexeme, Lexer};
 use super::token::Token;
 use super::{ColumnName, TableUse};
 
-#[derive(Clone, Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Shape {
     /// Every query after those inside it, so the last is the whole. Empty if it is not understood.
-    pub queries: Arc<[Query]>,
+    pub queries: Vec<Query>,
     pub tokens: usize,
 }
 
@@ -183,7 +181,7 @@ pub(crate) enum Over {
 
 impl Shape {
     pub(super) fn of(tree: &ast::Query, tokens: &[Token]) -> Self {
-        Self { queries: tree::read(tree, tokens).unwrap_or_default().into(), tokens: tokens.len() }
+        Self { queries: tree::read(tree, tokens).unwrap_or_default(), tokens: tokens.len() }
     }
 
     /// What tells this use of a table from all others in its query.
