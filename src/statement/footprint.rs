@@ -12,6 +12,8 @@ const TOKEN_BYTES: usize = 768;
 const ITEM_BYTES: usize = 1 << 10;
 /// The tree has room for every clause of a query, whichever it uses.
 const QUERY_BYTES: usize = 12 << 10;
+/// Each pair of parentheses around a query is a query of its own, without a SELECT's clauses.
+const WRAPPER_BYTES: usize = 5 << 10;
 /// A literal's bytes are held as written, as a value, in the plan, and in the evaluator's SQL, where
 /// they may be in hex.
 const COPIES: usize = 10;
@@ -35,15 +37,17 @@ pub(crate) fn footprint(
     };
     // A SET computes each of its values by a query.
     let is_set = begins_with(sql, "set");
-    let (mut parsed, mut reads) = (0, 0_usize);
+    let (mut parsed, mut just_opened, mut reads) = (0, 0, 0_usize);
     for (lexeme, span) in Lexer::new(sql).take(limits.tokens) {
+        let token = &sql[span];
         parsed += TOKEN_BYTES;
-        parsed += match &sql[span] {
+        parsed += match token {
             b"," => ITEM_BYTES,
             b"=" | b":=" if is_set => QUERY_BYTES,
-            word if starts_query(word) => QUERY_BYTES,
+            _ if starts_query(token) => QUERY_BYTES + WRAPPER_BYTES * just_opened,
             _ => 0,
         };
+        just_opened = if token == b"(" { just_opened + 1 } else { 0 };
         reads += usize::from(lexeme == Lexeme::Variable);
     }
     let read = reads.saturating_mul(variables.longest()).min(MOST_BOUND_BYTES);
@@ -61,5 +65,5 @@ fn begins_with(sql: &[u8], keyword: &str) -> bool {
 }
 
 fn starts_query(word: &[u8]) -> bool {
-    ["select", "table", "values"].iter().any(|it| word.eq_ignore_ascii_case(it.as_bytes()))
+    ["select", "with", "table", "values"].iter().any(|it| word.eq_ignore_ascii_case(it.as_bytes()))
 }

@@ -121,10 +121,12 @@ fn many_long_statements_at_once_wait_or_are_refused() {
 fn a_statement_counts_each_of_its_short_queries_and_items() {
     let capped = Capped::start();
     let mut reader = capped.proxy.client_as("reader");
-    let list = |start, item, count| format!("{start} {}", vec![item; count].join(", "));
+    let list = |start, item: &str, count| format!("{start} {}", vec![item; count].join(", "));
+    let nested = format!("exists {}select 1{}", "(".repeat(40), ")".repeat(40));
     for statement in [
         list("select", "(select 1)", 39_000),
         list("select", "(table t)", 39_000),
+        list("select", &nested, 2300),
         list("set", "@a = 1", 39_000),
         list("select 1 order by", "1", 99_000),
     ] {
