@@ -55,11 +55,10 @@ pub(crate) fn shown(bytes: &[u8]) -> Cow<'_, str> {
 }
 
 impl Stream {
-    /// `id` is among the `gathered` columns, and so comes first.
+    /// `id` is among the `gathered` columns.
     pub fn new(shard: Arc<ShardSpec>, gathered: Columns, answer: Arc<Grid>, row: usize) -> Self {
-        let (copying, now, vdiff, indexed_table, inherited, missing) = Default::default();
-        let id = answer.row(row).get(0).bytes().and_then(|id| btoi(id).ok()).unwrap_or(0);
-        Self {
+        let (id, copying, now, vdiff, indexed_table, inherited, missing) = Default::default();
+        let stream = Self {
             shard,
             id,
             copying,
@@ -71,7 +70,8 @@ impl Stream {
             gathered,
             answer,
             row,
-        }
+        };
+        Self { id: stream.number(Column::Id), ..stream }
     }
 
     #[inline]
