@@ -1,6 +1,7 @@
 //! What can be told of a statement before it is parsed, and without allocating.
 
 use super::lexer::{Lexeme, Lexer};
+use super::token::QUERY_STARTS;
 use super::user_variables::MOST_BOUND_BYTES;
 use super::{Parameters, UserVariables};
 use crate::config::Limits;
@@ -65,5 +66,5 @@ fn begins_with(sql: &[u8], keyword: &str) -> bool {
 }
 
 fn starts_query(word: &[u8]) -> bool {
-    ["select", "with", "table", "values"].iter().any(|it| word.eq_ignore_ascii_case(it.as_bytes()))
+    QUERY_STARTS.iter().any(|it| word.eq_ignore_ascii_case(it.as_bytes()))
 }

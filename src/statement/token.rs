@@ -13,6 +13,7 @@ use crate::sql;
 /// MySQL takes quadratic time to join `'a' 'b' ...`, while it parses and so beyond any time limit.
 const MOST_ADJACENT_STRINGS: usize = 32;
 
+pub(super) const QUERY_STARTS: &[&str] = &["select", "with", "table", "values"];
 pub(super) const SET_OPERATORS: &[&str] = &["union", "except", "intersect"];
 /// The words that may stand between SELECT and its first item.
 pub(super) const MODIFIERS: &[&str] = &[
@@ -87,7 +88,7 @@ impl Token {
 
     /// Whether this is a word that a query can begin with.
     pub fn starts_query(&self) -> bool {
-        self.is_any(&["select", "with", "table", "values"])
+        self.is_any(QUERY_STARTS)
     }
 
     /// The identifier that this may be.
