@@ -105,9 +105,10 @@ impl Query {
         rewrite::refuse_assignments(&tokens)?;
         aliases::pad(&mut tokens);
         let tree = grammar::query(&tokens, context)?;
-        let Analysis { tables, selects, unnamed, reads_all, limited } =
-            tree.read(|root| analyze::analyze(root, &tokens))?;
-        let plain = tree.read(|root| Plain::of(root, &tokens));
+        let (analysis, plain) = tree.read(|root| -> Result<_> {
+            Ok((analyze::analyze(root, &tokens)?, Plain::of(root, &tokens)))
+        })?;
+        let Analysis { tables, selects, unnamed, reads_all, limited } = analysis;
         // These keep each token in its place and as it was written, so the tree still fits them.
         rewrite::expand_tag_functions(&mut tokens)?;
         rewrite::expand_override_functions(&mut tokens, context)?;
