@@ -11,7 +11,7 @@
 //! ```
 //!
 //! `wire` takes a client's packet to its `session`. `statement` parses the text, and `plan` checks
-//! it and picks the shards and columns. `read` gathers those through `fleet`, and has MySQL evaluate
+//! it and picks the shards and columns. `gather` fetches those through `fleet`, and `read` has MySQL evaluate
 //! the client's expressions over them. For an UPDATE, `write` validates the answer by the rules in
 //! `stream`, prepares it on all shards, records it in the `journal`, commits, and has the tablets
 //! reload through `vitess`. `docs/architecture.md` follows one UPDATE the whole way.
@@ -29,6 +29,7 @@ mod fleet;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzzing;
+mod gather;
 mod journal;
 mod metrics;
 mod monitor;

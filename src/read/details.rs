@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::Gatherer;
 use super::typing::typed;
 use crate::catalog::Table;
 use crate::cluster::ShardSpec;
 use crate::error::Result;
 use crate::fleet::trip::{self, Answer, Question};
 use crate::fleet::{Pool, ShardFault, ShardRead, shard_sql};
+use crate::gather::Gatherer;
 use crate::plan::Source;
 use crate::row::{ColumnDef, Datum, Grid, Row};
 use crate::stream::shown;

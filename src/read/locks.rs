@@ -1,9 +1,9 @@
 //! The rows of `vrproxy.locks`.
 
-use super::Gatherer;
 use super::typing::datetime;
 use crate::error::{Result, bail};
 use crate::fleet::Access;
+use crate::gather::Gatherer;
 use crate::plan::Source;
 use crate::row::{Grid, Value, Warning};
 use crate::vitess::VitessLock;

@@ -1,10 +1,8 @@
 //! Runs a [`ReadPlan`]. A [`Gatherer`] fetches the rows of its tables from the shards and the
 //! journal; then either the proxy itself or an [`Evaluator`] computes the result from them.
 
-mod caller;
 mod details;
 mod evaluate;
-mod gather;
 mod history;
 mod json;
 mod locks;
@@ -16,13 +14,12 @@ pub(crate) mod workflows;
 
 use futures_util::future::try_join_all;
 
-pub(crate) use self::caller::Caller;
 pub(crate) use self::evaluate::{Evaluations, Evaluator};
-pub(crate) use self::gather::{Gathered, Gatherer, Tagged};
 pub(crate) use self::tables::{rows_of_source, rows_of_streams};
 use crate::catalog::Table;
 use crate::error::Result;
 use crate::fleet::Access;
+use crate::gather::Gatherer;
 use crate::journal::Journal;
 use crate::plan::ReadPlan;
 use crate::row::{Grid, Rows};

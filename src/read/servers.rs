@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 
-use super::gather::Contacted;
 use crate::cluster::{Address, ShardSpec, User};
 use crate::fleet::{Pool, Shards, Topology};
+use crate::gather::Contacted;
 use crate::plan::ReadPlan;
 
 /// How many replicas and primaries one query tries. A firewall may hide every replica, and each

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 
-use super::Gatherer;
 use crate::cluster::{Rpc, ShardSpec};
 use crate::fleet::{ShardFault, streams};
+use crate::gather::Gatherer;
 use crate::plan::Source;
 use crate::row::{ColumnDef, Grid, Value};
 

@@ -2,11 +2,12 @@
 
 use super::typing::typed;
 use super::workflows::{self, problems, progress, summaries, vdiffs};
-use super::{Gatherer, details, history, locks, shards};
+use super::{details, history, locks, shards};
 use crate::budget::Budget;
 use crate::catalog::{Table, information_schema};
 use crate::error::Result;
 use crate::fleet::Access;
+use crate::gather::Gatherer;
 use crate::journal::Journal;
 use crate::plan::Source;
 use crate::row::{ColumnDef, Datum, Grid, Output};

@@ -3,7 +3,7 @@
 use super::{Run, Variables, query};
 use crate::budget::Priority;
 use crate::error::{Result, bail};
-use crate::read::Caller;
+use crate::gather::Caller;
 use crate::row::{Rows, Warning};
 use crate::statement::{Query, Setting, SettingValue, UserSetting, UserValue};
 

@@ -17,9 +17,9 @@ use crate::cluster::{ShardSpec, WorkflowKey};
 use crate::config::Monitor;
 use crate::error::Result;
 use crate::fleet::{Access, ShardFaults, ShardRead, Shards, Topology, creations};
+use crate::gather::{Caller, Gatherer, Tagged};
 use crate::journal::Journal;
 use crate::plan::Route;
-use crate::read::{Caller, Gatherer, Tagged};
 use crate::stream::{Column, Columns, Protection, Stream, shown};
 
 /// Some workflows whose lineages may be out of date.

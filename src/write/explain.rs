@@ -10,7 +10,7 @@ use super::{Backends, Origin, Resolved, carry};
 use crate::budget::Budget;
 use crate::error::Result;
 use crate::fleet::Topology;
-use crate::read::{Caller, Gatherer};
+use crate::gather::{Caller, Gatherer};
 use crate::row::Type::Varchar;
 use crate::row::{Cell, ColumnDef, Rows, Value, Warning};
 use crate::statement::Write;

@@ -42,8 +42,9 @@ use crate::change::ChangeSet;
 use crate::cluster::Role;
 use crate::error::{Kind, Result};
 use crate::fleet::{Lane, Shards};
+use crate::gather::Caller;
 use crate::journal::Journal;
-use crate::read::{Caller, Evaluations};
+use crate::read::Evaluations;
 use crate::row::Warning;
 use crate::statement::Write;
 

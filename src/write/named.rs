@@ -7,8 +7,8 @@ use std::sync::Arc;
 use crate::cluster::ShardSpec;
 use crate::error::{Error, Kind, Result, bail, excerpt, listing};
 use crate::fleet::{Filter, ShardRead};
+use crate::gather::Gatherer;
 use crate::plan::{Source, UpdatePlan};
-use crate::read::Gatherer;
 use crate::stream::{Column, Columns, Stream};
 
 /// How alike two names are, from 0 to 1, for one to be offered in the other's place.

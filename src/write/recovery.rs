@@ -15,8 +15,8 @@ use crate::budget::Deadline;
 use crate::change::{Change, ChangeStatus, Progress};
 use crate::error::{Kind, Result, bail, listing};
 use crate::fleet::{Freshness, Lane, Shards, Topology};
+use crate::gather::Caller;
 use crate::journal::{Journal, PendingChange, WorkflowLock};
-use crate::read::Caller;
 use crate::row::Warning;
 
 /// What an operator wants done with a pending change.

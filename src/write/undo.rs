@@ -9,9 +9,9 @@ use crate::change::{Change, ChangeStatus, Edit, Progress};
 use crate::cluster::User;
 use crate::error::{Error, Kind, Result, bail, listing};
 use crate::fleet::Access;
+use crate::gather::Gatherer;
 use crate::journal::Journal;
 use crate::plan::{Route, Scope};
-use crate::read::Gatherer;
 use crate::row::Warning;
 use crate::stream::{Column, Columns, Writable, values};
 

@@ -12,8 +12,8 @@ use super::undo::restored;
 use crate::change::{Change, ChangeStatus, Edit, Lineages, Progress, StreamChange};
 use crate::error::{Error, Kind, Result};
 use crate::fleet::{ShardFault, ShardFaults};
+use crate::gather::Caller;
 use crate::journal::{Journal, RecordError, WorkflowLock};
-use crate::read::Caller;
 
 /// How a withdrawal's statement begins. No client's can, since its comments are dropped.
 const MARK: &str = "/* a tablet has refused the overrides */";

@@ -15,11 +15,11 @@ use tokio::sync::SemaphorePermit;
 
 pub(crate) use self::queue::Evaluations;
 use self::queue::Room;
-use super::gather::Contacted;
-use super::{Caller, json, servers};
+use super::{json, servers};
 use crate::budget::{Budget, Reservation};
 use crate::error::{Error, Kind, Result, bail};
 use crate::fleet::{Access, Pool, PooledConn, ShardFault, Shards, Topology};
+use crate::gather::{Caller, Contacted};
 use crate::lock;
 use crate::plan::{Cost, Joins, Load, Origins, ReadPlan, Restraints, too_deep};
 use crate::row::{BINARY, Cell, ColumnFlags, Field, Grid, Level, Rows, UTF8MB4, Value, Warning};

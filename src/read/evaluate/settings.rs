@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::fleet::Access;
+use crate::gather::Caller;
 use crate::plan::{Joins, Restraints, Variables};
-use crate::read::Caller;
 use crate::row::{DEFAULT_COLLATION, Value};
 use crate::sql::{self, Dialect};
 

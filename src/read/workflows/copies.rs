@@ -9,8 +9,8 @@ use super::reads_of;
 use crate::cluster::{Rpc, WorkflowKey};
 use crate::error::Result;
 use crate::fleet::{ShardRead, copies, shard_sql};
+use crate::gather::Gatherer;
 use crate::lock;
-use crate::read::Gatherer;
 use crate::stream::{Stream, shown};
 use crate::workflow::{Estimate, Origin, Workflow};
 

@@ -12,9 +12,9 @@ pub(crate) mod vdiffs;
 
 use std::collections::BTreeMap;
 
-use super::Gatherer;
 use crate::error::Result;
 use crate::fleet::ShardRead;
+use crate::gather::Gatherer;
 use crate::stream::Stream;
 use crate::workflow::{Throttler, Workflow};
 

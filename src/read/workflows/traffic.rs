@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashMap};
 use futures_util::future::try_join_all;
 
 use crate::error::Result;
-use crate::read::Gatherer;
+use crate::gather::Gatherer;
 use crate::stream::WorkflowType::{MoveTables, Reshard};
 use crate::workflow::{Traffic, Workflow};
 

@@ -6,7 +6,7 @@ use super::reads_of;
 use crate::cluster::WorkflowKey;
 use crate::error::Result;
 use crate::fleet::{ShardRead, vdiffs};
-use crate::read::Gatherer;
+use crate::gather::Gatherer;
 use crate::read::typing::typed;
 use crate::row::{Grid, Type, Value};
 use crate::workflow::Workflow;

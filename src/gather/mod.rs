@@ -1,9 +1,11 @@
 //! Reads streams from the shards, all at once.
 
+mod caller;
+
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::{Arc, Mutex};
 
-use super::Caller;
+pub(crate) use self::caller::Caller;
 use crate::budget::{Budget, RowCounter};
 use crate::cluster::{ShardSpec, WorkflowKey};
 use crate::error::{Result, bail, listing};
@@ -150,7 +152,7 @@ impl<'a> Gatherer<'a> {
 
     /// Each shard's answer to one of the proxy's own queries, which `name` tells from the others. A
     /// shard whose Vitess is too old for the query's tables has no rows.
-    pub(super) async fn sidecar_rows(
+    pub async fn sidecar_rows(
         &self,
         name: &'static str,
         reads: &[ShardRead],
@@ -171,7 +173,7 @@ impl<'a> Gatherer<'a> {
     }
 
     /// vtctld's answer. `None` where the shards are listed, or `what` is [unknown](Self::unknown).
-    pub(super) async fn ask_vtctld<T>(
+    pub async fn ask_vtctld<T>(
         &self,
         what: &str,
         ask: impl AsyncFnOnce(WorkflowService) -> Result<T, String>,
@@ -188,7 +190,7 @@ impl<'a> Gatherer<'a> {
 
     /// Notes that some facts cannot be had. A read goes on without them, and says so. A write must
     /// not take the workflows that it would have matched for none.
-    pub(super) fn unknown(&self, what: &str, cause: &str) -> Result<()> {
+    pub fn unknown(&self, what: &str, cause: &str) -> Result<()> {
         let sentence = format!("{what} are unknown: {}.", cause.trim_end_matches('.'));
         if self.shards.lane != Lane::Read {
             bail!(Unreachable, "{sentence}");
@@ -206,17 +208,17 @@ impl<'a> Gatherer<'a> {
     }
 
     /// Counts the requests that are about to be sent.
-    pub(super) fn reserve<'r>(&self, reads: impl Iterator<Item = &'r ShardRead>) -> Result<()> {
+    pub fn reserve<'r>(&self, reads: impl Iterator<Item = &'r ShardRead>) -> Result<()> {
         self.budget.memory.grow(reads.map(ShardRead::footprint).sum())
     }
 
     /// Counts a row that has been gathered.
-    pub(super) fn admit(&self, row: Row) -> Result<()> {
+    pub fn admit(&self, row: Row) -> Result<()> {
         self.counter.admit(row)
     }
 
     /// Each shard's rows. A shard that failed fails the statement, or has none in a partial read.
-    pub(super) fn answers<'r>(
+    pub fn answers<'r>(
         &self,
         answers: impl Iterator<Item = (&'r ShardRead, Result<Answer, ShardFault>)>,
     ) -> Result<Vec<Answer>> {
@@ -239,13 +241,13 @@ impl<'a> Gatherer<'a> {
         Ok(parts)
     }
 
-    pub(super) fn note_contact(&self, shard: &Arc<ShardSpec>, answered: bool) {
+    pub fn note_contact(&self, shard: &Arc<ShardSpec>, answered: bool) {
         let contacted = &mut *lock(&self.contacted);
         if answered { &mut contacted.answered } else { &mut contacted.failed }.push(shard.clone());
     }
 
     /// Adds a warning once, though several tables may have met the same shard.
-    pub(super) fn warn(&self, warning: Warning) {
+    pub fn warn(&self, warning: Warning) {
         let mut warnings = lock(&self.warnings);
         if !warnings.contains(&warning) {
             warnings.push(warning);
