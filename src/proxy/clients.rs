@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 
+use super::admission::{Admission, Slot};
 use crate::catalog::Listing;
 use crate::cluster::{Role, User};
 use crate::error::{Result, bail};
@@ -23,6 +24,7 @@ pub(crate) struct Clients {
     started: Instant,
     questions: AtomicU64,
     by_id: Mutex<BTreeMap<u32, Arc<Client>>>,
+    admission: Admission,
 }
 
 struct Client {
@@ -31,6 +33,8 @@ struct Client {
     peer: SocketAddr,
     killed: CancellationToken,
     activity: Mutex<Activity>,
+    /// `None` until it is admitted, and for the library.
+    slot: Mutex<Option<Slot>>,
 }
 
 struct Activity {
@@ -48,7 +52,8 @@ pub(crate) struct Registration {
 
 impl Default for Clients {
     fn default() -> Self {
-        Self { started: Instant::now(), questions: AtomicU64::new(0), by_id: Mutex::default() }
+        let (questions, by_id, admission) = Default::default();
+        Self { started: Instant::now(), questions, by_id, admission }
     }
 }
 
@@ -69,8 +74,10 @@ impl Clients {
                 database: None,
                 statement: None,
             }),
+            slot: Mutex::default(),
         });
-        lock(&self.by_id).insert(client.id, client.clone());
+        let before_change_of_user = lock(&self.by_id).insert(client.id, client.clone());
+        *lock(&client.slot) = before_change_of_user.and_then(|it| lock(&it.slot).take());
         Registration { clients: self.clone(), client }
     }
 
@@ -147,6 +154,13 @@ impl Clients {
 }
 
 impl Registration {
+    /// Counts the client under `limits.connections`, or refuses it.
+    pub fn admit(&self, role: Role, limit: usize) -> Result<()> {
+        let mut slot = lock(&self.client.slot);
+        *slot = Some(self.clients.admission.admit(role, slot.take(), limit)?);
+        Ok(())
+    }
+
     /// Notes that a statement runs. The token is cancelled by `KILL QUERY`.
     pub fn begin(&self, sql: &[u8]) -> CancellationToken {
         self.clients.questions.fetch_add(1, Relaxed);

@@ -1,5 +1,6 @@
 //! What all sessions share: the configuration, the shards, the journal and its upkeep.
 
+mod admission;
 mod clients;
 
 use std::sync::{Arc, Mutex, Weak};

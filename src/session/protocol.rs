@@ -35,11 +35,21 @@ impl wire::Sessions for Arc<Proxy> {
         }
         let database = login.database.clone().filter(|name| !name.is_empty());
         let mut session = Session::new(self.clone(), login, None);
+        admit(&session)?;
         if let Some(database) = database {
             wire::Session::use_database(&mut session, database.as_bytes()).await?;
         }
         Ok(session)
     }
+}
+
+fn admit(session: &Session) -> Result<()> {
+    let backends = session.proxy.backends();
+    let (user, limit) = (session.user(&backends)?, backends.shards.limits().connections);
+    session.registration.admit(user.role, limit).inspect_err(|_| {
+        tracing::warn!(peer = %session.login.peer, user = user.name, limit, "too many connections");
+        session.proxy.metrics().connection_refused();
+    })
 }
 
 fn decode(name: &[u8], variables: &Variables) -> String {

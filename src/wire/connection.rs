@@ -45,7 +45,10 @@ pub(crate) async fn serve<S: Sessions>(
     let disconnect = disconnect.unwrap_or_else(|| Disconnect::because("the client quit"));
     match &disconnect {
         Disconnect::Error(error)
-            if !matches!(error.kind(), Kind::LoginRefused | Kind::ShuttingDown) =>
+            if !matches!(
+                error.kind(),
+                Kind::LoginRefused | Kind::TooManyConnections | Kind::ShuttingDown
+            ) =>
         {
             let (code, reason) = (error.code(), error.message());
             tracing::info!(connection_id, %peer, code, reason, "client sent away");

@@ -57,7 +57,8 @@ pub(crate) trait Sessions: Send + Sync + 'static {
     /// The password of a configured user.
     fn password(&self, user: &str) -> Option<SecretString>;
 
-    /// Begins a session after a login or a change of user. Fails on a database that does not exist.
+    /// Begins a session after a login or a change of user. Fails past `limits.connections`, and on
+    /// a database that does not exist.
     fn open(&self, login: Login) -> impl Future<Output = Result<Self::Session>> + Send;
 }
 

@@ -1,4 +1,4 @@
-//! The accept loop: a task for each client, up to `limits.connections`.
+//! The accept loop: a task for each client.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,6 +17,9 @@ use crate::metrics::Metrics;
 
 /// The wait after a failed accept, which mostly means that file descriptors have run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
+/// The sockets that may be open beyond `limits.connections`. Only its login tells whether a client
+/// is an operator, who is admitted past that limit, and a crowd of others may be trying meanwhile.
+const SPARE_SOCKETS: usize = 128;
 
 /// Serves clients until `shutdown`. Then it stops accepting, closes idle clients, lets running
 /// statements answer, and returns when all are gone. Dropping the future closes them at once.
@@ -53,7 +56,7 @@ pub(crate) async fn listen(
             }
         };
         let limit = config.borrow().limits.connections;
-        if clients.len() >= limit {
+        if clients.len() >= limit + SPARE_SOCKETS {
             tracing::warn!(%peer, limit, "too many connections");
             state.metrics.connection_refused();
             let message = format!("Too many connections: limits.connections is {limit}.");

@@ -16,7 +16,7 @@ use crate::error::{Error, Kind, excerpt};
 
 /// Room for the 64 KiB of connection attributes that a client may send, and little else.
 pub(super) const LONGEST_LOGIN_PACKET: usize = 72 << 10;
-/// Slows down the guessing of passwords. The client counts under `limits.connections` meanwhile.
+/// Slows down the guessing of passwords. The client keeps one of the listener's sockets meanwhile.
 const REFUSAL_DELAY: Duration = Duration::from_secs(1);
 
 /// Checks the logins of one connection.

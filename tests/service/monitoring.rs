@@ -60,7 +60,7 @@ fn connections_and_logins_are_counted() {
     let totals = ["connections_accepted", "connections_refused", "logins_failed"];
     assert_eq!(
         totals.map(|name| monitor.metric(&format!("{name}_total")).unwrap()),
-        [3.0, 1.0, 1.0]
+        [4.0, 1.0, 1.0]
     );
 }
 

@@ -4,29 +4,59 @@ use std::io::{Read, Write};
 use std::time::Duration;
 
 use crate::raw::*;
-use crate::start_with;
 use crate::support::*;
+use crate::{SALES_TAGGED, TAG_SALES, start_with};
 
 /// The first packet of a new connection.
 fn welcome(proxy: &Proxy) -> Vec<u8> {
     Raw::dial(proxy.address()).packet()
 }
 
+const READER: Hello = Hello { user: "reader", ..OPERATOR };
+
 #[test]
-fn connections() {
+fn an_operator_gets_in_when_others_hold_every_connection() {
     let (cluster, proxy) = start_with(|config| config.set("limits.connections", 2));
-    let (mut first, second) = (Raw::operator(&proxy), Raw::connect(proxy.address()));
+    let before = cluster.snapshot();
+    let log_in = |hello| Raw::connect(proxy.address()).log_in(hello);
+    let mut readers = [(); 2].map(|()| Raw::logged_in(proxy.address(), READER));
+    for user in ["reader", "tagger"] {
+        assert!(log_in(Hello { user, ..OPERATOR }).refused(1040).message.contains("for operators"));
+    }
+    let _logging_in: Vec<_> = (0..100).map(|_| Raw::connect(proxy.address())).collect();
+
+    let mut operators: Vec<_> = (0..8).map(|_| Raw::operator(&proxy)).collect();
+    assert!(log_in(OPERATOR).refused(1040).message.contains("taken too"));
+    operators[0].query(TAG_SALES).ok();
+    cluster.assert_changes(&before, SALES_TAGGED);
+
+    // A change of user keeps the connection's slot, unless that is reserved for what it was.
+    readers[0].change_user(READER).ok();
+    operators[1].change_user(OPERATOR).ok();
+    operators[1].change_user(READER).refused(1040);
+    operators[1] = Raw::operator(&proxy);
+
+    operators[0].query(format!("kill {}", readers[1].greeting.connection_id)).ok();
+    eventually("the reader's slot is free", || log_in(READER).code == 0);
+}
+
+#[test]
+fn connections_that_do_not_log_in_are_bounded_too() {
+    let (cluster, proxy) =
+        start_with(|config| config.set("limits.connections", 2).set("limits.login_timeout", "5m"));
+    let mut first = Raw::operator(&proxy);
+    let silent: Vec<_> = (0..1 + 128).map(|_| Raw::connect(proxy.address())).collect();
     assert!(welcome(&proxy).starts_with(b"\xff\x10\x04Too many connections"));
     assert_eq!(Client::connect(proxy.options("operator")).unwrap_err().code, 1040);
     first.assert_in_step();
 
-    drop(second);
-    eventually("the place is free again", || welcome(&proxy)[0] == 10);
+    drop(silent);
+    eventually("there is room again", || welcome(&proxy)[0] == 10);
 
     proxy.rewrite(&cluster.config().set("limits.connections", 20));
     proxy.signal(Signal::HUP);
     proxy.wait_for_log("configuration reloaded");
-    let mut more: Vec<_> = (0..10).map(|_| Raw::operator(&proxy)).collect();
+    let mut more: Vec<_> = (0..10).map(|_| Raw::logged_in(proxy.address(), READER)).collect();
     more.iter_mut().for_each(Raw::assert_in_step);
 }
 
