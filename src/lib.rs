@@ -47,6 +47,7 @@ pub mod setup;
 mod sql;
 mod statement;
 mod stream;
+mod time;
 mod vitess;
 mod wire;
 mod workflow;

@@ -61,8 +61,8 @@ limits! {
 
 pub(super) fn duration(value: Value, range: RangeInclusive<Duration>) -> Checked<Duration> {
     let malformed =
-        |_| value.fault("must be a time with its unit, as in \"500ms\", \"5s\" or \"2h\".");
-    let time = humantime::parse_duration(value.text()?).map_err(malformed)?;
+        || value.fault("must be a time with its unit, as in \"500ms\", \"5s\" or \"2h\".");
+    let time = crate::time::parse_duration(value.text()?).ok_or_else(malformed)?;
     if range.contains(&time) {
         return Ok(time);
     }

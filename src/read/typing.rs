@@ -38,8 +38,8 @@ pub(super) fn typed<'a>(bytes: Option<impl Into<Cow<'a, [u8]>>>, ty: Type) -> Da
     }
 }
 
-/// A time in UTC, to the second.
+/// A time in UTC, to the second. One before 1970 or after 9999 is NULL.
 pub(super) fn datetime(time: SystemTime) -> Value {
-    let text = humantime::format_rfc3339_seconds(time).to_string().replace('T', " ");
-    typed(Some(text.trim_end_matches('Z').as_bytes()), Type::DateTime).into()
+    let text = crate::time::rfc3339(time).map(|it| it.trim_end_matches('Z').replace('T', " "));
+    typed(text.map(String::into_bytes), Type::DateTime).into()
 }

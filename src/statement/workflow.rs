@@ -227,8 +227,8 @@ fn parse_duration(
     context: &Context,
 ) -> Result<Duration> {
     let Some(text) = parse_value(cursor, context)? else { return Ok(*range.start()) };
-    match humantime::parse_duration(&text) {
-        Ok(duration) if range.contains(&duration) => Ok(duration),
+    match crate::time::parse_duration(&text) {
+        Some(duration) if range.contains(&duration) => Ok(duration),
         _ => bail!(
             InvalidValue,
             "{clause} takes a duration with its unit, as in '90s', '10m' or '2h', from {}s to {}h; '{}' is not one.",

@@ -160,6 +160,7 @@ fn a_limit_that_makes_no_sense() {
     for (line, cause) in [
         ("shard_timeout = 5", "with its unit"),
         ("shard_timeout = '-5s'", "with its unit"),
+        ("shard_timeout = '18446744073709551615s 1000ms'", "with its unit"),
         ("shard_timeout = '0s'", "from 1ms to 1day"),
         ("shard_timeout = '5M'", "from 1ms to 1day"),
         ("lock_timeout = '1500ms'", "whole seconds"),
