@@ -33,6 +33,7 @@ mod gather;
 mod journal;
 mod metrics;
 mod monitor;
+mod parser;
 mod plan;
 mod proxy;
 mod read;

@@ -1,5 +1,5 @@
 //! The modules of `src/` import one way: each only those that come before it in the table of
-//! `docs/architecture.md`.
+//! `docs/architecture.md`. And a library that some input can crash is called from one module.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -23,10 +23,17 @@ fn rust_files(path: &Path) -> Vec<PathBuf> {
     }
 }
 
+fn without_comments(source: &str) -> String {
+    source.lines().filter(|line| !line.trim_start().starts_with("//")).collect()
+}
+
+fn is_name(character: char) -> bool {
+    character.is_alphanumeric() || character == '_'
+}
+
 /// The names that code takes from the crate's root, outside comments.
 fn imports(source: &str) -> Vec<String> {
-    let code: String = source.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
-    let is_name = |character: char| character.is_alphanumeric() || character == '_';
+    let code = without_comments(source);
     let mut names = Vec::new();
     for rest in code.split("crate::").skip(1) {
         let paths = rest.strip_prefix('{').map_or(vec![rest], |group| {
@@ -65,4 +72,33 @@ fn imports_are_found_in_every_spelling() {
     let source = "use crate::plan::Route;\n// crate::api\nuse crate::{lock,\n    sql::list};\n\
                   fn f() { crate::wire::listen() }";
     assert_eq!(imports(source), ["plan", "lock", "sql", "wire"]);
+}
+
+/// The files of `src/` whose code has something that `is_call` finds among its names.
+fn callers(is_call: impl Fn(&[&str]) -> bool) -> Vec<String> {
+    let src = root().join("src");
+    let calls = |file: &PathBuf| {
+        let code = without_comments(&fs::read_to_string(file).unwrap());
+        let has = |statement: &str| {
+            is_call(&Vec::from_iter(statement.split(|it| !is_name(it)).filter(|it| !it.is_empty())))
+        };
+        code.split(';').any(has)
+    };
+    let name = |file: PathBuf| file.strip_prefix(&src).unwrap().display().to_string();
+    rust_files(&src).into_iter().filter(calls).map(name).collect()
+}
+
+#[test]
+fn sqlparser_has_one_way_in() {
+    let is_call = |names: &[&str]| names.contains(&"sqlparser") && names.contains(&"Parser");
+    assert_eq!(callers(is_call), ["parser.rs"]);
+}
+
+#[test]
+fn durations_have_one_parser() {
+    let is_call = |names: &[&str]| {
+        let mut after_crate = names.iter().skip_while(|name| **name != "humantime");
+        after_crate.any(|name| *name == "parse_duration")
+    };
+    assert_eq!(callers(is_call), ["time.rs"]);
 }

@@ -6,13 +6,14 @@ use std::ops::Range;
 use sqlparser::ast;
 
 use super::analyze::{self, Analysis, UnnamedItem};
-use super::grammar::{self, Tree};
+use super::grammar;
 use super::render::render;
 use super::shape::Shape;
 use super::token::{self, Class, Token, is_keyword};
 use super::{Condition, Context, LooseId, Plain, aliases, bind, command, ids, rewrite};
 use crate::cluster::TabletAlias;
 use crate::error::Result;
+use crate::parser::Tree;
 use crate::sql;
 
 #[derive(Debug)]

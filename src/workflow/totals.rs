@@ -2,11 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sqlparser::ast::{Expr, SetExpr, Statement, TableFactor};
-use sqlparser::dialect::MySqlDialect;
-use sqlparser::parser::Parser;
+use sqlparser::ast::{Expr, Query, SetExpr, TableFactor};
 
 use super::{CopyRate, Workflow};
+use crate::parser;
 use crate::stream::source::{self, Rule};
 use crate::stream::{Column, Stream};
 
@@ -15,8 +14,6 @@ pub(crate) type TableSizes = BTreeMap<String, u64>;
 
 /// The rule of a Reshard.
 const EVERY_TABLE: &str = "/.*";
-/// A longer query is not parsed, which bounds the depth of its tree.
-const LONGEST_QUERY: usize = 8 << 10;
 /// InnoDB's estimates are often a third too low. A copy that is past this many times the estimate
 /// shows that the statistics are stale.
 const TOLERATED_EXCESS: f64 = 1.5;
@@ -58,7 +55,9 @@ impl Origin {
             "exclude" => (table.clone(), 0),
             "" => (table.clone(), streams),
             _ if is_key_range => (table.clone(), 1),
-            query => table_of(query)
+            query => parser::stored_query(query)
+                .ok()?
+                .read(|query| table_of(query))
                 .map(|(table, divided)| (table, if divided { 1 } else { streams }))?,
         };
         match table.as_str() {
@@ -88,11 +87,7 @@ impl Origin {
 
 /// The table that a rule's query reads, and whether it takes only a key range of it. `None` if it
 /// has any other condition.
-fn table_of(query: &str) -> Option<(String, bool)> {
-    let query = Some(query).filter(|query| query.len() <= LONGEST_QUERY)?;
-    let [Statement::Query(query)] = &Parser::parse_sql(&MySqlDialect {}, query).ok()?[..] else {
-        return None;
-    };
+fn table_of(query: &Query) -> Option<(String, bool)> {
     let SetExpr::Select(select) = &*query.body else { return None };
     let TableFactor::Table { name, .. } = &select.from.first()?.relation else { return None };
     let is_divided = match &select.selection {
@@ -173,6 +168,7 @@ mod tests {
             "select * from item where in_keyrange('-80') and price > 5",
             "select * from gone",
             "select",
+            &format!("select * from item{}", " join b".repeat(400)),
         ] {
             assert_eq!(rows(&[("item", filter)]), None, "{filter}");
         }

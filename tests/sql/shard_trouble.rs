@@ -206,3 +206,21 @@ fn the_proxys_own_tables_answer_with_every_shard_down() {
     );
     db.refused(1429, "select * from vreplication");
 }
+
+#[test]
+fn a_filter_that_is_too_deep_to_parse_leaves_only_the_size_of_its_copy_unknown() {
+    let mut s = Stage::new();
+    for link in
+        [" join b".repeat(400), " join b".repeat(250), " where 1".to_owned() + &"+1".repeat(4000)]
+    {
+        let source = format!(
+            r#"keyspace:"commerce" shard:"0" filter:{{rules:{{match:"a" filter:"select * from a{link}"}}}}"#
+        );
+        let set =
+            format!("update vreplication set source = '{source}' where workflow = 'move_events'");
+        [300, 400].into_iter().for_each(|uid| s.directly(uid, &set));
+        let progress =
+            "select phase, rows_total from vrproxy.progress where workflow = 'move_events'";
+        assert_eq!(s.db.lines(progress), ["copying|NULL"]);
+    }
+}
