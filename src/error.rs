@@ -166,6 +166,8 @@ catalogue! {
     InvalidValue = 1366, "HY000";
     /// A value longer than the column holds.
     TooLong = 1406, "22001";
+    /// A fetch for a prepared statement that has no open cursor.
+    NoCursor = 1421, "HY000";
     /// A shard, its tablet or vtctld is unreachable, or a shard is not writable. Nothing changed.
     Unreachable = 1429, "HY000";
     /// The connection has `limits.prepared_statements` statements open already.

@@ -1,6 +1,6 @@
 //! What a client can ask for, read from a packet.
 
-use mysql_common::constants::Command as Code;
+use mysql_common::constants::{Command as Code, CursorType};
 use mysql_common::io::ParseBuf;
 
 use super::codec::required;
@@ -19,6 +19,7 @@ const STMT_SEND_LONG_DATA: u8 = Code::COM_STMT_SEND_LONG_DATA as u8;
 const STMT_CLOSE: u8 = Code::COM_STMT_CLOSE as u8;
 const STMT_RESET: u8 = Code::COM_STMT_RESET as u8;
 const SET_OPTION: u8 = Code::COM_SET_OPTION as u8;
+const STMT_FETCH: u8 = Code::COM_STMT_FETCH as u8;
 const RESET_CONNECTION: u8 = Code::COM_RESET_CONNECTION as u8;
 
 pub(super) enum Command<'a> {
@@ -30,12 +31,21 @@ pub(super) enum Command<'a> {
     Ping,
     ChangeUser { body: &'a [u8] },
     Prepare { sql: &'a [u8] },
-    Execute { id: u32, parameters: &'a [u8] },
+    Execute { id: u32, delivery: Delivery, parameters: &'a [u8] },
+    Fetch { id: u32, count: u32 },
     LongData { id: u32, parameter: u16, data: &'a [u8] },
     Close { id: u32 },
     ResetStatement { id: u32 },
     MultiStatements { on: bool },
     ResetConnection,
+}
+
+/// How the client wants the rows of a statement.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Delivery {
+    AtOnce,
+    /// Through a cursor of the prepared statement with this id.
+    Cursor(u32),
 }
 
 impl<'a> Command<'a> {
@@ -55,10 +65,17 @@ impl<'a> Command<'a> {
             STMT_PREPARE => Self::Prepare { sql: fields.0 },
             STMT_EXECUTE => {
                 let id = required(fields.checked_eat_u32_le())?;
-                // Flags and a count that is always 1. A request for a cursor gets the whole result.
-                required(fields.checked_eat(5))?;
-                Self::Execute { id, parameters: fields.0 }
+                let flags = CursorType::from_bits_truncate(required(fields.checked_eat_u8())?);
+                required(fields.checked_eat(4))?; // A count that is always 1.
+                // MySQL too has no other kind of cursor, and ignores the request for one.
+                let read_only = flags.contains(CursorType::CURSOR_TYPE_READ_ONLY);
+                let delivery = if read_only { Delivery::Cursor(id) } else { Delivery::AtOnce };
+                Self::Execute { id, delivery, parameters: fields.0 }
             }
+            STMT_FETCH => Self::Fetch {
+                id: required(fields.checked_eat_u32_le())?,
+                count: required(fields.checked_eat_u32_le())?,
+            },
             STMT_SEND_LONG_DATA => Self::LongData {
                 id: required(fields.checked_eat_u32_le())?,
                 parameter: required(fields.checked_eat_u16_le())?,

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::frontend::{Frontend, Restart};
 use super::login::Authenticator;
-use super::opensrv::{self, SendBuffer};
+use super::opensrv::{self, EofStyle, SendBuffer};
 use super::shim::Shim;
 use super::statements::PreparedStatements;
 use super::transport::{Disconnect, Socket, Transport};
@@ -73,6 +73,9 @@ async fn run<S: Sessions>(
 ) -> Result<(), Disconnect> {
     // Boxed, so that an idle client does not keep the memory of its login.
     let (mut response, session) = Box::pin(authenticator.log_in(transport, tls.as_ref())).await?;
+    if response.capabilities.contains(Capabilities::CLIENT_DEPRECATE_EOF) {
+        transport.send_buffer.set_eof_style(EofStyle::Ok);
+    }
     let frontend = Arc::new(Mutex::new(Frontend {
         transport,
         session,

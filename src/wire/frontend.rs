@@ -6,7 +6,8 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::Session;
-use super::command::{self, Command};
+use super::command::{self, Command, Delivery};
+use super::cursor::Cursor;
 use super::login::LONGEST_LOGIN_PACKET;
 use super::opensrv::{Stub, responses};
 use super::packet::{self, Packet, Payload};
@@ -36,7 +37,12 @@ pub(super) enum Pending {
         statements: std::vec::IntoIter<Range<usize>>,
     },
     Prepare(Payload),
-    Execute(BoundStatement),
+    Execute(BoundStatement, Delivery),
+    Fetch {
+        id: u32,
+        cursor: Cursor,
+        count: u32,
+    },
     InitDb(Payload),
     FieldList(Vec<Field>),
     /// A command that was refused.
@@ -123,9 +129,13 @@ impl<S: Session> Frontend<'_, S> {
             Command::InitDb { name } => {
                 self.forward(Stub::InitDb, Pending::InitDb(packet.complete()?.narrow(name)))
             }
-            Command::Execute { id, parameters } => {
+            Command::Execute { id, delivery, parameters } => {
                 let bound = self.statements.bind(id, packet.narrow(parameters)).await?;
-                self.forward(Stub::Execute { id }, Pending::Execute(bound))
+                self.forward(Stub::Execute { id }, Pending::Execute(bound, delivery))
+            }
+            Command::Fetch { id, count } => {
+                let cursor = self.statements.take_cursor(id)?;
+                self.forward(Stub::Execute { id }, Pending::Fetch { id, cursor, count })
             }
             Command::FieldList { table } => {
                 let fields = self.session.fields(&packet.complete()?.narrow(table).bytes)?;

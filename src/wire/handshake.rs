@@ -14,8 +14,8 @@ const PROTOCOL_VERSION: u8 = 10;
 /// Tells a client of `caching_sha2_password` that its token was enough.
 pub(super) const FAST_AUTH_SUCCESS: &[u8] = &[0x01, 0x03];
 
-/// The capabilities in the greeting. Without deprecated EOF, session tracking and query attributes,
-/// every packet has one layout.
+/// The capabilities in the greeting. Session tracking and query attributes are left out: they
+/// change the layout of packets, and drivers do without them.
 pub(super) fn offer(tls: bool) -> Capabilities {
     let mut offer = Capabilities::CLIENT_LONG_PASSWORD
         | Capabilities::CLIENT_FOUND_ROWS
@@ -30,7 +30,8 @@ pub(super) fn offer(tls: bool) -> Capabilities {
         | Capabilities::CLIENT_PS_MULTI_RESULTS
         | Capabilities::CLIENT_PLUGIN_AUTH
         | Capabilities::CLIENT_CONNECT_ATTRS
-        | Capabilities::CLIENT_PLUGIN_AUTH_LENENC_CLIENT_DATA;
+        | Capabilities::CLIENT_PLUGIN_AUTH_LENENC_CLIENT_DATA
+        | Capabilities::CLIENT_DEPRECATE_EOF;
     offer.set(Capabilities::CLIENT_SSL, tls);
     offer
 }

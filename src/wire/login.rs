@@ -4,14 +4,15 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use mysql_common::constants::CapabilityFlags as Capabilities;
-use tokio::time::{sleep, timeout};
+use secrecy::{ExposeSecret, SecretString};
+use tokio::time::{Instant, sleep, timeout_at};
 use tokio_rustls::TlsAcceptor;
 
 use super::connection::ListenerState;
 use super::handshake::{self, HandshakeResponse};
 use super::password::{self, Plugin, Salt};
 use super::transport::{Disconnect, Transport};
-use super::{Login, Sessions};
+use super::{Login, Sessions, full_login};
 use crate::error::{Error, Kind, excerpt};
 
 /// Room for the 64 KiB of connection attributes that a client may send, and little else.
@@ -45,8 +46,9 @@ impl<'a, S: Sessions> Authenticator<'a, S> {
         transport: &mut Transport,
         tls: Option<&TlsAcceptor>,
     ) -> Result<(HandshakeResponse, S::Session), Disconnect> {
-        let credentials = self.state.with_login_timeout(self.greet(transport, tls)).await?;
-        self.authenticate(transport, credentials).await
+        let began = Instant::now();
+        let credentials = self.state.with_login_timeout(began, self.greet(transport, tls)).await?;
+        self.authenticate(transport, credentials, began).await
     }
 
     /// Authenticates the user that a `COM_CHANGE_USER` names, with a new salt.
@@ -55,8 +57,10 @@ impl<'a, S: Sessions> Authenticator<'a, S> {
         transport: &mut Transport,
         response: HandshakeResponse,
     ) -> Result<(HandshakeResponse, S::Session), Disconnect> {
-        let credentials = self.state.with_login_timeout(challenge(transport, response)).await?;
-        self.authenticate(transport, credentials).await
+        let began = Instant::now();
+        let credentials =
+            self.state.with_login_timeout(began, challenge(transport, response)).await?;
+        self.authenticate(transport, credentials, began).await
     }
 
     async fn greet(
@@ -87,14 +91,17 @@ impl<'a, S: Sessions> Authenticator<'a, S> {
     async fn authenticate(
         &self,
         transport: &mut Transport,
-        Credentials { response, salt, token }: Credentials,
+        credentials: Credentials,
+        began: Instant,
     ) -> Result<(HandshakeResponse, S::Session), Disconnect> {
-        let password = self.state.sessions.password(&response.user);
-        if !response.plugin.accepts(&token, &salt, password.as_ref()) {
-            return Err(self.refuse(&response.user, &token, password.is_some()).await.into());
-        }
-        if response.plugin == Plugin::CachingSha2 && !password::is_blank(&token) {
-            transport.send_buffer.push(handshake::FAST_AUTH_SUCCESS);
+        let password = self.state.sessions.password(&credentials.response.user);
+        let verify = self.verify(transport, &credentials, password.as_ref());
+        let verified = self.state.with_login_timeout(began, verify).await;
+        let Credentials { response, token, .. } = credentials;
+        if !matches!(verified, Ok(true)) {
+            // To be asked for the password tells that a guess was wrong, so leaving then counts too.
+            let refusal = self.refuse(&response.user, &token, password.is_some()).await;
+            return Err(verified.err().unwrap_or(refusal.into()));
         }
         let login = Login {
             connection_id: self.connection_id,
@@ -107,6 +114,32 @@ impl<'a, S: Sessions> Authenticator<'a, S> {
         };
         let session = self.state.sessions.open(login).await?;
         Ok((response, session))
+    }
+
+    /// Whether the client knows the password. An unknown user has none, and is asked the same.
+    async fn verify(
+        &self,
+        transport: &mut Transport,
+        Credentials { response, salt, token }: &Credentials,
+        password: Option<&SecretString>,
+    ) -> Result<bool, Disconnect> {
+        let plugin = response.plugin;
+        let proved = plugin.accepts(token, salt, password);
+        if plugin == Plugin::Native || password::is_blank(token) {
+            return Ok(proved);
+        }
+        if proved {
+            transport.send_buffer.push(handshake::FAST_AUTH_SUCCESS);
+            return Ok(true);
+        }
+        let sent = match self.cipher {
+            Some(_) => full_login::over_tls(transport).await?,
+            None => full_login::with_rsa(transport, salt).await?,
+        };
+        Ok(sent.is_some_and(|sent| {
+            let token = plugin.token(sent.expose_secret(), salt).unwrap_or_default();
+            plugin.accepts(&token, salt, password)
+        }))
     }
 
     /// The error for a failed login. Only the log tells an unknown user from a wrong password.
@@ -127,11 +160,12 @@ impl<S> ListenerState<S> {
     /// Bounds the part of a login that waits for the client.
     async fn with_login_timeout<T>(
         &self,
+        began: Instant,
         exchange: impl Future<Output = Result<T, Disconnect>>,
     ) -> Result<T, Disconnect> {
         let limit = self.config.borrow().limits.login_timeout;
         tokio::select! {
-            outcome = timeout(limit, exchange) => outcome.unwrap_or_else(|_| {
+            outcome = timeout_at(began + limit, exchange) => outcome.unwrap_or_else(|_| {
                 let message = format!("No login within {limit:?} (limits.login_timeout).");
                 Err(Kind::SlowClient.error(message).into())
             }),
@@ -151,7 +185,7 @@ async fn challenge(
     Ok(Credentials { response, salt, token: receive(transport).await? })
 }
 
-async fn receive(transport: &mut Transport) -> Result<Vec<u8>, Disconnect> {
+pub(super) async fn receive(transport: &mut Transport) -> Result<Vec<u8>, Disconnect> {
     let (mut incoming, mut packet) = (transport.incoming(LONGEST_LOGIN_PACKET), Vec::new());
     let read = incoming.read(&mut packet, LONGEST_LOGIN_PACKET).await;
     read.map(|()| packet).map_err(|disconnect| match disconnect {

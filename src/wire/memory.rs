@@ -1,7 +1,7 @@
 //! Counts what a connection holds against `limits.memory_bytes`, before it is allocated.
 //!
-//! Counted are a command's packet and decoded parameters, open prepared statements, long data, and
-//! the copies of a response on its way out. A command and a response each have a small allowance
+//! Counted are a command's packet and decoded parameters, open prepared statements, long data,
+//! cursors, and the copies of a response on its way out. A command and a response each have a small allowance
 //! that is not counted, so that KILL, PING and short statements get through when memory is full.
 
 use crate::budget::Reservation;

@@ -15,7 +15,9 @@
 mod codec;
 mod command;
 mod connection;
+mod cursor;
 mod frontend;
+mod full_login;
 mod handler;
 mod handshake;
 mod listener;

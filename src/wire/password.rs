@@ -1,5 +1,5 @@
-//! The two password plugins. The proxy holds its users' passwords, so `caching_sha2_password` always
-//! takes its fast path: no password crosses the wire, and there is no RSA key.
+//! The two password plugins. The proxy holds its users' passwords, so a right proof of
+//! `caching_sha2_password` is always enough, even on a user's first login.
 
 use mysql_common::scramble::{scramble_native, scramble_sha256};
 use secrecy::{ExposeSecret, SecretString};
@@ -49,7 +49,7 @@ impl Plugin {
     }
 
     /// What a client that knows the password sends; `None` for an empty password.
-    fn token(self, password: &[u8], salt: &Salt) -> Option<Vec<u8>> {
+    pub fn token(self, password: &[u8], salt: &Salt) -> Option<Vec<u8>> {
         match self {
             Self::Native => scramble_native(salt, password).map(Vec::from),
             Self::CachingSha2 => scramble_sha256(salt, password).map(Vec::from),

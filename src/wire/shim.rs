@@ -7,10 +7,12 @@ use async_trait::async_trait;
 use opensrv_mysql::{AsyncMysqlShim, ParamParser};
 use tokio::sync::Mutex;
 
+use super::command::Delivery;
+use super::cursor::Cursor;
 use super::frontend::{Frontend, Pending};
 use super::memory::reserve_response;
 use super::opensrv::responses::{self, InitDbWriter, PrepareWriter, ResultWriter};
-use super::opensrv::{Protocol, ResultStatus, SendBuffer};
+use super::opensrv::{Protocol, ResultStatus, SendBuffer, Sequel};
 use super::transport::Disconnect;
 use super::{Answer, Session};
 use crate::error::Error;
@@ -34,8 +36,12 @@ impl<S: Session> AsyncMysqlShim<SendBuffer> for Shim<'_, S> {
             Some(Pending::Query { sql, mut statements }) => {
                 let range = statements.next().ok_or_else(out_of_step)?;
                 let more_results = statements.len() > 0;
-                let statement =
-                    Execution { sql: &sql.bytes[range], parameters: None, more_results };
+                let statement = Execution {
+                    sql: &sql.bytes[range],
+                    parameters: None,
+                    delivery: Delivery::AtOnce,
+                    sequel: if more_results { Sequel::MoreResults } else { Sequel::None },
+                };
                 if execute(frontend, statement, writer).await? == Sent::Result && more_results {
                     frontend.pending = Some(Pending::Query { sql, statements });
                 }
@@ -57,12 +63,25 @@ impl<S: Session> AsyncMysqlShim<SendBuffer> for Shim<'_, S> {
         writer: ResultWriter<'a>,
     ) -> Result<(), Disconnect> {
         let frontend = &mut *self.0.lock().await;
-        let Some(Pending::Execute(bound)) = frontend.pending.take() else {
-            return Err(out_of_step());
-        };
-        let parameters = Some(&bound.parameters[..]);
-        let statement = Execution { sql: &bound.sql, parameters, more_results: false };
-        execute(frontend, statement, writer).await.map(drop)
+        match frontend.pending.take() {
+            Some(Pending::Execute(bound, delivery)) => {
+                let (sql, parameters) = (&bound.sql[..], Some(&bound.parameters[..]));
+                let statement = Execution { sql, parameters, delivery, sequel: Sequel::None };
+                execute(frontend, statement, writer).await.map(drop)
+            }
+            Some(Pending::Fetch { id, mut cursor, count }) => {
+                let Frontend { transport, session, statements, .. } = frontend;
+                let batch = cursor.advance(count);
+                responses::write_batch(writer, transport, &cursor, &batch, session.status())
+                    .await?;
+                transport.flush().await?;
+                if !batch.is_last {
+                    statements.keep_cursor(id, cursor);
+                }
+                Ok(())
+            }
+            _ => Err(out_of_step()),
+        }
     }
 
     async fn on_prepare<'a>(
@@ -124,8 +143,9 @@ struct Execution<'a> {
     sql: &'a [u8],
     /// `None` in a `COM_QUERY`.
     parameters: Option<&'a [Parameter]>,
-    /// Another statement of the same query follows.
-    more_results: bool,
+    delivery: Delivery,
+    /// Whether another statement of the same query follows.
+    sequel: Sequel,
 }
 
 /// What a client got for a statement.
@@ -135,13 +155,14 @@ enum Sent {
     Error,
 }
 
-/// Runs one statement and sends its response. The answer's memory stays reserved until it has left.
+/// Runs one statement and sends its response. The answer's memory stays reserved until it has left,
+/// or until its cursor closes.
 async fn execute<S: Session>(
     frontend: &mut Frontend<'_, S>,
-    Execution { sql, parameters, more_results }: Execution<'_>,
+    Execution { sql, parameters, delivery, sequel }: Execution<'_>,
     writer: ResultWriter<'_>,
 ) -> Result<Sent, Disconnect> {
-    let Frontend { transport, session, .. } = frontend;
+    let Frontend { transport, session, statements, .. } = frontend;
     let protocol = if parameters.is_some() { Protocol::Binary } else { Protocol::Text };
     let run = async {
         let answer = session.execute(sql, parameters).await?;
@@ -154,10 +175,17 @@ async fn execute<S: Session>(
         Ok(answer) => answer,
         Err(error) => return write_error(frontend, &error, writer).await.map(|()| Sent::Error),
     };
-    let status = ResultStatus { session: session.status(), more_results };
-    match reply {
-        Reply::Rows(rows) => responses::write_rows(writer, transport, rows, status).await?,
-        Reply::Done(done) => {
+    let status = ResultStatus { session: session.status(), sequel };
+    match (reply, delivery) {
+        (Reply::Rows(rows), Delivery::Cursor(id)) => {
+            let (buffer, cursor) = (&transport.send_buffer, Cursor::new(rows, memory.take()));
+            responses::write_cursor(writer, buffer, &cursor, status.session).await?;
+            statements.keep_cursor(id, cursor);
+        }
+        (Reply::Rows(rows), Delivery::AtOnce) => {
+            responses::write_rows(writer, transport, rows, status).await?;
+        }
+        (Reply::Done(done), _) => {
             let (buffer, info) = (&transport.send_buffer, session.encode(&done.info));
             responses::write_ok(writer, buffer, done.rows_affected, info, status).await?;
         }

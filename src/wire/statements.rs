@@ -1,9 +1,10 @@
-//! One connection's prepared statements, and the long data sent for them, within their limits.
+//! One connection's prepared statements, with their long data and cursors, within their limits.
 
 use std::collections::HashMap;
 
 use bytes::Bytes;
 
+use super::cursor::Cursor;
 use super::memory::{ALLOWANCE, Usage};
 use super::packet::{Packet, Payload};
 use super::parameters::{self, LongValues, ParameterType};
@@ -30,6 +31,7 @@ struct OpenStatement {
     types: Vec<ParameterType>,
     /// Long data gets no response, so an error waits here for the execution.
     long_data: Result<LongData>,
+    cursor: Option<Box<Cursor>>,
 }
 
 /// The values sent ahead of an execution.
@@ -83,7 +85,8 @@ impl PreparedStatements {
         self.next_id = id.wrapping_add(1);
         self.sql_bytes += sql.bytes.len();
         let long_data = Ok(LongData::of(&sql));
-        self.open.insert(id, OpenStatement { sql, parameters, types: Vec::new(), long_data });
+        let (types, cursor) = Default::default();
+        self.open.insert(id, OpenStatement { sql, parameters, types, long_data, cursor });
         Ok(id)
     }
 
@@ -104,9 +107,23 @@ impl PreparedStatements {
         *self = Self { next_id: self.next_id, ..Self::default() };
     }
 
-    /// Forgets a statement's long data.
+    /// Forgets a statement's long data, and closes its cursor.
     pub fn reset(&mut self, id: u32) -> Result<()> {
-        self.take_long_data(id).map(drop)
+        self.restart(id).map(drop)
+    }
+
+    /// Keeps a statement's cursor for its next fetch.
+    pub fn keep_cursor(&mut self, id: u32, cursor: Cursor) {
+        if let Some(statement) = self.open.get_mut(&id) {
+            statement.cursor = Some(cursor.into());
+        }
+    }
+
+    pub fn take_cursor(&mut self, id: u32) -> Result<Cursor> {
+        match find(&mut self.open, id)?.cursor.take() {
+            Some(cursor) => Ok(*cursor),
+            None => bail!(NoCursor, "The statement ({id}) has no open cursor."),
+        }
     }
 
     /// Adds to a parameter's long data. A failure discards all of the statement's long data, and is
@@ -128,9 +145,10 @@ impl PreparedStatements {
         }
     }
 
-    /// Decodes the values of one execution, which uses up the statement's long data.
+    /// Decodes the values of one execution, which uses up the statement's long data and closes its
+    /// cursor.
     pub async fn bind(&mut self, id: u32, values: Packet) -> Result<BoundStatement> {
-        let (statement, long_data) = self.take_long_data(id)?;
+        let (statement, long_data) = self.restart(id)?;
         let OpenStatement { sql, parameters: count, types, .. } = statement;
         // A client does not repeat the types, so they are kept even if this execution fails.
         let values_start = parameters::read_types(&values.payload.bytes, *count, types);
@@ -144,14 +162,19 @@ impl PreparedStatements {
         Ok(BoundStatement { sql: sql.bytes.clone(), parameters, _memory })
     }
 
-    fn take_long_data(&mut self, id: u32) -> Result<(&mut OpenStatement, Result<LongData>)> {
-        let Some(statement) = self.open.get_mut(&id) else {
-            bail!(UnknownStatement, "Unknown prepared statement handler ({id}).");
-        };
+    /// Closes a statement's cursor, and takes its long data.
+    fn restart(&mut self, id: u32) -> Result<(&mut OpenStatement, Result<LongData>)> {
+        let statement = find(&mut self.open, id)?;
+        statement.cursor = None;
         let taken = std::mem::replace(&mut statement.long_data, Ok(LongData::of(&statement.sql)));
         self.long_bytes -= taken.as_ref().map_or(0, |long_data| long_data.bytes);
         Ok((statement, taken))
     }
+}
+
+fn find(open: &mut HashMap<u32, OpenStatement>, id: u32) -> Result<&mut OpenStatement> {
+    let message = || format!("Unknown prepared statement handler ({id}).");
+    open.get_mut(&id).ok_or_else(|| Kind::UnknownStatement.error(message()))
 }
 
 impl LongData {

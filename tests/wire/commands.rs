@@ -54,17 +54,6 @@ fn long_data_is_joined_and_used_once() {
 }
 
 #[test]
-fn a_request_for_a_cursor_gets_the_whole_result() {
-    let (_cluster, proxy) = start();
-    let mut raw = Raw::operator(&proxy);
-    let id = raw.prepare("select id from vreplication where workflow = 'sales'");
-    let mut body = execution(id, &[], true);
-    body[4] = 1;
-    let answer = raw.command(com::EXECUTE, &body).answer().ok();
-    assert_eq!((answer.rows.len(), answer.status), (2, status::AUTOCOMMIT));
-}
-
-#[test]
 fn a_reset_forgets_all_but_user_and_database() {
     let (cluster, proxy) = start();
     let before = cluster.snapshot();

@@ -133,7 +133,7 @@ fn the_clients_flags_count_as_far_as_they_were_offered() {
     let (_cluster, proxy) = start();
     let with =
         |flags| Raw::logged_in(proxy.address(), Hello { flags: client::USUAL | flags, ..OPERATOR });
-    assert_eq!(with(0).greeting.flags, 0x003f_a60f);
+    assert_eq!(with(0).greeting.flags, 0x013f_a60f);
     assert_eq!(with(0).query(TAG_SALES).ok().affected, 2);
     assert_eq!(with(0).query(TAG_SALES).ok().affected, 0);
     assert_eq!(with(client::FOUND_ROWS).query(TAG_SALES).ok().affected, 2);
@@ -154,6 +154,8 @@ fn a_login_switches_plugin_takes_the_fast_path_and_has_its_own_salt() {
     let mut replay = Raw::connect(proxy.address());
     assert_ne!(replay.greeting.salt, raw.greeting.salt);
     replay.send(&OPERATOR.packet(&raw.greeting.salt));
+    assert_eq!(replay.packet(), [1, 4]);
+    replay.send(b"no password");
     assert_eq!(replay.answer().refused(1045).sqlstate, "28000");
 }
 
@@ -161,10 +163,10 @@ fn a_login_switches_plugin_takes_the_fast_path_and_has_its_own_salt() {
 fn no_command_gets_an_ok_for_nothing() {
     let (_cluster, proxy) = start();
     let mut raw = Raw::operator(&proxy);
-    for unknown in [0x00, 0x05, 0x08, 0x0c, 0x12, com::FETCH, 0x1e, 0xff] {
+    for unknown in [0x00, 0x05, 0x08, 0x0c, 0x12, 0x1e, 0xff] {
         raw.command(unknown, &[1, 0, 0, 0, 1, 0, 0, 0]).answer().refused(1047);
     }
-    for truncated in [com::EXECUTE, com::STMT_RESET, com::SET_OPTION] {
+    for truncated in [com::EXECUTE, com::FETCH, com::STMT_RESET, com::SET_OPTION] {
         raw.command(truncated, &[1]).answer().refused(1835);
     }
     for unanswered in [com::CLOSE, com::LONG_DATA] {

@@ -23,12 +23,64 @@ fn both_plugins_admit_the_right_password_only() {
 }
 
 #[test]
+fn a_miscomputed_proof_leads_to_the_full_login_as_in_mysql() {
+    let (cluster, proxy) = start();
+    let careless = Hello { miscomputes: true, ..OPERATOR };
+    Raw::admin_with(&cluster.shard(100).server, careless).assert_in_step();
+
+    let mut raw = Raw::logged_in(proxy.address(), careless);
+    raw.change_user(Hello { user: "reader", ..careless }).ok();
+    assert_eq!(raw.query("select current_user()").value(), "reader@%");
+    assert!(!proxy.log().contains("login refused"));
+    for hello in [Hello { password: "a-guess", ..careless }, Hello { user: "nobody", ..careless }] {
+        Raw::connect(proxy.address()).log_in(hello).refused(1045);
+    }
+}
+
+#[test]
+fn a_full_login_takes_no_password_in_the_clear_and_no_replay() {
+    let (_cluster, proxy) = start();
+    let asked = || {
+        let mut raw = Raw::connect(proxy.address());
+        raw.send(&Hello { miscomputes: true, ..OPERATOR }.packet(&raw.greeting.salt));
+        assert_eq!(raw.packet(), [1, 4]);
+        raw
+    };
+    let given_the_key = || {
+        let mut raw = asked();
+        raw.send(&[2]);
+        let key = raw.packet().split_off(1);
+        (raw, key)
+    };
+    let (mut first, key) = given_the_key();
+    let (encrypted, clear) =
+        (OPERATOR.encrypted(&key, &first.greeting.salt), format!("{PASSWORD}\0"));
+    first.send(&encrypted);
+    first.answer().ok();
+
+    let mut refused = [asked(), given_the_key().0, given_the_key().0];
+    for (raw, sent) in refused.iter_mut().zip([clear.as_bytes(), clear.as_bytes(), &encrypted]) {
+        raw.send(sent);
+    }
+    refused.iter_mut().for_each(|raw| drop(raw.answer().refused(1045)));
+}
+
+#[test]
+fn a_guess_is_logged_even_if_its_client_leaves_before_the_full_login() {
+    let (_cluster, proxy) = start();
+    let mut raw = Raw::connect(proxy.address());
+    raw.send(&Hello { password: "a-guess", ..OPERATOR }.packet(&raw.greeting.salt));
+    assert_eq!(raw.packet(), [1, 4]);
+    drop(raw);
+    assert!(proxy.wait_for_log("wrong password").contains("operator"));
+}
+
+#[test]
 fn a_refusal_is_slow_logged_and_the_same_for_an_unknown_user() {
     let (_cluster, proxy) = start();
     let refusal = |user| {
         let (mut raw, start) = (Raw::connect(proxy.address()), Instant::now());
-        raw.send(&Hello { user, password: "a-guess", ..OPERATOR }.packet(&raw.greeting.salt));
-        let answer = raw.answer().refused(1045);
+        let answer = raw.log_in(Hello { user, password: "a-guess", ..OPERATOR }).refused(1045);
         assert!(start.elapsed() >= Duration::from_secs(1));
         answer.message.replace(user, "?")
     };
@@ -45,7 +97,8 @@ fn a_command_sent_behind_a_refused_login_is_not_run() {
     let (cluster, proxy) = start();
     let before = cluster.snapshot();
     let mut raw = Raw::connect(proxy.address());
-    let login = Hello { password: "a-guess", ..OPERATOR }.packet(&raw.greeting.salt);
+    let guess = Hello { password: "a-guess", plugin: NATIVE, ..OPERATOR };
+    let login = guess.packet(&raw.greeting.salt);
     raw.write(&[frame(1, &login), framed(com::QUERY, crate::TAG_SALES.as_bytes())].concat());
     raw.sequence = 2;
     raw.answer().refused(1045);

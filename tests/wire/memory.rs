@@ -115,3 +115,26 @@ fn a_row_needs_room_for_its_copies() {
         assert_eq!(raw.query(row_of(MIB)).value().len(), MIB);
     }
 }
+
+#[test]
+fn a_cursor_holds_its_memory_until_it_closes() {
+    let (_cluster, proxy) = start();
+    let (mut holder, mut raw) = (Raw::operator(&proxy), Raw::operator(&proxy));
+    let padded = raw.prepare("select concat(?)");
+    // 81 rows of 64 KiB.
+    let rows = "select repeat('x', 65536) from vreplication a, vreplication b";
+    let closings: [fn(&mut Raw, u32); 3] = [
+        |raw, id| assert_eq!(raw.fetch(id, 100).until_eof().0.len(), 80),
+        |raw, id| drop(raw.command(com::STMT_RESET, &id.to_le_bytes()).answer().ok()),
+        |raw, id| raw.command(com::CLOSE, &id.to_le_bytes()).assert_in_step(),
+    ];
+    for close in closings {
+        let id = holder.prepare(rows);
+        holder.open_cursor(id, &[]).ok();
+        holder.fetch(id, 1).until_eof();
+        execute_padded(&mut raw, padded, 4 * MIB).refused(1041);
+        close(&mut holder, id);
+        holder.assert_in_step();
+        assert_eq!(execute_padded(&mut raw, padded, 4 * MIB).value(), "fits");
+    }
+}

@@ -40,12 +40,15 @@ impl Certificates {
         config.set("tls.cert", self.path("cert")).set("tls.key", self.path("key"))
     }
 
-    /// Logs in over TLS, trusting this authority alone.
-    fn connect(&self, proxy: &Proxy) -> Result<Client, Failure> {
-        let tls = SslOpts::default()
+    /// Trusts this authority alone.
+    fn trust(&self) -> SslOpts {
+        SslOpts::default()
             .with_disable_built_in_roots(true)
-            .with_root_certs(vec![PathBuf::from(self.path("ca")).into()]);
-        Client::connect(proxy.options("operator").ssl_opts(tls))
+            .with_root_certs(vec![PathBuf::from(self.path("ca")).into()])
+    }
+
+    fn connect(&self, proxy: &Proxy) -> Result<Client, Failure> {
+        Client::connect(proxy.options("operator").ssl_opts(self.trust()))
     }
 }
 
@@ -55,7 +58,7 @@ fn required_tls_refuses_a_plain_login() {
     let (cluster, proxy) = start_with(|config| certificates.listen(config));
     let before = cluster.snapshot();
     let mut plain = Raw::connect(proxy.address());
-    assert_eq!(plain.greeting.flags, 0x003f_ae0f);
+    assert_eq!(plain.greeting.flags, 0x013f_ae0f);
     plain.log_in(OPERATOR).refused(3159);
     plain.assert_closed();
 
@@ -64,6 +67,15 @@ fn required_tls_refuses_a_plain_login() {
     cluster.assert_changes(&before, SALES_TAGGED);
     assert_eq!(client.value("select repeat('x', 1 << 20)").len(), 1 << 20);
     assert!(client.rows("show status like 'Ssl_cipher'")[0][1].starts_with("TLS_"));
+}
+
+#[test]
+fn a_full_login_under_tls_refuses_a_wrong_password() {
+    let certificates = Certificates::new("127.0.0.1");
+    let (_cluster, proxy) = start_with(|config| certificates.listen(config));
+    let options = proxy.options("operator").ssl_opts(certificates.trust()).pass(Some("a-guess"));
+    assert_eq!(Client::connect(options).unwrap_err().code, 1045);
+    assert!(!proxy.log().contains("a-guess"));
 }
 
 #[test]

@@ -21,31 +21,59 @@ const NULL: u8 = 0xfb;
 #[derive(Clone, Copy)]
 pub(in crate::wire) struct ResultStatus {
     pub session: Status,
-    /// Another result of the same command follows.
-    pub more_results: bool,
+    pub sequel: Sequel,
+}
+
+/// What comes after the end of a result.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::wire) enum Sequel {
+    None,
+    /// Another result of the same command.
+    MoreResults,
+    /// The cursor is open, and waits for a fetch.
+    CursorOpen,
+    /// The cursor has sent its last row.
+    CursorClosed,
 }
 
 impl From<Status> for ResultStatus {
     fn from(session: Status) -> Self {
-        Self { session, more_results: false }
+        Self { session, sequel: Sequel::None }
     }
 }
 
 impl ResultStatus {
     pub(super) fn flags(self) -> StatusFlags {
-        let mut flags = StatusFlags::empty();
+        let mut flags = match self.sequel {
+            Sequel::None => StatusFlags::empty(),
+            Sequel::MoreResults => StatusFlags::SERVER_MORE_RESULTS_EXISTS,
+            Sequel::CursorOpen => StatusFlags::SERVER_STATUS_CURSOR_EXISTS,
+            Sequel::CursorClosed => StatusFlags::SERVER_STATUS_LAST_ROW_SENT,
+        };
         flags.set(StatusFlags::SERVER_STATUS_AUTOCOMMIT, self.session.autocommit);
         flags.set(StatusFlags::SERVER_STATUS_IN_TRANS, self.session.in_transaction);
-        flags.set(StatusFlags::SERVER_MORE_RESULTS_EXISTS, self.more_results);
         flags
     }
 
-    /// The body of an EOF packet.
-    pub(super) fn warnings_and_flags(self) -> [u8; 4] {
-        let [a, b] = self.session.warnings.to_le_bytes();
-        let [c, d] = self.flags().bits().to_le_bytes();
-        [a, b, c, d]
+    /// The packet that ends a list.
+    pub(super) fn eof(self, style: EofStyle) -> Vec<u8> {
+        let [warnings, flags] = [self.session.warnings, self.flags().bits()].map(u16::to_le_bytes);
+        match style {
+            EofStyle::Classic => [&[0xfe][..], &warnings, &flags].concat(),
+            EofStyle::Ok => [&[0xfe, 0, 0][..], &flags, &warnings].concat(),
+        }
     }
+}
+
+/// How a client expects lists to end.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(in crate::wire) enum EofStyle {
+    /// An EOF packet follows column definitions, and rows.
+    #[default]
+    Classic,
+    /// `CLIENT_DEPRECATE_EOF`: an OK with the header of an EOF follows rows, and nothing follows
+    /// the definitions before them.
+    Ok,
 }
 
 /// What is done to one packet of the crate's.
@@ -88,9 +116,8 @@ impl Correction {
                 }
                 Some(packet)
             }
-            (Self::Eof(status), [header @ 0xfe, _, _, _, _]) => {
-                Some([&[*header][..], &status.warnings_and_flags()].concat())
-            }
+            (Self::Eof(status), [0xfe, _, _, _, _]) => Some(status.eof(EofStyle::Classic)),
+            (Self::Eof(status), [0xfe, 0, 0, _, _, _, _]) => Some(status.eof(EofStyle::Ok)),
             (Self::Err { code, sqlstate }, [0xff, _, _, b'#', _, _, _, _, _, message @ ..]) => {
                 Some([&[0xff][..], &code.to_le_bytes(), b"#", &sqlstate, message].concat())
             }

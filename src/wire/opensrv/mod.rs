@@ -18,13 +18,15 @@
 //!
 //! # Packets: the [`send_buffer`] applies [`corrections`]
 //!
-//! - EOF has no status flags and no warning count.
+//! - EOF, and the OK that stands for it, have no status flags and no warning count.
 //! - OK has no warning count, and its info has no length and must be UTF-8. The OK of a login, a
 //!   ping or a change of database has no status flags.
 //! - ERR takes only error numbers of MySQL 5, each with a fixed SQLSTATE.
 //! - A column definition has no schema and no original names, and a fixed collation, length and
 //!   scale. Names must be UTF-8, and the type `VECTOR` is unknown.
 //! - `COM_FIELD_LIST` gets an OK. The adapter sends the header of a result set instead.
+//! - It has no cursors. It writes a result set with no rows to open one, and for each fetch another,
+//!   whose header is discarded.
 //! - Each frame is a write of its own, and a packet that fills its last frame lacks the empty frame
 //!   that must follow.
 //!
@@ -48,7 +50,7 @@ use futures_util::Stream;
 use opensrv_mysql::{AsyncMysqlIntermediary, AsyncMysqlShim};
 
 use self::corrections::Correction;
-pub(super) use self::corrections::ResultStatus;
+pub(super) use self::corrections::{EofStyle, ResultStatus, Sequel};
 pub(super) use self::send_buffer::{FULL_FRAME, SendBuffer};
 pub(super) use self::stubs::Stub;
 pub(super) use self::values::Protocol;
@@ -65,5 +67,6 @@ pub(super) async fn run(
 ) -> Result<(), Disconnect> {
     buffer.correct(Correction::Discard); // The crate's greeting.
     responses::expect_plain_ok(&buffer, status);
-    AsyncMysqlIntermediary::run_on(shim, stubs::reader(commands), buffer).await
+    let reader = stubs::reader(commands, buffer.eof_style());
+    AsyncMysqlIntermediary::run_on(shim, reader, buffer).await
 }

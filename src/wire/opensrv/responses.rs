@@ -2,17 +2,19 @@
 
 use std::io;
 use std::iter::repeat_n;
+use std::ops::Range;
 use std::sync::Arc;
 
 use opensrv_mysql::{
-    Column, ErrorKind, InitWriter, OkResponse, QueryResultWriter, StatementMetaWriter,
+    Column, ErrorKind, InitWriter, OkResponse, QueryResultWriter, RowWriter, StatementMetaWriter,
 };
 
-use super::corrections::{Correction, ResultStatus, column};
+use super::corrections::{Correction, EofStyle, ResultStatus, Sequel, column};
 use super::send_buffer::SendBuffer;
 use super::values::{ColumnValue, Protocol};
 use crate::error::{Error, Result, bail};
-use crate::row::{ColumnFlags, ColumnType, Field, Rows, UTF8MB4};
+use crate::row::{ColumnFlags, ColumnType, Field, Grid, Rows, UTF8MB4};
+use crate::wire::cursor::{Batch, Cursor};
 use crate::wire::transport::{CHUNK_BYTES, Disconnect, Transport};
 use crate::wire::{Prepared, Status, codec};
 
@@ -40,7 +42,7 @@ pub(in crate::wire) fn expect_error(buffer: &SendBuffer, error: &Error) -> Error
 
 /// Adds an EOF that follows no list, as `COM_SET_OPTION` gets.
 pub(in crate::wire) fn push_eof(buffer: &SendBuffer, status: Status) {
-    buffer.push(&[&[0xfe][..], &ResultStatus::from(status).warnings_and_flags()].concat());
+    buffer.push(&ResultStatus::from(status).eof(buffer.eof_style()));
 }
 
 /// Writes the OK of a statement. `info` is in the client's character set.
@@ -86,7 +88,7 @@ pub(in crate::wire) fn check_rows(
     Ok(check_definitions(fields)? + copies * largest_row)
 }
 
-/// Writes a result set that [`check_rows`] has passed, and sends each chunk of it as it fills.
+/// Writes a result set that [`check_rows`] has passed.
 pub(in crate::wire) async fn write_rows(
     writer: ResultWriter<'_>,
     transport: &mut Transport,
@@ -98,10 +100,56 @@ pub(in crate::wire) async fn write_rows(
     buffer.reserve(expected.min(CHUNK_ROOM));
     buffer.correct(Correction::Keep); // The column count.
     let columns = expect_definitions(&buffer, &fields, DefaultValue::Omitted);
-    buffer.correct(Correction::Eof(status));
-    let mut writer = writer.start(&columns).await?;
-    for row in rows.rows() {
-        for (cell, field) in row.cells().zip(fields.iter()) {
+    expect_end_of_definitions(&buffer, Correction::Eof(status));
+    let writer = writer.start(&columns).await?;
+    finish_with_rows(writer, transport, &fields, &rows, 0..rows.len(), status).await
+}
+
+/// Writes the response that opens a cursor: a result set with no rows, and only one EOF.
+pub(in crate::wire) async fn write_cursor(
+    writer: ResultWriter<'_>,
+    buffer: &SendBuffer,
+    cursor: &Cursor,
+    session: Status,
+) -> io::Result<()> {
+    buffer.correct(Correction::Keep); // The column count.
+    let columns = expect_definitions(buffer, &cursor.fields, DefaultValue::Omitted);
+    expect_end_of_definitions(buffer, Correction::Discard);
+    buffer.correct(Correction::Eof(ResultStatus { session, sequel: Sequel::CursorOpen }));
+    writer.start(&columns).await?.finish().await
+}
+
+/// Writes the response to `COM_STMT_FETCH`: a result set with no header.
+pub(in crate::wire) async fn write_batch(
+    writer: ResultWriter<'_>,
+    transport: &mut Transport,
+    Cursor { fields, rows, .. }: &Cursor,
+    batch: &Batch,
+    session: Status,
+) -> Result<(), Disconnect> {
+    let (buffer, columns) = (&transport.send_buffer, fields.iter().map(column).collect::<Vec<_>>());
+    buffer.correct(Correction::Discard); // The column count.
+    columns.iter().for_each(|_| buffer.correct(Correction::Discard));
+    expect_end_of_definitions(buffer, Correction::Discard);
+    let sequel = if batch.is_last { Sequel::CursorClosed } else { Sequel::CursorOpen };
+    // The warnings were announced when the cursor opened.
+    let status = ResultStatus { session: Status { warnings: 0, ..session }, sequel };
+    let writer = writer.start(&columns).await?;
+    finish_with_rows(writer, transport, fields, rows, batch.rows.clone(), status).await
+}
+
+/// Writes some rows and the EOF after them, and sends each chunk as it fills.
+async fn finish_with_rows(
+    mut writer: RowWriter<'_, SendBuffer>,
+    transport: &mut Transport,
+    fields: &[Field],
+    rows: &Grid,
+    range: Range<usize>,
+    status: ResultStatus,
+) -> Result<(), Disconnect> {
+    let buffer = transport.send_buffer.clone();
+    for at in range {
+        for (cell, field) in rows.row(at).cells().zip(fields) {
             writer.write_col(ColumnValue { cell, field })?;
         }
         writer.end_row().await?;
@@ -114,7 +162,7 @@ pub(in crate::wire) async fn write_rows(
     Ok(writer.finish().await?)
 }
 
-/// Writes the response to `COM_FIELD_LIST`: a result set without its column count and last EOF.
+/// Writes the response to `COM_FIELD_LIST`: a result set with no column count and no rows.
 pub(in crate::wire) async fn write_field_list(
     writer: ResultWriter<'_>,
     buffer: &SendBuffer,
@@ -127,8 +175,8 @@ pub(in crate::wire) async fn write_field_list(
     }
     buffer.correct(Correction::Discard);
     let columns = expect_definitions(buffer, &fields.into(), DefaultValue::Null);
+    expect_end_of_definitions(buffer, Correction::Discard);
     buffer.correct(Correction::Eof(status.into()));
-    buffer.correct(Correction::Discard);
     writer.start(&columns).await?.finish().await
 }
 
@@ -153,11 +201,11 @@ pub(in crate::wire) async fn write_prepared(
     }
     // An empty list has no EOF.
     if parameters > 0 {
-        buffer.correct(Correction::Eof(status.into()));
+        expect_end_of_definitions(buffer, Correction::Eof(status.into()));
     }
     let columns = expect_definitions(buffer, &fields.into(), DefaultValue::Omitted);
     if !columns.is_empty() {
-        buffer.correct(Correction::Eof(status.into()));
+        expect_end_of_definitions(buffer, Correction::Eof(status.into()));
     }
     writer.reply(id, repeat_n(&column(&placeholder[0]), parameters.into()), &columns).await
 }
@@ -180,6 +228,13 @@ fn expect_definitions(
         buffer.correct(Correction::Definition { fields: Arc::clone(fields), index, with_default });
     }
     fields.iter().map(column).collect()
+}
+
+/// Queues the correction of the EOF after column definitions, if the crate writes one.
+fn expect_end_of_definitions(buffer: &SendBuffer, correction: Correction) {
+    if buffer.eof_style() == EofStyle::Classic {
+        buffer.correct(correction);
+    }
 }
 
 /// Checks the number of columns, and returns the memory that their definitions take.

@@ -12,7 +12,7 @@ use std::task::{Context, Poll};
 
 use tokio::io::AsyncWrite;
 
-use super::corrections::Correction;
+use super::corrections::{Correction, EofStyle};
 
 /// The most that one frame holds. A packet ends with its first frame that holds less.
 pub(in crate::wire) const FULL_FRAME: usize = opensrv_mysql::U24_MAX;
@@ -31,6 +31,7 @@ struct Frames {
     /// The last frame was full, so its packet has not ended.
     in_packet: bool,
     corrections: VecDeque<Correction>,
+    eof_style: EofStyle,
 }
 
 impl Frames {
@@ -84,6 +85,14 @@ impl SendBuffer {
             frames.put_frame(&[]);
         }
         frames.bytes.len()
+    }
+
+    pub(super) fn eof_style(&self) -> EofStyle {
+        self.frames().eof_style
+    }
+
+    pub fn set_eof_style(&self, style: EofStyle) {
+        self.frames().eof_style = style;
     }
 
     pub fn sequence(&self) -> u8 {

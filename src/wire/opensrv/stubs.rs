@@ -7,10 +7,11 @@ use std::io;
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
-use mysql_common::constants::Command;
+use mysql_common::constants::{CapabilityFlags as Capabilities, Command};
 use tokio::io::AsyncRead;
 use tokio_util::io::StreamReader;
 
+use super::EofStyle;
 use crate::wire::transport::Disconnect;
 
 /// A command without its text or parameters.
@@ -44,9 +45,12 @@ impl Stub {
 /// Yields a login for the crate to accept, and then the commands.
 pub(super) fn reader(
     commands: impl Stream<Item = Result<Stub, Disconnect>> + Send,
+    eof_style: EofStyle,
 ) -> impl AsyncRead + Send + Unpin {
-    // Protocol 4.1, no user, and a one-byte token so that the crate asks for no other.
-    let login = frame(&[&[0x00, 0x82], &[0; 30], b"\0", &[1, 1]]);
+    let mut flags = Capabilities::CLIENT_PROTOCOL_41 | Capabilities::CLIENT_SECURE_CONNECTION;
+    flags.set(Capabilities::CLIENT_DEPRECATE_EOF, eof_style == EofStyle::Ok);
+    // No user, and a one-byte token so that the crate asks for no other.
+    let login = frame(&[&flags.bits().to_le_bytes(), &[0; 28], b"\0", &[1, 1]]);
     let commands = commands.map(|stub| stub.map(Stub::frame).map_err(io::Error::other));
     StreamReader::new(Box::pin(stream::iter([Ok(login)]).chain(commands)))
 }

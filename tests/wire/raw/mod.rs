@@ -17,6 +17,7 @@ pub struct Raw {
     /// The number of the next frame, which every frame that arrives must have.
     pub sequence: u8,
     pub greeting: Greeting,
+    deprecates_eof: bool,
 }
 
 impl Raw {
@@ -25,7 +26,7 @@ impl Raw {
         let socket = TcpStream::connect(address).unwrap();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
         socket.set_nodelay(true).unwrap();
-        Self { socket, sequence: 0, greeting: Greeting::default() }
+        Self { socket, sequence: 0, greeting: Greeting::default(), deprecates_eof: false }
     }
 
     /// Connects, and reads the greeting.
@@ -47,9 +48,14 @@ impl Raw {
 
     /// Logs in to plain MySQL, whose cache has the administrator's password since its start.
     pub fn admin(server: &Server) -> Self {
+        Self::admin_with(server, OPERATOR)
+    }
+
+    /// The same, with all of `hello` but its user and password.
+    pub fn admin_with(server: &Server, hello: Hello) -> Self {
         let options = Opts::from(server.admin_options());
         let (user, password) = (options.user().unwrap(), options.pass().unwrap());
-        Self::logged_in(server.address(), Hello { user, password, ..OPERATOR })
+        Self::logged_in(server.address(), Hello { user, password, ..hello })
     }
 
     #[track_caller]
@@ -60,6 +66,7 @@ impl Raw {
     }
 
     pub fn log_in(&mut self, hello: Hello) -> Answer {
+        self.deprecates_eof = hello.flags & self.greeting.flags & client::DEPRECATE_EOF != 0;
         self.send(&hello.packet(&self.greeting.salt));
         self.authenticate(hello)
     }
@@ -73,12 +80,16 @@ impl Raw {
     }
 
     fn authenticate(&mut self, hello: Hello) -> Answer {
+        let mut last_salt = self.greeting.salt.clone();
         loop {
             match &self.packet()[..] {
                 [1, 3] => {}
+                [1, 4] => self.send(&[2]),
+                [1, key @ ..] => self.send(&hello.encrypted(key, &last_salt)),
                 [0xfe, switch @ .., 0] => {
                     let (plugin, salt) = str::from_utf8(switch).unwrap().split_once('\0').unwrap();
                     self.send(&hello.token(plugin, salt.as_bytes()));
+                    last_salt = salt.into();
                 }
                 packet => return self.answer_from(packet),
             }
@@ -156,12 +167,14 @@ impl Raw {
         answer
     }
 
-    /// Packets up to an EOF of five bytes, and its warnings and status.
+    /// Packets up to an EOF, or the OK that stands for it, and its warnings and status.
     pub fn until_eof(&mut self) -> (Vec<Vec<u8>>, u16, u16) {
         let mut packets = Vec::new();
         loop {
             let packet = self.packet();
-            if let [0xfe, a, b, c, d] = packet[..] {
+            if let (false, &[0xfe, a, b, c, d]) | (true, &[0xfe, 0, 0, c, d, a, b]) =
+                (self.deprecates_eof, &packet[..])
+            {
                 return (packets, u16::from_le_bytes([a, b]), u16::from_le_bytes([c, d]));
             }
             assert_ne!(packet[0], 0xff, "{}", String::from_utf8_lossy(&packet));
@@ -170,9 +183,11 @@ impl Raw {
     }
 
     fn definitions(&mut self, count: usize) -> Vec<Definition> {
-        let packets = if count == 0 { Vec::new() } else { self.until_eof().0 };
-        assert_eq!(packets.len(), count);
-        packets.iter().map(|packet| Definition::parse(packet)).collect()
+        let definitions = (0..count).map(|_| Definition::parse(&self.packet())).collect();
+        if count > 0 && !self.deprecates_eof {
+            assert_eq!(self.until_eof().0.len(), 0);
+        }
+        definitions
     }
 
     pub fn query(&mut self, sql: impl AsRef<[u8]>) -> Answer {
@@ -194,6 +209,24 @@ impl Raw {
 
     pub fn execute(&mut self, id: u32, values: &[Bound]) -> Answer {
         self.command(com::EXECUTE, &execution(id, values, true)).answer()
+    }
+
+    /// Executes with a read-only cursor. The answer has the columns, and no rows.
+    pub fn open_cursor(&mut self, id: u32, values: &[Bound]) -> Answer {
+        let mut body = execution(id, values, true);
+        body[4] = 1;
+        let first = self.command(com::EXECUTE, &body).packet();
+        if matches!(first[0], 0x00 | 0xff) {
+            return self.answer_from(&first);
+        }
+        let columns = (0..first[0]).map(|_| Definition::parse(&self.packet())).collect();
+        let (rows, warnings, status) = self.until_eof();
+        Answer { columns, rows, warnings, status, ..Answer::default() }
+    }
+
+    /// Sends a `COM_STMT_FETCH`, and reads nothing.
+    pub fn fetch(&mut self, id: u32, count: u32) -> &mut Self {
+        self.command(com::FETCH, &[id.to_le_bytes(), count.to_le_bytes()].concat())
     }
 
     /// Prepares, executes and closes.

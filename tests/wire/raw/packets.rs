@@ -1,7 +1,9 @@
 //! What [`super::Raw`] sends and receives.
 
 use bytes::{Buf, BufMut};
-use sha1::Sha1;
+use rsa::PublicKey;
+use rsa::pkcs8::DecodePublicKey;
+use sha1::{Digest as _, Sha1};
 use sha2::{Digest, Sha256};
 
 use crate::support::PASSWORD;
@@ -36,8 +38,9 @@ pub mod client {
     pub const SSL: u32 = 0x800;
     pub const MULTI_STATEMENTS: u32 = 0x1_0000;
     pub const PLUGIN_AUTH: u32 = 0x8_0000;
-    /// Session tracking, deprecated EOF and query attributes.
-    pub const NOT_OFFERED: u32 = 0x80_0000 | 0x100_0000 | 0x800_0000;
+    pub const DEPRECATE_EOF: u32 = 0x100_0000;
+    /// Compression of both kinds, session tracking and query attributes.
+    pub const NOT_OFFERED: u32 = 0x20 | 0x400_0000 | 0x80_0000 | 0x800_0000;
     /// Protocol 4.1 with a database, transactions, several results and plugins.
     pub const USUAL: u32 = 0x6_a20d | PLUGIN_AUTH;
 }
@@ -47,6 +50,8 @@ pub mod status {
     pub const IN_TRANSACTION: u16 = 1;
     pub const AUTOCOMMIT: u16 = 2;
     pub const MORE_RESULTS: u16 = 8;
+    pub const CURSOR_EXISTS: u16 = 0x40;
+    pub const LAST_ROW_SENT: u16 = 0x80;
 }
 
 /// What a login sends.
@@ -58,6 +63,8 @@ pub struct Hello<'a> {
     pub plugin: &'a str,
     pub flags: u32,
     pub collation: u8,
+    /// Whether it hashes the salt first in a proof of `caching_sha2_password`, as some drivers do.
+    pub miscomputes: bool,
 }
 
 pub const OPERATOR: Hello = Hello {
@@ -67,6 +74,7 @@ pub const OPERATOR: Hello = Hello {
     plugin: SHA2,
     flags: client::USUAL,
     collation: 255,
+    miscomputes: false,
 };
 
 impl Hello<'_> {
@@ -76,9 +84,20 @@ impl Hello<'_> {
         match plugin {
             _ if self.password.is_empty() => Vec::new(),
             NATIVE => xor(&sha1, &Sha1::digest([salt, &Sha1::digest(sha1)].concat())),
+            SHA2 if self.miscomputes => {
+                xor(&sha2, &Sha256::digest([salt, &Sha256::digest(sha2)].concat()))
+            }
             SHA2 => xor(&sha2, &Sha256::digest([&Sha256::digest(sha2), salt].concat())),
             _ => b"another plugin's".to_vec(),
         }
+    }
+
+    /// The password for a full login, under the server's key in PEM.
+    pub fn encrypted(&self, key: &[u8], salt: &[u8]) -> Vec<u8> {
+        let key = PublicKey::from_public_key_pem(str::from_utf8(key).unwrap()).unwrap();
+        let password = self.password.bytes().chain([0]);
+        let salted: Vec<_> = password.zip(salt.iter().cycle()).map(|(a, b)| a ^ b).collect();
+        key.oaep_encrypt::<Sha1>(&salted).unwrap().to_vec()
     }
 
     pub fn packet(&self, salt: &[u8]) -> Vec<u8> {
