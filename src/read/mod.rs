@@ -9,6 +9,7 @@ mod locks;
 mod servers;
 mod shards;
 mod tables;
+mod time_zone;
 mod typing;
 pub(crate) mod workflows;
 
@@ -75,6 +76,7 @@ pub(crate) async fn answer(
     if let Some(warning) = &plan.warning {
         gatherer.warn(warning.clone());
     }
+    time_zone::localize(&plan.sources, &mut relations, evaluator.caller);
     let Some(shortcut) = &plan.shortcut else {
         let prepared = evaluator.prepare(plan, access, &gatherer.contacted()).await?;
         return evaluator.evaluate(prepared, plan, relations).await;

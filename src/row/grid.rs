@@ -194,6 +194,14 @@ impl Grid {
         Ok(self)
     }
 
+    /// Replaces each value of a column that all rows have.
+    pub fn update(&mut self, column: usize, change: impl Fn(Cell) -> Cell<'static>) {
+        for at in 0..self.len() {
+            let new = change(self.row(at).get(column));
+            self.slots[self.rows[at].clone()][column] = store(&mut self.bytes, new);
+        }
+    }
+
     /// A stable sort.
     pub fn sort_by(&mut self, compare: impl Fn(Row, Row) -> std::cmp::Ordering) {
         let mut rows = std::mem::take(&mut self.rows);

@@ -10,6 +10,7 @@ mod matrix;
 mod processes;
 mod reflection;
 mod rust_driver;
+mod time_zone;
 mod tour;
 mod variables;
 

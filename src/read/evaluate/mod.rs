@@ -69,7 +69,7 @@ pub(crate) struct Evaluator<'a> {
     shards: &'a Shards,
     evaluations: &'a Evaluations,
     topology: &'a Topology,
-    caller: &'a Caller,
+    pub caller: &'a Caller,
     budget: &'a Budget,
     warnings: Mutex<Vec<Warning>>,
 }
