@@ -21,7 +21,7 @@ fn view(table: &str, records: &[Record], headings: &'static str) -> Listing {
         .map(|item| {
             let (source, name) = item.split_once(" as ").unwrap_or((item, item));
             let source = table.columns[table.position(source).expect("a column of that table")];
-            (source.name, ColumnDef { name, ..source })
+            (source, ColumnDef { name, ..source })
         })
         .unzip();
     let row = |record: &Record| sources.iter().map(|source| record.get(source)).collect();
@@ -102,8 +102,8 @@ pub(crate) fn create_table(table: &TableDef) -> Listing {
 }
 
 fn column_definition(column: &ColumnDef) -> String {
-    let collation = match information_schema::collation_of(column.ty) {
-        Some(collation) => format!(" CHARACTER SET utf8mb4 COLLATE {collation}"),
+    let collation = match column.collation() {
+        Some(collation) => format!(" CHARACTER SET {} COLLATE {collation}", column.charset.name()),
         None => String::new(),
     };
     let nullability = match column.ty {
@@ -154,7 +154,7 @@ pub(crate) fn empty(kind: &str) -> Option<Listing> {
         "profiles" => "Query_ID, Duration, Query",
         _ => return None,
     };
-    let columns = headings.split(", ").map(|name| ColumnDef::nullable(name, Type::Name(255)));
+    let columns = headings.split(", ").map(|name| ColumnDef::of_catalog(name, Type::Name(255)));
     Some(Listing { columns: columns.collect(), rows: Vec::new() })
 }
 

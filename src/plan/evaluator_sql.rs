@@ -1,7 +1,7 @@
 //! The statement that the evaluator receives: a CTE for each source, then the client's query.
 
 use super::{ReadPlan, Source};
-use crate::row::{ColumnDef, TABLE_COLLATION, Type};
+use crate::row::{ColumnDef, DEFAULT_COLLATION, TABLE_COLLATION, Type};
 use crate::sql::{self, Dialect};
 use crate::statement::With;
 use crate::statement::shape::with_written_join_order;
@@ -14,18 +14,21 @@ impl Source {
     /// The CTE that turns a JSON array of rows into a table. Its LIMIT makes MySQL materialize it,
     /// without which a join parses the JSON again for every row.
     fn cte(&self, index: usize, dialect: Dialect) -> String {
-        let (binary, caseless) = match dialect {
-            Dialect::Mysql => (TABLE_COLLATION, "utf8mb4_0900_ai_ci"),
-            Dialect::Mariadb => ("utf8mb4_nopad_bin", "utf8mb4_general_ci"),
+        let text = |column: ColumnDef| {
+            let collation = match (column.collation()?, dialect) {
+                (TABLE_COLLATION, Dialect::Mariadb) => "utf8mb4_nopad_bin",
+                (DEFAULT_COLLATION, Dialect::Mariadb) => "utf8mb4_general_ci",
+                (collation, _) => collation,
+            };
+            let ColumnDef { ty, charset, .. } = column;
+            Some(format!("{ty} CHARACTER SET {} COLLATE {collation}", charset.name()))
         };
         let definition = |(at, column): (usize, &ColumnDef)| {
-            let text = |ty, collation| format!("{ty} CHARACTER SET utf8mb4 COLLATE {collation}");
-            let ty = match column.ty {
-                Type::Json => text(Type::LongText, binary),
-                Type::Name(_) => text(column.ty, caseless),
-                ty if ty.is_text() => text(ty, binary),
-                ty => ty.to_string(),
+            let sent = match column.ty {
+                Type::Json => ColumnDef::new(column.name, Type::LongText),
+                _ => *column,
             };
+            let ty = text(sent).unwrap_or_else(|| column.ty.to_string());
             format!("{} {ty} PATH '$[{at}]' ERROR ON ERROR", sql::name(column.name))
         };
         // JSON travels as text, which keeps SQL's NULL apart from JSON's null.

@@ -112,7 +112,7 @@ impl Field {
             }
             _ => Type::Varchar(0),
         };
-        let column = ColumnDef { name: "", ty, nullable: *value == Value::NULL };
+        let column = ColumnDef { nullable: *value == Value::NULL, ..ColumnDef::new("", ty) };
         Self::of_column(&column, None).aliased("", heading)
     }
 

@@ -1,5 +1,7 @@
 //! How a table and its columns are described.
 
+use super::{Charset, DEFAULT_COLLATION, TABLE_COLLATION};
+
 /// A table.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct TableDef {
@@ -16,6 +18,9 @@ pub(crate) struct ColumnDef {
     pub name: &'static str,
     pub ty: Type,
     pub nullable: bool,
+    /// Of its text: `utf8mb4`, or `utf8mb3` where MySQL's catalogue has that. Under `utf8mb3`,
+    /// trailing spaces do not count.
+    pub charset: Charset,
 }
 
 /// A column's SQL type. Text compares as its bytes do, except in a [`Type::Name`].
@@ -32,19 +37,34 @@ pub(crate) enum Type {
     MediumText,
     LongText,
     Json,
-    /// In UTC, to the second.
+    /// An instant, to the second. It is gathered in UTC, and a query sees it in its session's zone.
     DateTime,
 }
 
 impl ColumnDef {
     /// A column that is never NULL.
     pub const fn new(name: &'static str, ty: Type) -> Self {
-        Self { name, ty, nullable: false }
+        Self { name, ty, nullable: false, charset: Charset::Utf8mb4 }
     }
 
     /// A column that may be NULL.
     pub const fn nullable(name: &'static str, ty: Type) -> Self {
-        Self { name, ty, nullable: true }
+        Self { nullable: true, ..Self::new(name, ty) }
+    }
+
+    /// A column of MySQL's catalogue, which may be NULL.
+    pub const fn of_catalog(name: &'static str, ty: Type) -> Self {
+        Self { charset: Charset::Utf8mb3, ..Self::nullable(name, ty) }
+    }
+
+    /// The collation of a column of text.
+    pub fn collation(&self) -> Option<&'static str> {
+        self.ty.is_text().then_some(match (self.charset, self.ty) {
+            (Charset::Utf8mb3, Type::Name(_)) => "utf8mb3_general_ci",
+            (Charset::Utf8mb3, _) => "utf8mb3_bin",
+            (_, Type::Name(_)) => DEFAULT_COLLATION,
+            _ => TABLE_COLLATION,
+        })
     }
 }
 

@@ -212,6 +212,11 @@ fn text(value: &str) -> Substitute {
     Substitute::new(Class::Text(value.to_owned()), format!("({})", sql::text(value)))
 }
 
+/// Text in the character set that MySQL's own variables and names have, which a COLLATE must fit.
+fn system_text(value: &str) -> Substitute {
+    Substitute::new(Class::Literal, format!("CONVERT({} USING utf8mb3)", sql::text(value)))
+}
+
 pub(super) fn system_variable(token: &Token) -> Result<SystemVariable> {
     let Some(name) = token.sql.strip_prefix("@@").map(str::to_ascii_lowercase) else {
         return Err(syntax_error(std::slice::from_ref(token)));
@@ -245,10 +250,12 @@ pub(super) fn facts(tokens: Vec<Token>, context: &Context) -> Result<Vec<Token>>
             if called && token.class != Class::Variable {
                 tokens.by_ref().take(2).for_each(|parenthesis| token.absorb(&parenthesis));
             }
+            let collated = tokens.as_slice().first().is_some_and(|next| next.is("collate"));
             let substitute = match (context.facts)(&fact)? {
                 Value::Int(number) => integer(number.into(), "SIGNED"),
                 Value::UInt(number) => integer(number.into(), "UNSIGNED"),
                 Value::Double(number) => double(number),
+                Value::Bytes(bytes) if collated => system_text(&String::from_utf8_lossy(&bytes)),
                 Value::Bytes(bytes) => text(&String::from_utf8_lossy(&bytes)),
                 _ => null(),
             };

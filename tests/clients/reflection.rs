@@ -127,6 +127,37 @@ fn information_schema_agrees_with_mysql() {
 }
 
 #[test]
+fn the_catalogue_has_mysqls_character_sets() {
+    let mut twins = Twins::start_with(|config| config.user("smile🙂", "reader", &[]));
+    let texts = "select table_name, column_name from information_schema.columns \
+                 where table_schema = 'information_schema' and collation_name is not null";
+    let theirs = twins.mysql.rows(texts);
+    for row in twins.ours.rows(texts).iter().filter(|row| theirs.contains(row)) {
+        let (table, column) = (&row[0], format!("max(`{}`)", row[1]));
+        let sql = format!("select charset({column}) from information_schema.{table} where false");
+        twins.agree(&sql, &[]);
+    }
+    for sql in [
+        "use _vt",
+        // phpMyAdmin's.
+        "select COLLATION_NAME from information_schema.collations \
+         where is_default collate utf8_general_ci = 'yes' and character_set_name = 'latin1'",
+        "select TABLE_NAME from information_schema.tables \
+         where table_schema collate utf8_bin in ('_vt') order by table_name collate utf8mb3_general_ci",
+        "select SCHEMA_NAME from information_schema.schemata where schema_name = '_vt '",
+        "select SCHEMA_NAME from information_schema.schemata where schema_name = database() collate utf8_bin",
+        "show tables where Tables_in__vt collate utf8_general_ci = 'VREPLICATION'",
+        "show variables where variable_name collate utf8mb4_bin = 'character_set_system'",
+    ] {
+        twins.agree(sql, &[]);
+    }
+    // MySQL has no such user, and the catalogue no such character.
+    let grantee = "select distinct lower(grantee) from information_schema.user_privileges";
+    assert_eq!(twins.running.0.client_as("smile🙂").value(grantee), "'smile?'@'%'");
+    assert_eq!(twins.ours.execute(grantee).warnings, 0);
+}
+
+#[test]
 fn result_columns_have_the_reflected_types() {
     let mut twins = Twins::start();
     for table in twins.tables.clone() {

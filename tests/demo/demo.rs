@@ -73,6 +73,9 @@ impl Demo {
         {
             assert_ne!(paste(&format!("select distinct * from {table}")), "");
         }
+        let catalogue = "select count(*) from information_schema.columns where table_schema = '_vt' \
+                         and table_name like 'vreplication' and column_name = 'TAGS'";
+        assert_eq!(paste(catalogue), "1\n");
     }
 
     fn interrupt(&self) {

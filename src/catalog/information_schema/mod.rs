@@ -26,9 +26,14 @@ pub(crate) struct Schema {
 pub(super) struct Record(Vec<(&'static str, Value)>);
 
 impl Record {
-    pub fn get(&self, column: &str) -> Value {
-        let found = self.0.iter().find(|(name, _)| *name == column);
-        found.map_or(Value::NULL, |(_, value)| value.clone())
+    /// The value for a column. A character that its character set lacks becomes `?`.
+    pub fn get(&self, column: &ColumnDef) -> Value {
+        match self.0.iter().find(|(name, _)| *name == column.name) {
+            Some((_, Value::Bytes(text))) => {
+                column.charset.encode(&String::from_utf8_lossy(text)).into_owned().into()
+            }
+            found => found.map_or(Value::NULL, |(_, value)| value.clone()),
+        }
     }
 }
 
@@ -41,7 +46,7 @@ use record;
 
 /// The rows of one of [`TABLES`], for a user who sees these databases.
 pub(crate) fn rows(table: &TableDef, user: &User, schemas: &[Schema]) -> Vec<Vec<Value>> {
-    let row = |record: Record| table.columns.iter().map(|column| record.get(column.name)).collect();
+    let row = |record: Record| table.columns.iter().map(|column| record.get(column)).collect();
     let records = match table.name {
         "COLUMNS" => of_each_table(schemas, |schema, table| columns(schema, table, user.role)),
         name => privileges::records(name, user, schemas).unwrap_or_else(|| records(name, schemas)),
@@ -114,7 +119,7 @@ fn table_status(schema: &str, table: &TableDef) -> Record {
 pub(super) fn columns(schema: &str, table: &TableDef, role: Role) -> Vec<Record> {
     let describe = |(position, column): (i64, &ColumnDef)| {
         let column_type = column.ty.to_string();
-        let (characters, bytes) = lengths(column.ty).unzip();
+        let (characters, bytes) = lengths(column).unzip();
         let digits = digits(column.ty);
         let is_writable = may_update(role, table, column.name);
         record! {
@@ -125,8 +130,8 @@ pub(super) fn columns(schema: &str, table: &TableDef, role: Role) -> Vec<Record>
             CHARACTER_MAXIMUM_LENGTH: characters, CHARACTER_OCTET_LENGTH: bytes,
             NUMERIC_PRECISION: digits, NUMERIC_SCALE: digits.map(|_| 0),
             DATETIME_PRECISION: (column.ty == Type::DateTime).then_some(0),
-            CHARACTER_SET_NAME: column.ty.is_text().then_some("utf8mb4"),
-            COLLATION_NAME: collation_of(column.ty),
+            CHARACTER_SET_NAME: column.ty.is_text().then_some(column.charset.name()),
+            COLLATION_NAME: column.collation(),
             COLUMN_KEY: if table.primary_key.contains(&column.name) { "PRI" } else { "" },
             PRIVILEGES: if is_writable { "select,update" } else { "select" },
             EXTRA: "", COLUMN_COMMENT: "", GENERATION_EXPRESSION: "",
@@ -135,17 +140,12 @@ pub(super) fn columns(schema: &str, table: &TableDef, role: Role) -> Vec<Record>
     (1..).zip(table.columns).map(describe).collect()
 }
 
-pub(super) fn collation_of(ty: Type) -> Option<&'static str> {
-    match ty {
-        Type::Name(_) => Some(DEFAULT_COLLATION),
-        _ => ty.is_text().then_some(TABLE_COLLATION),
-    }
-}
-
 /// The most characters, and the most bytes, of a text type.
-fn lengths(ty: Type) -> Option<(i64, i64)> {
-    match ty {
-        Type::Varchar(length) | Type::Name(length) => Some((length.into(), i64::from(length) * 4)),
+fn lengths(column: &ColumnDef) -> Option<(i64, i64)> {
+    match column.ty {
+        Type::Varchar(length) | Type::Name(length) => {
+            Some((length.into(), (length * column.charset.max_len()).into()))
+        }
         Type::MediumText => Some((0xFF_FFFF, 0xFF_FFFF)),
         Type::LongText => Some((0xFFFF_FFFF, 0xFFFF_FFFF)),
         _ => None,

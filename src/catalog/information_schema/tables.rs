@@ -3,15 +3,17 @@
 use crate::row::{ColumnDef, TableDef, Type};
 
 /// Compares exactly, as the names of databases and tables do.
-const EXACT: Type = Type::Varchar(255);
+const EXACT: ColumnDef = ColumnDef::of_catalog("", Type::Varchar(255));
 /// Ignores letter case, as the names of columns, indexes and character sets do.
-const NAME: Type = Type::Name(255);
-const TEXT: Type = Type::LongText;
-const INT: Type = Type::Int;
-const LONG: Type = Type::BigInt;
-const COUNT: Type = Type::UnsignedBigInt;
-const JSON: Type = Type::Json;
-const TIME: Type = Type::DateTime;
+const NAME: ColumnDef = ColumnDef::of_catalog("", Type::Name(255));
+/// The one column that is `utf8mb4` in MySQL.
+const WORD: ColumnDef = ColumnDef::nullable("", Type::Name(255));
+const TEXT: ColumnDef = ColumnDef::of_catalog("", Type::LongText);
+const INT: ColumnDef = ColumnDef::nullable("", Type::Int);
+const LONG: ColumnDef = ColumnDef::nullable("", Type::BigInt);
+const COUNT: ColumnDef = ColumnDef::nullable("", Type::UnsignedBigInt);
+const JSON: ColumnDef = ColumnDef::nullable("", Type::Json);
+const TIME: ColumnDef = ColumnDef::nullable("", Type::DateTime);
 
 macro_rules! tables {
     ($($table:ident { $($column:ident $ty:ident),+ })+) => {
@@ -19,7 +21,7 @@ macro_rules! tables {
         pub(crate) const TABLES: &[TableDef] = &[$(TableDef {
             schema: super::NAME,
             name: stringify!($table),
-            columns: &[$(ColumnDef::nullable(stringify!($column), $ty)),+],
+            columns: &[$(ColumnDef { name: stringify!($column), ..$ty }),+],
             primary_key: &[],
         }),+];
     };
@@ -77,7 +79,7 @@ tables! {
         STATUS NAME, EXTRA NAME
     }
     KEYWORDS {
-        WORD NAME, RESERVED INT
+        WORD WORD, RESERVED INT
     }
     KEY_COLUMN_USAGE {
         CONSTRAINT_CATALOG EXACT, CONSTRAINT_SCHEMA EXACT, CONSTRAINT_NAME NAME,

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use crate::row::{Cell, Type};
+use crate::row::{Cell, Charset, ColumnDef, Type};
 use crate::statement::{Junction, Literal, Test};
 use crate::stream::tags;
 
@@ -31,13 +31,15 @@ pub(super) fn comparable(value: Cell<'_>) -> Option<Cow<'_, [u8]>> {
 }
 
 impl Check {
-    /// The check for a test of a column of this type, if the proxy can judge it as MySQL does.
-    pub(super) fn of(test: &Test, ty: Type) -> Option<Self> {
+    /// The check for a test of this column, if the proxy can judge it as MySQL does.
+    pub(super) fn of(test: &Test, &ColumnDef { ty, charset, .. }: &ColumnDef) -> Option<Self> {
+        let compares_as_bytes =
+            |text: &&str| charset == Charset::Utf8mb4 || (text.is_ascii() && !text.ends_with(' '));
         let is_text = matches!(ty, Type::Varchar(_) | Type::MediumText | Type::LongText);
         let is_number = matches!(ty, Type::Bool | Type::Int | Type::BigInt);
         let value = |literal: &Literal| {
             let value = if is_text {
-                Cell::Bytes(literal.text()?.as_bytes())
+                Cell::Bytes(literal.text().filter(compares_as_bytes)?.as_bytes())
             } else {
                 Cell::Int(literal.integer().filter(|_| is_number)?)
             };

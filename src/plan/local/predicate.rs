@@ -41,7 +41,7 @@ impl Predicate {
             Condition::Test(column, test) if owns(column) => columns
                 .iter()
                 .position(|known| known.name.eq_ignore_ascii_case(&column.name))
-                .and_then(|at| Some(Self::Check(at, Check::of(test, columns[at].ty)?)))
+                .and_then(|at| Some(Self::Check(at, Check::of(test, &columns[at])?)))
                 .unwrap_or(Self::Unknown),
             _ => Self::Unknown,
         }
