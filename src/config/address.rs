@@ -13,15 +13,15 @@ pub(super) fn remote(value: Value, default_port: u16) -> Checked<Address> {
     }
 }
 
-/// An interface to listen on. A port alone is on loopback; `:port` is on every interface, as in
-/// Vitess's flags.
+/// An interface to listen on. A port alone is on loopback; `:port` is on every interface, IPv4
+/// and IPv6, as in Vitess's flags.
 pub(super) fn local(value: Value, default_port: u16) -> Checked<SocketAddr> {
     let text = value.text()?;
     if let Ok(port) = text.parse() {
         return Ok((Ipv4Addr::LOCALHOST, port).into());
     }
     if let Some(Ok(port)) = text.strip_prefix(':').map(str::parse) {
-        return Ok((Ipv4Addr::UNSPECIFIED, port).into());
+        return Ok((Ipv6Addr::UNSPECIFIED, port).into());
     }
     let Address { host, port } = parse(text, default_port).map_err(|cause| value.fault(cause))?;
     if host == "localhost" {

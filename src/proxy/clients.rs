@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
@@ -21,6 +21,8 @@ use crate::wire::Login;
 const SHOWN: (usize, usize) = (100, 4096);
 
 pub(crate) struct Clients {
+    /// Where they connect. It has the port that was picked if `listen` names none.
+    pub address: OnceLock<SocketAddr>,
     started: Instant,
     questions: AtomicU64,
     by_id: Mutex<BTreeMap<u32, Arc<Client>>>,
@@ -52,8 +54,8 @@ pub(crate) struct Registration {
 
 impl Default for Clients {
     fn default() -> Self {
-        let (questions, by_id, admission) = Default::default();
-        Self { started: Instant::now(), questions, by_id, admission }
+        let (address, questions, by_id, admission) = Default::default();
+        Self { address, started: Instant::now(), questions, by_id, admission }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod http;
 mod log;
+mod port;
 mod reload;
 
 use std::net::SocketAddr;
@@ -9,12 +10,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::log::{LogFormat, end_logging, start_logging};
+use self::port::Port;
 use crate::config::Config;
 use crate::error::{Kind, Result, bail};
 use crate::proxy::Proxy;
@@ -80,12 +81,14 @@ impl Service {
     async fn start(config: Config) -> Result<Self> {
         require_users(&config)?;
         raise_file_limit(config.limits.connections);
-        let clients = Port::bind("listen", config.listen).await?;
+        let clients = Port::bind("listen", config.listen)?;
         let monitors = match config.metrics {
-            Some(address) => Some(Port::bind("metrics", address).await?),
+            Some(address) => Some(Port::bind("metrics", address)?),
             None => None,
         };
-        Ok(Self { proxy: Proxy::start(config).await?, clients, monitors })
+        let proxy = Proxy::start(config).await?;
+        proxy.clients().address.get_or_init(|| clients.address);
+        Ok(Self { proxy, clients, monitors })
     }
 
     async fn run(self, shutdown: CancellationToken) {
@@ -115,21 +118,6 @@ impl Service {
             }
             () = drained => tracing::info!("stopped"),
         }
-    }
-}
-
-struct Port {
-    listener: TcpListener,
-    address: SocketAddr,
-}
-
-impl Port {
-    async fn bind(key: &str, address: SocketAddr) -> Result<Self> {
-        let failed = |error| {
-            Kind::Internal.error(format!("Cannot listen on {address}, which is `{key}`: {error}."))
-        };
-        let listener = TcpListener::bind(address).await.map_err(failed)?;
-        Ok(Self { address: listener.local_addr().map_err(failed)?, listener })
     }
 }
 

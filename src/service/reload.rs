@@ -100,6 +100,6 @@ mod tests {
     fn an_open_listener_never_gets_the_rules_of_loopback() {
         let open = config("listen = ':1'\ninsecure = true");
         let error = keep_until_restart(&open, &mut config("")).unwrap_err();
-        assert!(error.message().contains("open on 0.0.0.0:1 until"), "{error}");
+        assert!(error.message().contains("open on [::]:1 until"), "{error}");
     }
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use secrecy::SecretString;
 use tokio_util::sync::CancellationToken;
 
+use super::variables::Endpoint;
 use super::{Session, Variables, encode, execute, priority, query, show};
 use crate::budget::{Priority, Reservation};
 use crate::catalog::SIDECAR;
@@ -36,6 +37,12 @@ impl wire::Sessions for Arc<Proxy> {
         let database = login.database.clone().filter(|name| !name.is_empty());
         let mut session = Session::new(self.clone(), login, None);
         admit(&session)?;
+        let config = self.config().borrow().clone();
+        session.variables.endpoint = Endpoint {
+            address: self.clients().address.get().copied().unwrap_or(config.listen),
+            requires_tls: config.tls.as_ref().is_some_and(|tls| tls.required),
+            connection_id: session.login.connection_id,
+        };
         if let Some(database) = database {
             wire::Session::use_database(&mut session, database.as_bytes()).await?;
         }
@@ -140,7 +147,7 @@ impl wire::Session for Session {
 
     fn reset(&mut self) {
         self.variables =
-            Variables::new(self.login.collation, self.proxy.backends().shards.limits());
+            self.variables.renewed(self.login.collation, self.proxy.backends().shards.limits());
         (self.transactions, self.row_count) = Default::default();
         self.warnings.clear();
     }

@@ -24,7 +24,8 @@ pub(super) async fn apply(
                     Some(compute(query, caller, run, warnings).await?.rows.row(0).get(0).into())
                 }
             };
-            variables.set(name, value.as_ref())
+            warnings.extend(variables.set(name, value.as_ref())?);
+            Ok(())
         }
         Setting::UserVariable { name, value } => {
             let value = match value {
@@ -41,7 +42,7 @@ pub(super) async fn apply(
         }
         Setting::NextTransaction { name, value } => {
             let mut next = variables.clone();
-            next.set(name, Some(value))?;
+            warnings.extend(next.set(name, Some(value))?);
             if *name == "transaction_read_only" {
                 *next_read_only = Some(next.read_only());
             }

@@ -1,6 +1,6 @@
 //! `SHOW`: a listing, filtered by its LIKE in the proxy or by its WHERE like any query.
 
-use super::{Run, Session, Variables, help, query};
+use super::{Run, Session, help, query};
 use crate::catalog::{Listing, grants, show};
 use crate::error::{Result, bail, excerpt};
 use crate::plan::{Scope, plan_listing};
@@ -83,9 +83,10 @@ fn listing(session: &Session, subject: &Subject, scope: &Scope, run: &Run) -> Re
             show::empty(kind).unwrap_or_else(|| listing(&NAME_AND_VALUE, vec![]))
         }
         Subject::Variables { global: false } => listing(&NAME_AND_VALUE, session.variables.rows()),
-        Subject::Variables { global: true } => {
-            listing(&NAME_AND_VALUE, Variables::new(UTF8MB4, run.backends.shards.limits()).rows())
-        }
+        Subject::Variables { global: true } => listing(
+            &NAME_AND_VALUE,
+            session.variables.renewed(UTF8MB4, run.backends.shards.limits()).rows(),
+        ),
         Subject::Status => listing(&NAME_AND_VALUE, status_rows(session)),
         Subject::ProcessList { full } => session.proxy.clients().process_list(&run.user, *full),
         Subject::Grants(Some(other)) if *other != run.user.name => bail!(

@@ -47,7 +47,7 @@ pub(crate) async fn listen(
             Some(_) = clients.join_next() => continue,
             accepted = listener.accept() => accepted,
         };
-        let (socket, peer) = match accepted {
+        let (socket, mut peer) = match accepted {
             Ok(accepted) => accepted,
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a client");
@@ -55,6 +55,8 @@ pub(crate) async fn listen(
                 continue;
             }
         };
+        // On a port of both families, a client of IPv4 arrives as `::ffff:10.0.0.9`.
+        peer.set_ip(peer.ip().to_canonical());
         let limit = config.borrow().limits.connections;
         if clients.len() >= limit + SPARE_SOCKETS {
             tracing::warn!(%peer, limit, "too many connections");

@@ -31,6 +31,9 @@ const ON_CONNECT: &[&str] = &[
     "SET SQL_SELECT_LIMIT=DEFAULT",
     "SET SQL_SAFE_UPDATES=1,SQL_SELECT_LIMIT=1000,MAX_JOIN_SIZE=1000000",
     "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
+    "set session transaction isolation level repeatable read;",
+    "SELECT @@server_id /*!50038 , @@hostname*/",
+    "SELECT CONNECTION_ID(), VERSION(), @@server_uuid, @@server_id;",
     "SET SESSION TRANSACTION READ WRITE",
     "set autocommit=1, sql_mode = concat(@@sql_mode,',STRICT_TRANS_TABLES')",
     "set sql_mode=CONCAT(@@sql_mode,',STRICT_TRANS_TABLES'),NAMES utf8mb4",
@@ -153,7 +156,7 @@ fn a_set_that_cannot_be_honoured_is_refused_whole() {
         (1235, "set sql_mode = concat(@@sql_mode, ',NO_BACKSLASH_ESCAPES')", "NO_BACKSLASH"),
         (1235, "/*!40101 set sql_mode = 'HIGH_NOT_PRECEDENCE' */", "HIGH_NOT_PRECEDENCE"),
         (1235, "set session transaction isolation level serializable", "READ COMMITTED"),
-        (1235, "set transaction isolation level repeatable read", "READ COMMITTED"),
+        (1235, "set transaction isolation level serializable", "READ COMMITTED"),
         (1115, "set names gbk", "utf8mb4"),
         (1115, "set names binary", "utf8mb4"),
         (1115, "set character set sjis", "utf8mb4"),
@@ -164,13 +167,56 @@ fn a_set_that_cannot_be_honoured_is_refused_whole() {
         (1231, "set block_encryption_mode = 'aes-256-cbc'", "always 'aes-128-ecb'"),
         (1231, "set sort_buffer_size = 'large'", "whole number"),
         (1193, "set timestamp = 1", "timestamp"),
-        (1193, "select @@datadir", "datadir"),
+        (1231, "set server_id = 2", "always '1'"),
+        (1193, "select @@query_cache_size", "query_cache_size"),
     ] {
         client.refused(code, sql).mentions(words);
         assert_eq!(client.lines("show variables"), before, "{sql}");
     }
     assert!(client.run("set global sql_safe_updates = 0").is_err());
     assert_eq!(client.lines("show variables"), before);
+}
+
+#[test]
+fn repeatable_read_gets_a_warning_and_stays_read_committed() {
+    let cluster = Cluster::builder().only(&[100]).start();
+    let proxy = cluster.proxy();
+    let (before, mut client) = (cluster.snapshot(), proxy.client());
+    client.execute("set transaction_isolation = 'read-uncommitted'");
+    for sql in [
+        "set session transaction isolation level repeatable read",
+        "set transaction isolation level repeatable read, read write",
+        "set @@transaction_isolation = 'REPEATABLE-READ'",
+    ] {
+        assert_eq!(client.execute(sql).warnings, 1, "{sql}");
+        assert!(client.warnings()[0].message.contains("transactions are READ COMMITTED"));
+        assert_eq!(client.value("select @@transaction_isolation"), "READ-COMMITTED");
+    }
+    // As MySqlConnector begins a transaction.
+    client.execute("set session transaction isolation level repeatable read;start transaction;");
+    client.execute("update vreplication set tags = 'a' where workflow = 'sales'");
+    cluster.assert_unchanged(&before);
+    client.execute("commit");
+    cluster.assert_changes(&before, &["commerce/0/5 tags=a", "commerce/0/6 tags=a"]);
+}
+
+#[test]
+fn the_servers_variables_describe_the_proxy() {
+    let cluster = Cluster::builder().only(&[100]).start();
+    let (proxy, other) = (cluster.proxy(), cluster.proxy());
+    let mut client = proxy.client();
+    let host = cluster.shard(100).admin().value("select @@hostname");
+    let expected = format!("{host}|127.0.0.1|{}|{}|0|0|", proxy.address().port(), client.id());
+    let query = "select @@hostname, @@bind_address, @@port, @@pseudo_thread_id, \
+                 @@require_secure_transport, @@log_bin, @@datadir";
+    assert_eq!(client.lines(query), [expected.as_str()]);
+    assert!(block_on(client.conn().reset()).unwrap());
+    assert_eq!(client.lines(query), [expected]);
+
+    let uuid =
+        |proxy: &Proxy| proxy.client().value("select bin_to_uuid(uuid_to_bin(@@server_uuid))");
+    assert_eq!(uuid(&proxy), client.value("select @@global.server_uuid"));
+    assert_ne!(uuid(&proxy), uuid(&other));
 }
 
 #[test]
@@ -194,7 +240,7 @@ fn variables_have_mysqls_types_and_the_proxys_values() {
 }
 
 #[test]
-fn every_session_variable_of_mysql_is_in_the_manual_or_keeps_what_it_is_set_to() {
+fn every_variable_of_mysql_exists_and_a_sessions_is_in_the_manual_or_keeps_its_value() {
     let page = std::fs::read_to_string(root().join("docs/clients.md")).unwrap();
     let cluster = Cluster::builder().only(&[100]).start();
     let proxy = cluster.proxy();
@@ -205,9 +251,12 @@ fn every_session_variable_of_mysql_is_in_the_manual_or_keeps_what_it_is_set_to()
          where thread_id = ps_current_thread_id()",
     );
     let is_listed = |name: &str| page.contains(&format!("`{name}`"));
-    let mut unknown = ours.column("show variables");
-    unknown.retain(|name| !is_listed(name) && standard.iter().all(|row| row[0] != *name));
-    assert_eq!(unknown, [""; 0]);
+    let names = [&mut ours, &mut mysql].map(|client| client.column("show variables"));
+    let only_in = |one: usize| -> Vec<_> {
+        names[one].iter().filter(|name| !names[1 - one].contains(name)).collect()
+    };
+    assert!(only_in(0).iter().all(|name| name.starts_with("vrproxy_") && is_listed(name)));
+    assert_eq!(only_in(1), ["error_count", "statement_id", "timestamp", "warning_count"]);
 
     let others: Vec<_> = standard.iter().filter(|row| !is_listed(&row[0])).collect();
     assert!(others.iter().any(|row| row[0] == "sort_buffer_size"));

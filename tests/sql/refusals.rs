@@ -237,8 +237,6 @@ fn a_query_sees_nothing_of_the_server_that_evaluates_it() {
         "select 1 --(select max(id) from REAL)\nfrom vreplication",
         "select * from mysql.user",
         "select * from performance_schema.global_variables",
-        "select @@datadir from vreplication",
-        "select @@global.secure_file_priv",
         "select load_file('auto.cnf') from vreplication",
         "select get_lock('l', 0) from vreplication",
         "select `get_lock`('l', 0) from vreplication",
@@ -254,6 +252,8 @@ fn a_query_sees_nothing_of_the_server_that_evaluates_it() {
         }
     }
     assert!(leaked.is_empty(), "{leaked:#?}");
+    let variables = "select concat(@@datadir, @@global.secure_file_priv, @@port) from vreplication";
+    assert_eq!(s.db.column(variables)[0], format!("NULL{}", s.proxy.address().port()));
     for function in ["user()", "current_user", "current_user()", "session_user()", "system_user()"]
     {
         let user = s.db.value(&format!("select {function} from vreplication limit 1"));

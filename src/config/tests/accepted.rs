@@ -95,7 +95,7 @@ fn an_interface_may_lack_its_host_or_its_port() {
         ("'localhost'", "127.0.0.1:15307"),
         ("'127.0.0.1:0'", "127.0.0.1:0"),
         ("'::1'", "[::1]:15307"),
-        ("':3307'\ninsecure = true", "0.0.0.0:3307"),
+        ("':3307'\ninsecure = true", "[::]:3307"),
         ("'[::]:3307'\ninsecure = true", "[::]:3307"),
     ] {
         assert_eq!(accepted(&format!("listen = {written}")).listen.to_string(), meant);

@@ -1,7 +1,9 @@
 //! The system variables that bear on the proxy: each one's name, its default, and what a SET of it does.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
+use super::Endpoint;
 use super::Setting::{self, Flag, Number, Real};
 use super::parse::{self, Parser};
 use crate::config::Limits;
@@ -13,7 +15,7 @@ use crate::wire::SERVER_VERSION;
 pub(super) struct Definition {
     pub name: &'static str,
     /// The global value, with which a session starts.
-    pub default: fn(&Limits) -> Setting,
+    pub default: fn(&Limits, &Endpoint) -> Setting,
     pub effect: Effect,
 }
 
@@ -37,6 +39,16 @@ const UTF8MB4: Setting = Setting::Charset(Charset::Utf8mb4);
 const SQL_MODE: &str = "ONLY_FULL_GROUP_BY,STRICT_TRANS_TABLES,NO_ZERO_IN_DATE,NO_ZERO_DATE,\
                         ERROR_FOR_DIVISION_BY_ZERO,NO_ENGINE_SUBSTITUTION";
 
+/// Tells this process from others behind the same address, as a driver checks before its KILL.
+static SERVER_UUID: LazyLock<String> = LazyLock::new(|| {
+    let digits = format!("{:032x}", rand::random::<u128>());
+    [0..8, 8..12, 12..16, 16..20, 20..32].map(|part| &digits[part]).join("-")
+});
+
+fn hostname() -> Setting {
+    Setting::Text(rustix::system::uname().nodename().to_string_lossy().into_owned().into())
+}
+
 fn default_collation() -> Setting {
     Setting::Collation(Charset::Utf8mb4.default_collation())
 }
@@ -46,10 +58,12 @@ fn seconds(duration: Duration) -> Setting {
 }
 
 macro_rules! variables {
-    (|$limits:ident| $($name:ident = $default:expr, $effect:expr;)*) => {
+    (|$limits:ident, $endpoint:ident| $($name:ident = $default:expr, $effect:expr;)*) => {
         &[$(Definition {
             name: stringify!($name),
-            default: |#[allow(unused_variables)] $limits| $default,
+            default: |#[allow(unused_variables)] $limits, #[allow(unused_variables)] $endpoint| {
+                $default
+            },
             effect: { #[allow(unused_imports)] use Effect::*; $effect },
         },)*]
     };
@@ -57,10 +71,11 @@ macro_rules! variables {
 pub(super) use variables;
 
 /// In the order of their names.
-pub(super) const DEFINITIONS: &[Definition] = variables! { |limits|
+pub(super) const DEFINITIONS: &[Definition] = variables! { |limits, endpoint|
     auto_increment_increment = Number(1), Session(parse::number::<1, 65_535>);
     auto_increment_offset = Number(1), Session(parse::number::<1, 65_535>);
     autocommit = Flag(true), Session(parse::flag);
+    bind_address = Setting::Text(endpoint.address.ip().to_string().into()), Fixed;
     binlog_format = Setting::text("ROW"), Fixed;
     binlog_row_image = Setting::text("FULL"), Fixed;
     binlog_row_value_options = Setting::text(""), Fixed;
@@ -71,11 +86,12 @@ pub(super) const DEFINITIONS: &[Definition] = variables! { |limits|
     character_set_filesystem = Setting::Charset(Charset::Binary), Fixed;
     character_set_results = UTF8MB4, Session(parse::any_charset);
     character_set_server = UTF8MB4, Session(parse::charset);
-    character_set_system = UTF8MB4, Fixed;
+    character_set_system = Setting::Charset(Charset::Utf8mb3), Fixed;
     collation_connection = default_collation(), Evaluator(parse::collation);
     collation_database = default_collation(), Session(parse::collation);
     collation_server = default_collation(), Session(parse::collation);
     completion_type = Setting::text("NO_CHAIN"), Fixed;
+    connect_timeout = seconds(limits.login_timeout), Fixed;
     cte_max_recursion_depth = Number(1000), Evaluator(parse::number::<0, ANY_32>);
     default_collation_for_utf8mb4 = Setting::text(DEFAULT_COLLATION), Fixed;
     default_storage_engine = Setting::text("InnoDB"), Session(parse::engine);
@@ -85,20 +101,35 @@ pub(super) const DEFINITIONS: &[Definition] = variables! { |limits|
     explain_format = Setting::text("TRADITIONAL"), Fixed;
     explain_json_format_version = Number(1), Hint;
     foreign_key_checks = Flag(true), Session(parse::flag);
+    global_connection_memory_limit = Number(limits.memory_bytes as u64), Fixed;
     group_concat_max_len = Number(1024), Evaluator(parse::number::<4, ANY>);
     group_replication_consistency = Setting::text("EVENTUAL"), Fixed;
+    gtid_executed = Setting::text(""), Fixed;
+    gtid_mode = Setting::text("OFF"), Fixed;
     gtid_next = Setting::text("AUTOMATIC"), Fixed;
+    gtid_purged = Setting::text(""), Fixed;
+    have_compress = Setting::text("NO"), Fixed;
+    have_dynamic_loading = Setting::text("NO"), Fixed;
+    have_profiling = Setting::text("NO"), Fixed;
+    hostname = hostname(), Fixed;
+    identity = Number(0), Fixed;
     information_schema_stats_expiry = Number(0), Hint;
     init_connect = Setting::text(""), Fixed;
     innodb_ft_user_stopword_table = Setting::text(""), Hint;
     innodb_lock_wait_timeout = seconds(limits.lock_timeout), Hint;
     innodb_tmpdir = Setting::text(""), Hint;
+    innodb_version = Setting::text("8.4.0"), Fixed;
+    insert_id = Number(0), Fixed;
     interactive_timeout = seconds(limits.idle_timeout), Hint;
+    last_insert_id = Number(0), Fixed;
     lc_messages = Setting::text("en_US"), Hint;
     lc_time_names = Setting::text("en_US"), Evaluator(parse::locale);
     license = Setting::text(env!("CARGO_PKG_LICENSE")), Fixed;
     local_infile = Flag(false), Fixed;
     lock_wait_timeout = seconds(limits.lock_timeout), Hint;
+    log_bin = Flag(false), Fixed;
+    log_replica_updates = Flag(false), Fixed;
+    log_slave_updates = Flag(false), Fixed;
     lower_case_file_system = Flag(false), Fixed;
     lower_case_table_names = Number(0), Fixed;
     max_allowed_packet = Number(limits.packet_bytes as u64), Fixed;
@@ -118,16 +149,23 @@ pub(super) const DEFINITIONS: &[Definition] = variables! { |limits|
     optimizer_trace_features = Setting::text(""), Hint;
     optimizer_trace_offset = Real(-1.0), Hint;
     performance_schema = Flag(false), Fixed;
+    port = Number(endpoint.address.port().into()), Fixed;
     profiling = Flag(false), Hint;
+    protocol_compression_algorithms = Setting::text("uncompressed"), Fixed;
     protocol_version = Number(10), Fixed;
+    pseudo_thread_id = Number(endpoint.connection_id.into()), Fixed;
     read_only = Flag(false), Fixed;
+    require_secure_transport = Flag(endpoint.requires_tls), Fixed;
     resultset_metadata = Setting::text("FULL"), Fixed;
+    server_id = Number(1), Fixed;
+    server_uuid = Setting::text(&SERVER_UUID), Fixed;
     session_track_gtids = Setting::text("OFF"), Hint;
     session_track_schema = Flag(false), Hint;
     session_track_state_change = Flag(false), Hint;
     session_track_system_variables = Setting::text(""), Hint;
     session_track_transaction_info = Setting::text("OFF"), Hint;
     show_create_table_verbosity = Flag(false), Fixed;
+    skip_name_resolve = Flag(true), Fixed;
     socket = Setting::text(""), Fixed;
     sql_auto_is_null = Flag(false), Session(parse::flag);
     sql_big_selects = Flag(true), Hint;
@@ -142,6 +180,7 @@ pub(super) const DEFINITIONS: &[Definition] = variables! { |limits|
     super_read_only = Flag(false), Fixed;
     system_time_zone = Setting::text("UTC"), Fixed;
     time_zone = Setting::text("+00:00"), Evaluator(parse::time_zone);
+    tls_version = Setting::text("TLSv1.2,TLSv1.3"), Fixed;
     transaction_isolation = Setting::text("READ-COMMITTED"), Session(parse::isolation);
     transaction_read_only = Flag(false), Session(parse::flag);
     unique_checks = Flag(true), Session(parse::flag);

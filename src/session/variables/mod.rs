@@ -1,7 +1,8 @@
 //! A session's system variables. Each reads as what the proxy really does, and a SET that would
-//! change the meaning of a statement is honoured or refused, never ignored.
+//! change the meaning of a statement is honoured, refused or warned of, never ignored.
 
 mod definitions;
+mod globals;
 mod parse;
 mod standard;
 #[cfg(test)]
@@ -9,24 +10,45 @@ mod tests;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use definitions::{DEFINITIONS, Definition, Effect};
+use globals::GLOBALS;
 use standard::STANDARD;
 
 use crate::config::Limits;
 use crate::error::{Kind, Result, bail, excerpt};
-use crate::row::{Charset, Collation, Value};
+use crate::row::{Charset, Collation, Value, Warning};
 use crate::statement::UserVariables;
 
 /// The variables of one session.
 #[derive(Clone, Debug)]
 pub(crate) struct Variables {
     limits: Limits,
+    pub endpoint: Endpoint,
     /// The variables that have been set. The others have their defaults.
     assigned: BTreeMap<&'static str, Setting>,
     pub user: UserVariables,
 }
+
+/// How a session's client is connected. The library's has the default, which is no port.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Endpoint {
+    /// Where the proxy listens.
+    pub address: SocketAddr,
+    pub requires_tls: bool,
+    pub connection_id: u32,
+}
+
+impl Default for Endpoint {
+    fn default() -> Self {
+        Self { address: (Ipv4Addr::LOCALHOST, 0).into(), requires_tls: false, connection_id: 0 }
+    }
+}
+
+/// Every variable is in one of these.
+const LISTS: [&[Definition]; 3] = [DEFINITIONS, STANDARD, GLOBALS];
 
 /// Each of these character sets changes together with its collation.
 const PAIRS: [(&str, &str); 3] = [
@@ -99,12 +121,17 @@ impl Variables {
 
     /// The variables of a client that named this collation in its handshake.
     pub fn new(collation_id: u16, limits: &Limits) -> Self {
-        let (assigned, user) = Default::default();
-        let mut variables = Self { limits: limits.clone(), assigned, user };
+        let (endpoint, assigned, user) = Default::default();
+        let mut variables = Self { limits: limits.clone(), endpoint, assigned, user };
         if let Some(collation) = Collation::with_id(collation_id) {
             variables.speak(collation.charset, collation);
         }
         variables
+    }
+
+    /// The variables that a new session on the same connection would have.
+    pub fn renewed(&self, collation_id: u16, limits: &Limits) -> Self {
+        Self { endpoint: self.endpoint, ..Self::new(collation_id, limits) }
     }
 
     /// `@@name`, or `@@global.name`.
@@ -113,8 +140,9 @@ impl Variables {
         Ok(if global { self.default(variable) } else { self.current(variable) }.value())
     }
 
-    /// `SET name = value`, where `None` stands for `DEFAULT`. A refusal changes nothing.
-    pub fn set(&mut self, name: &str, value: Option<&Value>) -> Result<()> {
+    /// `SET name = value`, where `None` stands for `DEFAULT`. A refusal changes nothing. A warning
+    /// says that the session gets less than it has asked for.
+    pub fn set(&mut self, name: &str, value: Option<&Value>) -> Result<Option<Warning>> {
         let variable = definition(name)?;
         let setting = match value {
             None => self.default(variable),
@@ -125,13 +153,18 @@ impl Variables {
             Some(Value::Bytes(text)) => self.parse(variable, &String::from_utf8_lossy(text))?,
             Some(number) => self.parse(variable, &number.as_sql(true))?,
         };
+        if setting == Setting::text(parse::REPEATABLE_READ) {
+            self.assigned.remove(variable.name);
+            let message = format!("REPEATABLE READ is not in effect. {}", parse::NO_SNAPSHOT);
+            return Ok(Some(Warning::new(message)));
+        }
         let pair = PAIRS.into_iter().find(|(a, b)| [*a, *b].contains(&variable.name));
         match (pair, setting) {
             (Some(pair), Setting::Collation(collation)) => self.collate(pair, collation),
             (Some(pair), Setting::Charset(it)) => self.collate(pair, it.default_collation()),
             (_, setting) => drop(self.assigned.insert(variable.name, setting)),
         }
-        Ok(())
+        Ok(None)
     }
 
     /// `SET NAMES charset COLLATE collation`, where a `charset` of `None` stands for `DEFAULT`.
@@ -173,7 +206,7 @@ impl Variables {
         let row = |variable: &Definition| {
             vec![variable.name.into(), self.current(variable).to_string().into()]
         };
-        let mut all: Vec<_> = DEFINITIONS.iter().chain(STANDARD).collect();
+        let mut all: Vec<_> = LISTS.into_iter().flatten().collect();
         all.sort_by_key(|variable| variable.name);
         all.into_iter().map(row).collect()
     }
@@ -284,7 +317,7 @@ impl Variables {
     }
 
     fn default(&self, variable: &Definition) -> Setting {
-        (variable.default)(&self.limits)
+        (variable.default)(&self.limits, &self.endpoint)
     }
 
     fn current(&self, variable: &Definition) -> Setting {
@@ -319,7 +352,7 @@ fn definition(name: &str) -> Result<&'static Definition> {
         let at = list.binary_search_by(|variable| variable.name.bytes().cmp(lowercase()));
         at.ok().map(|at| &list[at])
     };
-    match search(DEFINITIONS).or_else(|| search(STANDARD)) {
+    match LISTS.into_iter().find_map(search) {
         Some(variable) => Ok(variable),
         None => bail!(
             UnknownVariable,

@@ -10,6 +10,11 @@ pub(super) type Parser = fn(&str) -> Result<Setting>;
 
 pub(super) const CHARSETS: &str = "vrproxy speaks utf8mb4, utf8mb3, latin1 and ascii.";
 
+/// The isolation level for which a SET gives READ COMMITTED, and a warning.
+pub(super) const REPEATABLE_READ: &str = "REPEATABLE-READ";
+pub(super) const NO_SNAPSHOT: &str = "vrproxy keeps no snapshot of the shards: its transactions are \
+    READ COMMITTED. Use SELECT ... FOR UPDATE to have COMMIT check what was read.";
+
 /// The locales that MySQL has for the names of days and months.
 const LOCALES: &str = "\
     ar_AE ar_BH ar_DZ ar_EG ar_IN ar_IQ ar_JO ar_KW ar_LB ar_LY ar_MA ar_OM ar_QA ar_SA ar_SD \
@@ -120,14 +125,13 @@ pub(super) fn locale(text: &str) -> Result<Setting> {
 }
 
 /// Each read sees what the shards have committed by then, so no stricter level can be promised.
+/// [`REPEATABLE_READ`] passes all the same: drivers ask for it unbidden, as it is MySQL's default.
 pub(super) fn isolation(text: &str) -> Result<Setting> {
     match text.to_ascii_uppercase().replace(' ', "-").as_str() {
         "0" | "READ-UNCOMMITTED" => Ok(Setting::text("READ-UNCOMMITTED")),
         "1" | "READ-COMMITTED" => Ok(Setting::text("READ-COMMITTED")),
-        "2" | "REPEATABLE-READ" | "3" | "SERIALIZABLE" => Err(Kind::NotSupported.error(
-            "vrproxy keeps no snapshot of the shards: its transactions are READ COMMITTED. Use \
-             SELECT ... FOR UPDATE to have COMMIT check what was read.",
-        )),
+        "2" | "REPEATABLE-READ" => Ok(Setting::text(REPEATABLE_READ)),
+        "3" | "SERIALIZABLE" => Err(Kind::NotSupported.error(NO_SNAPSHOT)),
         _ => Err(takes("READ-COMMITTED")),
     }
 }

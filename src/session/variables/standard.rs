@@ -1,4 +1,4 @@
-//! The rest of MySQL 8.4's variables, with its defaults. Tools read and set these as a matter of
+//! The rest of MySQL 8.4's session variables, with its defaults. Tools read and set these as a matter of
 //! course, and the proxy has nothing that they could apply to.
 
 use super::Setting::{self, Flag, Number, Real};
@@ -10,7 +10,7 @@ const NUMBER: Effect = Effect::Session(parse::number::<0, ANY>);
 const REAL: Effect = Effect::Session(parse::real);
 
 /// In the order of their names.
-pub(super) const STANDARD: &[Definition] = variables! { |limits|
+pub(super) const STANDARD: &[Definition] = variables! { |limits, endpoint|
     big_tables = Flag(false), FLAG;
     binlog_direct_non_transactional_updates = Flag(false), FLAG;
     binlog_rows_query_log_events = Flag(false), FLAG;

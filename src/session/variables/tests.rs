@@ -18,7 +18,7 @@ fn after(name: &str, value: impl Into<Value>) -> Result<String, u16> {
 
 #[test]
 fn the_definitions_are_sorted_for_the_search() {
-    for list in [DEFINITIONS, STANDARD] {
+    for list in LISTS {
         assert!(list.is_sorted_by(|a, b| a.name < b.name));
     }
     assert!(fresh().rows().windows(2).all(|pair| pair[0][0] != pair[1][0]));
@@ -45,6 +45,7 @@ fn values_take_mysqls_spelling() {
         ("lc_time_names", "DE_de", "de_DE"),
         ("character_set_client", "UTF8", "utf8mb3"),
         ("transaction_isolation", "read committed", "READ-COMMITTED"),
+        ("transaction_isolation", "repeatable read", "READ-COMMITTED"),
         ("sql_mode", "no_zero_date,,real_as_float,no_zero_date", "REAL_AS_FLOAT,NO_ZERO_DATE"),
         ("wait_timeout", "5", "28800"),
     ] {
