@@ -12,6 +12,8 @@ data:
 
     [vitess]
     vtctld = "VTCTLD_SERVICE:15999"
+    # Name every keyspace with an externalDatastore, or the account is created on that MySQL too.
+    exclude_keyspaces = []
 
     [mysql]
     user = "vrproxy"

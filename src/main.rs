@@ -38,6 +38,9 @@ enum Command {
         /// Who may log in to the account [default: this machine's address]
         #[arg(long, value_name = "HOST", conflicts_with = "config")]
         account_host: Option<String>,
+        /// Keyspaces to leave alone: those of unmanaged tablets, whose MySQL is not Vitess's
+        #[arg(long, value_name = "NAMES", value_delimiter = ',', conflicts_with = "config")]
+        exclude_keyspaces: Vec<String>,
         /// A configuration file that exists
         #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath, group = "start")]
         config: Option<PathBuf>,
@@ -139,8 +142,9 @@ async fn run(command: Command) -> Result<bool, Box<dyn std::error::Error>> {
         Command::Setup { config: Some(path), dry_run, .. } => {
             Ok(setup::again(&path, dry_run).await?)
         }
-        Command::Setup { vtctld, account_host, dry_run, .. } => {
-            Ok(setup::first(&vtctld.unwrap_or_default(), account_host.as_deref(), dry_run).await?)
+        Command::Setup { vtctld, account_host, exclude_keyspaces, dry_run, .. } => {
+            let (vtctld, host) = (vtctld.unwrap_or_default(), account_host.as_deref());
+            Ok(setup::first(&vtctld, host, &exclude_keyspaces, dry_run).await?)
         }
         Command::Serve { file, log_format, log_level } => {
             service::start_logging(log_format, log_level);

@@ -1,6 +1,6 @@
 //! The configuration file: its sections and keys, and the rules that span several of them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::time::Duration;
@@ -38,7 +38,7 @@ shapes! {
     USER "[[users]]": name password password_env password_file role keyspaces;
     MYSQL "[mysql]": user password password_env password_file create_account account_host tls;
     MYSQL_TLS "[mysql.tls]": ca cert key server_name mode;
-    VITESS "[vitess]": vtctld user password password_env password_file credentials_file tls;
+    VITESS "[vitess]": vtctld exclude_keyspaces user password password_env password_file credentials_file tls;
     VITESS_TLS "[vitess.tls]": ca cert key server_name;
     TABLETS "[tablets]": user password password_env password_file credentials_file tls;
     TABLETS_TLS "[tablets.tls]": ca cert key server_name;
@@ -101,6 +101,7 @@ fn config(source: &Document) -> Checked<Config> {
         mysql: account(&top)?,
         new_accounts: new_accounts(&top.required("mysql")?.table(&MYSQL)?)?,
         topology: topology(&top)?,
+        excluded_keyspaces: excluded_keyspaces(&top)?,
         tls: listener_tls(&top, listen)?,
     })
 }
@@ -186,10 +187,24 @@ fn role(value: Value) -> Checked<Role> {
 
 fn keyspaces(list: Value) -> Checked<Vec<String>> {
     let names = list.items().into_iter().map(shards::name).collect::<Checked<Vec<_>>>()?;
-    if names.is_empty() || names.iter().any(|name| name.contains(['*', '%'])) {
+    if names.is_empty() || names.iter().any(|name| is_pattern(name)) {
         return Err(list.fault("must list keyspaces by name. Leave it out to allow them all."));
     }
     Ok(names)
+}
+
+fn excluded_keyspaces(top: &Table) -> Checked<BTreeSet<String>> {
+    let vitess = top.optional("vitess", |value| value.table(&VITESS))?;
+    let items = vitess.and_then(|it| it.get("exclude_keyspaces")).map(Value::items);
+    let name = |item: Value| match shards::name(item)? {
+        name if is_pattern(&name) => Err(item.fault("must list keyspaces by name.")),
+        name => Ok(name),
+    };
+    items.into_iter().flatten().map(name).collect()
+}
+
+fn is_pattern(name: &str) -> bool {
+    name.contains(['*', '%'])
 }
 
 fn account(top: &Table) -> Checked<Account> {

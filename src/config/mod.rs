@@ -13,6 +13,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -34,6 +35,8 @@ pub struct Config {
     pub(crate) mysql: Account,
     pub(crate) new_accounts: NewAccounts,
     pub(crate) topology: TopologySource,
+    /// The keyspaces of vtctld's whose shards are never contacted.
+    pub(crate) excluded_keyspaces: BTreeSet<String>,
     /// How to call the tablets.
     pub(crate) tablets: Grpc,
     pub(crate) monitor: Monitor,

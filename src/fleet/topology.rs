@@ -31,6 +31,8 @@ pub(crate) struct Topology {
     pub replicas: Vec<Replica>,
     /// The cells and their aliases, where vtctld has told them.
     pub cells: Option<BTreeSet<String>>,
+    /// The keyspaces that vtctld has, and `exclude_keyspaces` leaves out. Nothing is known of their shards.
+    pub excluded: BTreeSet<String>,
     /// Why vtctld could not be asked, if this is only the last known topology.
     pub stale: Option<String>,
 }
@@ -39,7 +41,7 @@ impl Topology {
     fn new(shards: Vec<ShardSpec>, cells: Option<BTreeSet<String>>) -> Self {
         let mut shards: Vec<_> = shards.into_iter().map(Arc::new).collect();
         shards.sort_by(|a, b| (&a.keyspace, &a.shard).cmp(&(&b.keyspace, &b.shard)));
-        Self { shards, replicas: Vec::new(), cells, stale: None }
+        Self { shards, cells, ..Self::default() }
     }
 
     /// What a client is told where the topology could not be refreshed.
@@ -47,7 +49,7 @@ impl Topology {
         Some(Warning::new(format!("{}; the last known topology serves.", self.stale.as_ref()?)))
     }
 
-    /// Whether it is vtctld's, and so has every shard there is.
+    /// Whether it is vtctld's, and so has every shard there is, outside [`Self::excluded`].
     pub fn is_discovered(&self) -> bool {
         self.cells.is_some()
     }
@@ -114,11 +116,11 @@ impl Provider {
                 Self::Listed(Topology::new(shards.clone(), None).into())
             }
             TopologySource::Vtctld { address, grpc } => {
-                let mut vtctld = Vtctld::new(address, grpc)?;
+                let mut vtctld = Vtctld::new(address, grpc)?.excluding(&config.excluded_keyspaces);
                 let last = match previous {
                     Some(Self::Discovered(old)) if old.address == *address => {
                         vtctld.succeed(&old.vtctld);
-                        lock(&old.last).clone()
+                        lock(&old.last).clone().filter(|_| vtctld.excludes_the_same(&old.vtctld))
                     }
                     _ => None,
                 };
@@ -216,8 +218,8 @@ impl Discoverer {
         let mut last = lock(&self.last);
         let known = last.as_ref().map(|last| last.topology.clone());
         let topology = match (answer, &known) {
-            (Ok(Discovery { shards, replicas, cells }), _) => {
-                Topology { replicas, ..Topology::new(shards, Some(cells)) }
+            (Ok(Discovery { shards, replicas, cells, excluded }), _) => {
+                Topology { replicas, excluded, ..Topology::new(shards, Some(cells)) }
             }
             (Err(cause), Some(known)) => {
                 let stale = format!("vtctld at {} does not answer ({cause})", self.address);

@@ -58,10 +58,18 @@ async fn shards(config: &Config) -> Result<Vec<ShardSpec>, String> {
         TopologySource::Vtctld { address, grpc } => (address, grpc),
     };
     let vtctld = Vtctld::new(address, grpc).map_err(|error| error.to_string())?;
-    match vtctld.discover(config.limits.shard_timeout).await {
-        Ok(found) if !found.shards.is_empty() => Ok(found.shards),
-        Ok(_) => {
-            Err(format!("vtctld {address}: no shard has a primary. Is it the right cluster's?"))
+    match vtctld.excluding(&config.excluded_keyspaces).discover(config.limits.shard_timeout).await {
+        Ok(found) => {
+            for name in &config.excluded_keyspaces {
+                let (verdict, text) = match found.excluded.contains(name) {
+                    true => (Verdict::Excluded, "is left alone"),
+                    false => (Verdict::Warning, "is in exclude_keyspaces, and is no keyspace"),
+                };
+                say(format_args!("{verdict:<8}{name}: {text}"));
+            }
+            Some(found.shards).filter(|shards| !shards.is_empty()).ok_or_else(|| {
+                format!("vtctld {address}: no shard has a primary. Is it the right cluster's?")
+            })
         }
         Err(cause) => Err(format!(
             "vtctld {address} is unreachable: {cause}. Check that this is its --grpc-port. TLS \
@@ -76,7 +84,7 @@ async fn supply_one(shard: &ShardSpec, config: &Config, mode: Mode) -> Result<Ou
     };
     let mut plan = Plan::new(lack, shard, config).await.map_err(|it| it.to_string())?;
     let done = match plan.fit().await {
-        Ok(dba) if mode == Mode::Run => plan.run(&dba).await,
+        Ok(primary) if mode == Mode::Run => plan.run(&primary).await,
         fitted => fitted.map(drop),
     };
     let with_statements = |outcome| {
@@ -136,6 +144,7 @@ enum Verdict {
     Created,
     Granted,
     ToDo,
+    Excluded,
     Warning,
     Fault,
 }
@@ -147,6 +156,7 @@ impl fmt::Display for Verdict {
             Self::Created => "created",
             Self::Granted => "granted",
             Self::ToDo => "to do",
+            Self::Excluded => "skipped",
             Self::Warning => "warning",
             Self::Fault => "FAULT",
         })

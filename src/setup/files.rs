@@ -26,8 +26,13 @@ pub(super) struct FirstFiles {
 }
 
 impl FirstFiles {
-    pub fn new(vtctld: &str, account_host: Option<&str>) -> Result<Self> {
+    pub fn new(vtctld: &str, account_host: Option<&str>, excluded: &[String]) -> Result<Self> {
         let vtctld = Value::from(vtctld);
+        let excluded = match excluded {
+            [] => r#"# exclude_keyspaces = ["legacy"]    # any whose MySQL Vitess does not manage"#
+                .into(),
+            names => format!("exclude_keyspaces = {}", Value::from(names.to_vec())),
+        };
         let account_host = match account_host {
             Some(host) => format!("account_host = {}", Value::from(host)),
             None => {
@@ -39,6 +44,7 @@ impl FirstFiles {
 
 [vitess]
 vtctld = {vtctld}
+{excluded}
 
 # The proxy's account on every shard.
 [mysql]
@@ -110,7 +116,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let theirs = folder.path().join(CONFIGURATION);
         fs::write(&theirs, "theirs").unwrap();
-        let error = FirstFiles::new("vtctld", None).unwrap().write(folder.path()).unwrap_err();
+        let error = FirstFiles::new("vtctld", None, &[]).unwrap().write(folder.path()).unwrap_err();
         assert!(error.message().starts_with("Cannot write vrproxy.toml"), "{error}");
         assert_eq!(fs::read_to_string(theirs).unwrap(), "theirs");
         assert_eq!(folder.path().read_dir().unwrap().count(), 1);

@@ -16,8 +16,14 @@ use crate::error::Result;
 
 /// `--vtctld`: writes the files into the current folder, creates the accounts, and checks the
 /// cluster. Returns whether all is well.
-pub async fn first(vtctld: &str, account_host: Option<&str>, dry_run: bool) -> Result<bool> {
-    let (files, folder) = (FirstFiles::new(vtctld, account_host)?, Path::new("."));
+pub async fn first(
+    vtctld: &str,
+    account_host: Option<&str>,
+    excluded_keyspaces: &[String],
+    dry_run: bool,
+) -> Result<bool> {
+    let (files, folder) =
+        (FirstFiles::new(vtctld, account_host, excluded_keyspaces)?, Path::new("."));
     let names = format!("{CONFIGURATION}, {MYSQL_PASSWORD} and {DBA_PASSWORD}");
     FirstFiles::check_absent(folder)?;
     if dry_run {

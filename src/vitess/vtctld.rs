@@ -25,12 +25,15 @@ pub(crate) struct Discovery {
     pub replicas: Vec<Replica>,
     /// The names of the cells and of their aliases.
     pub cells: BTreeSet<String>,
+    /// The keyspaces that exist, and whose shards have been left out.
+    pub excluded: BTreeSet<String>,
 }
 
 /// A client of vtctld. It connects when first called, and clones share the connection.
 #[derive(Clone, Debug)]
 pub(crate) struct Vtctld {
     client: Client,
+    excluded: BTreeSet<String>,
     /// Where each primary's MySQL was last seen. A vttablet that shuts down takes the address out
     /// of its record, while the rows can still be read and tagged.
     last_seen: Arc<Mutex<HashMap<TabletAlias, LastSeen>>>,
@@ -38,7 +41,20 @@ pub(crate) struct Vtctld {
 
 impl Vtctld {
     pub fn new(address: &Address, grpc: &Grpc) -> Result<Self> {
-        Ok(Self { client: Client::new(address, grpc)?, last_seen: Arc::default() })
+        Ok(Self {
+            client: Client::new(address, grpc)?,
+            excluded: BTreeSet::new(),
+            last_seen: Arc::default(),
+        })
+    }
+
+    /// The same client, which tells of no shard in these keyspaces.
+    pub fn excluding(self, keyspaces: &BTreeSet<String>) -> Self {
+        Self { excluded: keyspaces.clone(), ..self }
+    }
+
+    pub fn excludes_the_same(&self, other: &Self) -> bool {
+        self.excluded == other.excluded
     }
 
     /// Takes over what an earlier client of the same cluster has seen.
@@ -59,7 +75,9 @@ impl Vtctld {
             self.client.call("/vtctlservice.Vtctld/GetCellInfoNames", (), deadline),
             self.client.call("/vtctlservice.Vtctld/GetCellsAliases", (), deadline),
         )?;
-        let (records, tablets) = self.records(&keyspaces.keyspaces, &cells.names, deadline).await?;
+        let (excluded, keyspaces): (Vec<_>, Vec<_>) =
+            keyspaces.keyspaces.into_iter().partition(|it| self.excluded.contains(&it.name));
+        let (records, tablets) = self.records(&keyspaces, &cells.names, deadline).await?;
 
         let mut last_seen = self.last_seen();
         let shards: Vec<_> =
@@ -73,7 +91,8 @@ impl Vtctld {
 
         let cells = cells.names.into_iter().chain(aliases.aliases.into_keys()).collect();
         let replicas = records.iter().flat_map(|record| tablets.replicas(record)).collect();
-        Ok(Discovery { shards, replicas, cells })
+        let excluded = excluded.into_iter().map(|keyspace| keyspace.name).collect();
+        Ok(Discovery { shards, replicas, cells, excluded })
     }
 
     /// Whether a keyspace certainly has just these shards now, in this order and at these addresses.

@@ -17,6 +17,7 @@ mod migration;
 mod outages;
 mod overrides;
 mod security;
+mod semi_sync;
 mod setup;
 mod soak;
 mod workflows;

@@ -8,11 +8,12 @@ use std::process::Command;
 
 use crate::harness::{ACCOUNT, Checked, Flow, Table, Traffic, Vitess};
 use crate::support::{
-    Client, Process, ProxyConfig, ReservedPort, Scratch, VRPROXY, eventually, login, root, tools,
+    Client, Process, ProxyConfig, ReservedPort, Scratch, Signal, VRPROXY, eventually, login, root,
+    tools,
 };
 
 /// What one `vrproxy setup` printed.
-struct Setup {
+pub struct Setup {
     passed: bool,
     text: String,
 }
@@ -26,19 +27,19 @@ impl Setup {
         Self { passed: output.status.success(), text }
     }
 
-    fn with(config: &ProxyConfig, flags: &[&str]) -> Self {
+    pub fn with(config: &ProxyConfig, flags: &[&str]) -> Self {
         let home = Scratch::new().unwrap();
         config.write(home.path());
         Self::run(home.path(), &[&["--config", "vrproxy.toml"], flags].concat())
     }
 
     #[track_caller]
-    fn assert(&self, passed: bool, words: &str) -> &Self {
+    pub fn assert(&self, passed: bool, words: &str) -> &Self {
         assert!(self.passed == passed && self.text.contains(words), "{words:?}:\n{}", self.text);
         self
     }
 
-    fn statements(&self) -> String {
+    pub fn statements(&self) -> String {
         self.text.lines().filter(|line| line.ends_with(';')).map(str::trim).collect()
     }
 }
@@ -53,7 +54,7 @@ fn add_bare_shards(vitess: &mut Vitess, tablets: &[(u32, &str)]) {
 }
 
 /// Every account with its hash and its grants.
-fn accounts(vitess: &Vitess, uid: u32) -> Vec<String> {
+pub fn accounts(vitess: &Vitess, uid: u32) -> Vec<String> {
     let mut admin = vitess.tablet(uid).admin();
     let names = admin.column("select concat(quote(user), '@', quote(host)) from mysql.user");
     let mut lines = admin.column("select hex(authentication_string) from mysql.user");
@@ -307,4 +308,53 @@ fn for_a_renamed_sidecar_the_statements_are_printed() {
     COPY.assert_flows(&vitess);
     assert_eq!(proxy.client().execute(stop).affected, 1);
     COPY.assert_stands_still(&vitess);
+}
+
+#[test]
+fn an_excluded_keyspace_is_never_contacted() {
+    const IMPORT: Flow = Flow {
+        keyspace: "shop",
+        workflow: "import",
+        source: Table { name: "vt_legacy.a", tablets: &[200] },
+        target: Table { name: "vt_shop.a", tablets: &[100] },
+    };
+    let mut vitess = Vitess::start();
+    add_bare_shards(&mut vitess, &[(100, "shop/0"), (200, "legacy/0")]);
+    vitess.create_tables("legacy", &["a"]);
+    let _traffic = Traffic::start(&vitess, &[IMPORT.source]);
+    vitess.retry(
+        "MoveTables --target-keyspace shop --workflow import create --source-keyspace legacy --tables a",
+    );
+    IMPORT.assert_flows(&vitess);
+    let theirs = accounts(&vitess, 200);
+
+    let (home, vtctld) = (Scratch::new().unwrap(), vitess.vtctld().to_string());
+    let setup =
+        Setup::run(home.path(), &["--vtctld", &vtctld, "--exclude-keyspaces", "legacy,old"]);
+    for words in ["created shop/0", "skipped legacy", "warning old: is in exclude_keyspaces"] {
+        assert!(setup.text.contains(words), "{words}:\n{}", setup.text);
+    }
+    // The check that ends a setup has had its say.
+    let log = || fs::read_to_string(vitess.tablet(200).admin().value("select @@general_log_file"));
+    let before = log().unwrap().len();
+
+    let password = home.path().join("mysql.password");
+    let config = (vitess.config().unset("mysql.password").set("mysql.create_account", true))
+        .set("mysql.password_file", password.to_str().unwrap())
+        .set("vitess.exclude_keyspaces", vec!["legacy"]);
+    let proxy = config.start();
+    let mut client = proxy.client();
+    assert_eq!(client.column("select keyspace from vrproxy.shards"), ["shop"]);
+    assert_eq!(client.column("select phase from vrproxy.progress"), ["replicating"]);
+    assert_eq!(client.execute("workflow shop.import stop").affected, 1);
+    IMPORT.assert_stands_still(&vitess);
+    assert_eq!(accounts(&vitess, 200), theirs);
+    assert!(!log().unwrap()[before..].contains("vrproxy"));
+
+    // Without the key, that server gets the account.
+    proxy.rewrite(&config.unset("vitess.exclude_keyspaces"));
+    proxy.signal(Signal::HUP);
+    let reachable = "select keyspace from vrproxy.shards where reachable order by 1";
+    eventually("the keyspace is served", || client.column(reachable) == ["legacy", "shop"]);
+    assert!(log().unwrap()[before..].contains("vrproxy"));
 }

@@ -89,6 +89,14 @@ fn a_server_may_lack_its_port_or_be_ipv6() {
 }
 
 #[test]
+fn excluded_keyspaces_are_none_one_or_a_list() {
+    for (written, meant) in [("[]", &[][..]), ("'a'", &["a"]), ("['b', 'a', 'b']", &["a", "b"])] {
+        let config = accepted(&format!("{VITESS}exclude_keyspaces = {written}"));
+        assert_eq!(Vec::from_iter(config.excluded_keyspaces), meant);
+    }
+}
+
+#[test]
 fn an_interface_may_lack_its_host_or_its_port() {
     for (written, meant) in [
         ("3307", "127.0.0.1:3307"),

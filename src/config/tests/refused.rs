@@ -107,6 +107,13 @@ fn what_would_lose_or_double_streams() {
 }
 
 #[test]
+fn an_exclusion_that_would_match_no_keyspace() {
+    refused(&format!("{VITESS}exclude_keyspaces = ['ext_*']"), 3, "by name");
+    refused(&format!("{VITESS}exclude_keyspaces = 'a, b'"), 3, "must be one name");
+    refused(&format!("{VITESS}exclude_keyspaces = ['legacy/0']"), 3, "must be one name");
+}
+
+#[test]
 fn a_bad_shard() {
     refused(&format!("\n{}", SHARD.replace("tablet", "#")), 2, "[[shards]] needs `tablet`");
     refused(&SHARD.replace("zone1-300", "300"), 4, "a tablet's alias");

@@ -110,8 +110,8 @@ async fn attempt(
     }
     let supply = async {
         let mut plan = Plan::new(lack, &shard, &config).await?;
-        let dba = plan.fit().await?;
-        plan.run(&dba).await?;
+        let primary = plan.fit().await?;
+        plan.run(&primary).await?;
         let done = if plan.creates() { "created" } else { "completed" };
         tracing::info!(%shard, account = plan.account, "{done} the proxy's account");
         Ok::<_, Obstacle>(())

@@ -5,6 +5,7 @@
 //!
 //! - The statements run in the sidecar database. Streams take one that runs elsewhere for a DDL.
 //! - They go into the binary log, so that the replicas have the account when one is promoted.
+//! - They are sent only to a primary that can commit them at once: see [`semi_sync`].
 //! - Only the password's hash leaves the proxy.
 //! - An account that the proxy cannot log in to is neither altered, nor granted anything, nor
 //!   overridden by one with a narrower host.
@@ -13,6 +14,7 @@ mod grant;
 mod hash;
 mod host;
 mod keeper;
+mod semi_sync;
 
 use std::fmt;
 use std::net::IpAddr;
@@ -22,6 +24,7 @@ use secrecy::ExposeSecret;
 pub(crate) use self::grant::{current, grants, identifier, name};
 pub(crate) use self::host::refused_host;
 pub(super) use self::keeper::Keeper;
+use self::semi_sync::SemiSync;
 use crate::cluster::{Rpc, ShardSpec};
 use crate::config::Config;
 use crate::sql;
@@ -73,6 +76,12 @@ pub(crate) struct Plan<'a> {
     config: &'a Config,
 }
 
+/// A primary that a plan has been fitted to.
+pub(crate) struct Primary {
+    dba: Dba,
+    semi_sync: SemiSync,
+}
+
 struct NewAccount {
     host: String,
     own_address: IpAddr,
@@ -105,7 +114,7 @@ impl<'a> Plan<'a> {
 
     /// Makes sure that the statements can run and do no harm, and leaves out the columns that an
     /// older Vitess lacks. It changes nothing on the shard.
-    pub async fn fit(&mut self) -> Result<Dba, Obstacle> {
+    pub async fn fit(&mut self) -> Result<Primary, Obstacle> {
         let (dba, db_name) = (self.dba().map_err(Obstacle::Tablet)?, &self.shard.db_name);
         let query = format!(
             "select @@global.read_only, \
@@ -135,11 +144,13 @@ impl<'a> Plan<'a> {
         if let Some(new) = &self.new {
             new.check_vacant(&dba, &self.config.mysql.user).await?;
         }
-        Ok(dba)
+        Ok(Primary { semi_sync: SemiSync::of(&dba).await?, dba })
     }
 
     /// Runs the statements, with what [`Self::fit`] returned.
-    pub async fn run(&self, dba: &Dba) -> Result<(), Obstacle> {
+    pub async fn run(&self, Primary { dba, semi_sync }: &Primary) -> Result<(), Obstacle> {
+        // A statement that waits for the account hears the cause before its own time is up.
+        semi_sync.try_commit(dba, self.config.limits.shard_timeout / 2).await?;
         for statement in self.statements(&self.hash()) {
             dba.run(&statement).await.map_err(tablet_failed)?;
         }
