@@ -202,6 +202,9 @@ fn a_value_that_grows_is_refused_before_any_server_builds_it() {
         ("repeat", "select case when repeat('a', 999999999) = '' then 1 end".into()),
         ("one row", ten("case 1 when 2 then '' else case when 1 then space(60000000) end end")),
         ("replace", chained(5, "'aaaaaaaa'", "replace(a, 'a', a)")),
+        ("replace", chained(30, "'a'", "replace(a, 'a', 'aa')")),
+        ("tag_add", chained(30, "'a'", "tag_add(a, a)")),
+        ("json_set", chained(30, "'{}'", "json_set(a, '$.a', a, '$.b', a)")),
         ("regexp_replace", "select regexp_replace(space(99999), '(?=(.*))', '$1')".into()),
         ("hex", chained(30, "'a'", "hex(a)")),
         ("json_quote", chained(30, "'a'", "json_quote(a)")),
@@ -240,6 +243,24 @@ fn a_value_that_grows_is_refused_before_any_server_builds_it() {
     assert_too_costly(&mut db, &[("recursive CTE goes on", doubling(40))]);
 }
 
+#[test]
+fn nested_edits_of_tags_add_up_and_do_not_multiply() {
+    const BEFORE: &str = "nightly,reporting";
+    let cluster = Cluster::start();
+    let proxy = cluster.proxy();
+    let assign = |call: &dyn Fn(String, usize) -> String| {
+        let nested = (0..40).fold("tags".into(), call);
+        proxy
+            .client()
+            .execute(&format!("update vreplication set tags = {nested} where workflow = 'sales'"));
+        cluster.column("sales", "tags")
+    };
+    let all = |name: &str| (0..40).fold(BEFORE.to_owned(), |it, n| format!("{it},{name}{n}x"));
+    assert_eq!(assign(&|it, n| format!("tag_add({it}, 'old{n}x')")), [&*all("old"); 2]);
+    assert_eq!(assign(&|it, n| format!("replace({it}, 'old{n}x', 'new{n}x')")), [&*all("new"); 2]);
+    assert_eq!(assign(&|it, n| format!("tag_remove({it}, 'new{n}x')")), [BEFORE; 2]);
+}
+
 /// A query at the largest size, to within a tenth, at which it is not refused. The search runs none:
 /// it sends each after a subquery that fails at once.
 fn largest_accepted(db: &mut Client, query: impl Fn(u64) -> String) -> String {
@@ -272,11 +293,13 @@ fn the_largest_queries_that_run_stay_under_the_limit() {
         format!("select length(max(s)) n from (select s from {long} order by s limit 299) e"),
         format!("select max(crc32(r)) n from (select lag(s) over (order by id) r from {long}) e"),
         "select json_depth(concat('[', repeat('[[[[[]]]]],', SIZE), '1]')) n".into(),
+        "select length(tag_remove(tag_remove(repeat('a,', SIZE), 'b'), 'c')) n".into(),
         "select length(regexp_replace(space(SIZE), 'b', '')) n".into(),
     ] {
         let sql = largest_accepted(&mut db, |size| template.replace("SIZE", &size.to_string()));
         // Otherwise the query could take the memory that the one before has freed.
         fleet.server.restart();
+        fleet.server.admin().execute("set global regexp_time_limit = 0");
         let growth = fleet.growth(|| drop(db.value(&sql)));
         assert!((32 * MIB..LIMIT).contains(&growth), "{sql}");
     }

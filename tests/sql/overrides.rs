@@ -1,5 +1,9 @@
 //! The `overrides` column, on shards with no tablet. `tests/vitess` has what tablets make of it.
 
+use std::collections::BTreeMap;
+
+use serde_json::json;
+
 use crate::stage::*;
 use crate::support::*;
 
@@ -59,6 +63,35 @@ fn a_transaction_sees_its_own_overrides_and_conflicts_only_over_them() {
     s.directly(100, "update vreplication set options = '{}' where id = 5");
     s.db.refused(1213, "commit");
     s.unchanged();
+}
+
+#[test]
+fn one_statement_sets_or_removes_every_key() {
+    let mut s = Stage::new();
+    let refusal = s.db.refused(1366, &SET.replace("relay_log_max_items", "?"));
+    let keys = refusal.message.split_once("The keys are ").unwrap().1.split('.').next().unwrap();
+    let value = |key: &str| match key.rsplit('-').next().unwrap() {
+        "duration" | "error" | "tolerance" | "delay" => "5s",
+        _ if key.contains("dynamic") || key.contains("compressed") => "true",
+        _ => "2",
+    };
+    let settings: BTreeMap<_, _> = keys.split(", ").map(|key| (key, value(key))).collect();
+    assert_eq!(settings.len(), 15);
+    let mut assign = |call: &dyn Fn(String, &str, &str) -> String| {
+        let nested =
+            settings.iter().fold("overrides".into(), |it, (key, value)| call(it, key, value));
+        let update =
+            format!("update vreplication set overrides = {nested} where workflow = 'sales'");
+        assert_eq!(s.db.execute(&update).affected, 2);
+        let stored = s.cluster.column("sales", "options");
+        assert_eq!(stored[0], stored[1]);
+        serde_json::from_str::<serde_json::Value>(&stored[0]).unwrap()
+    };
+    let (all, none) = (json!({ "config": settings }), json!({}));
+    assert_eq!(assign(&|it, key, value| format!("override_set({it}, '{key}', '{value}')")), all);
+    assert_eq!(assign(&|it, key, _| format!("override_remove({it}, '{key}')")), none);
+    assert_eq!(assign(&|it, key, value| format!("json_set({it}, '$.\"{key}\"', '{value}')")), all);
+    assert_eq!(assign(&|it, key, _| format!("json_remove({it}, '$.\"{key}\"')")), none);
 }
 
 #[test]

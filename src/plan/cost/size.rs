@@ -37,6 +37,8 @@ pub(super) enum Kind {
     Stored,
     /// A document that the query has built, whose size allows for its nodes.
     Json,
+    /// A document that the query has edited, whose size allows for MySQL's way of printing it.
+    Edited,
     Text,
 }
 
@@ -98,7 +100,7 @@ impl Size {
     pub fn sort_key(self) -> f64 {
         match self.kind {
             Kind::Scalar | Kind::Stored => 2.0 * self.mean,
-            Kind::Json | Kind::Text => 2.0 * self.mean + PADDED_KEY,
+            Kind::Json | Kind::Edited | Kind::Text => 2.0 * self.mean + PADDED_KEY,
         }
     }
 
@@ -129,6 +131,13 @@ impl Size {
             }
             Growth::AtMost(bytes) => Self::text(bytes, bytes),
             Growth::Times(factor) | Growth::Parsed(factor) => linear(SCALAR_BYTES, &|_, _| factor),
+            // Only the first of several nested edits can make the document itself longer.
+            Growth::Edited => {
+                let escapes = |at, it: Self| {
+                    if (at, it.kind) == (0, Kind::Edited) { 1.0 } else { JSON_ESCAPE }
+                };
+                Self { kind: Kind::Edited, ..linear(SCALAR_BYTES, &escapes) }
+            }
             // `%W` is the name of a day, in any language.
             Growth::Formatted => linear(SCALAR_BYTES, &only(1, 16.0)),
             Growth::Separated => {
@@ -140,13 +149,19 @@ impl Size {
                 Self::text(bytes, bytes)
             }
             Growth::Replaced => linear(argument(2).longest, &only(0, 1.0 + argument(2).longest)),
+            Growth::Substituted(characters) => {
+                linear(0.0, &only(0, (argument(2).longest / characters).max(1.0)))
+            }
             Growth::Paths => linear(SCALAR_BYTES, &only(0, argument(0).longest)),
             Growth::Json | Growth::JsonOfRows => {
                 let nodes = Self::JSON_NODE * (arguments.len() + 1) as f64;
-                let escapes = |_, it: Self| if it.kind == Kind::Text { JSON_ESCAPE } else { 1.0 };
+                let escapes = |_, it: Self| match it.kind {
+                    Kind::Text | Kind::Edited => JSON_ESCAPE,
+                    Kind::Scalar | Kind::Stored | Kind::Json => 1.0,
+                };
                 Self { kind: Kind::Json, ..linear(nodes, &escapes) }
             }
-            Growth::Joined | Growth::TextOfRows => linear(1.0, &|_, _| 1.0),
+            Growth::Joined | Growth::Tags | Growth::TextOfRows => linear(1.0, &|_, _| 1.0),
             Growth::Unknown => Self::text(f64::INFINITY, f64::INFINITY),
         }
     }

@@ -22,6 +22,9 @@ const TABLE_USE: f64 = 128.0 * 1024.0;
 const RESULT_COPIES: f64 = 4.0;
 /// The tree of a byte of JSON or XML: 61 bytes for `[[[[[]]]]]`, the worst that was found.
 const PARSED_BYTE: f64 = 64.0;
+/// What the steps of a tag function hold for a byte of its list: two regular expressions and the
+/// functions around them, over text that is padded to more than twice its length. It took 35 for `a,a,a`.
+const TAGS_BYTE: f64 = 48.0;
 /// The most work that one walk may be, in comparisons of names, and how much more for each token.
 const MOST_STEPS: usize = 2_000_000;
 const STEPS_PER_TOKEN: usize = 200;
@@ -460,9 +463,15 @@ impl<'a> Walk<'a> {
             size = self.across_rows(call, &arguments, size, scope);
             self.aggregates.carried.push(size);
         }
-        let parses = matches!(call.growth, Growth::Parsed(_) | Growth::Paths);
         let input = |it: &Size| {
-            it.longest * if parses && it.kind != Kind::Json { PARSED_BYTE } else { 2.0 }
+            it.longest
+                * match call.growth {
+                    Growth::Parsed(_) | Growth::Paths | Growth::Edited if it.kind != Kind::Json => {
+                        PARSED_BYTE
+                    }
+                    Growth::Tags => TAGS_BYTE,
+                    _ => 2.0,
+                }
         };
         let bytes = RESULT_COPIES * size.longest + arguments.iter().map(input).sum::<f64>();
         self.hold(bytes, || {

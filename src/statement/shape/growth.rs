@@ -25,6 +25,10 @@ pub(crate) enum Growth {
     Times(f64),
     /// The same, where the arguments are first parsed into a tree, as JSON is.
     Parsed(f64),
+    /// The first argument, a JSON document, with at most the others added to it.
+    Edited,
+    /// A list of tags that is no longer than the arguments together, made in several longer steps.
+    Tags,
     /// A date in the format that the second argument gives.
     Formatted,
     /// The arguments, one after another.
@@ -37,6 +41,8 @@ pub(crate) enum Growth {
     Characters(usize),
     /// The first argument, with the third in the place of each of its characters.
     Replaced,
+    /// The first argument, with the third in the place of each run of so many characters.
+    Substituted(f64),
     /// A path for each part of a JSON document.
     Paths,
     /// A JSON document that holds the arguments.
@@ -69,7 +75,8 @@ impl Growth {
             "md5" | "sha" | "sha1" | "sha2" => Self::AtMost(128.0),
             "format" | "random_bytes" => Self::AtMost(1024.0),
             "hex" | "to_base64" | "quote" | "upper" | "ucase" | "lower" | "lcase" | "compress"
-            | "tag_add" | "tag_remove" | "gtid_subtract" => Self::Times(2.0),
+            | "gtid_subtract" => Self::Times(2.0),
+            "tag_add" | "tag_remove" => Self::Tags,
             "json_quote" => Self::Times(6.0),
             "weight_string" => Self::Times(16.0),
             "export_set" => Self::Times(64.0),
@@ -83,7 +90,9 @@ impl Growth {
             "repeat" => Self::Repeated,
             "space" => Self::Characters(0),
             "lpad" | "rpad" => Self::Characters(1),
-            "replace" => Self::Replaced,
+            "replace" => literal(1).map_or(Self::Replaced, |from| {
+                Self::Substituted(from.chars().count().max(1) as f64)
+            }),
             "regexp_replace" => {
                 // `$1` is part of the match, unless its group looks ahead or behind.
                 let looks_around = |it: &str| it.contains("(?") && it.contains(['=', '<']);
@@ -105,10 +114,18 @@ impl Growth {
             | "json_contains_path" | "json_overlaps" | "json_table" => Self::Parsed(0.0),
             "extractvalue" | "updatexml" | "st_astext" | "st_aswkt" | "st_geomfromtext"
             | "st_x" | "st_y" | "st_distance" | "st_distance_sphere" => Self::Parsed(4.0),
+            "override_set"
+            | "override_remove"
+            | "json_set"
+            | "json_insert"
+            | "json_replace"
+            | "json_remove"
+            | "json_array_append"
+            | "json_array_insert"
+            | "json_merge_patch"
+            | "json_merge_preserve" => Self::Edited,
             _ if function.starts_with("st_") => Self::Unknown,
-            _ if function.starts_with("json_") || function.starts_with("override_") => {
-                Self::Parsed(6.0)
-            }
+            _ if function.starts_with("json_") => Self::Parsed(6.0),
             _ => Self::Times(1.0),
         }
     }
