@@ -5,8 +5,10 @@ use std::time::Duration;
 use crate::proxy::Proxy;
 use crate::report::{Report, figure};
 use crate::shards::{Servers, Size};
-use crate::support::{Cluster, Moment, PATIENCE, Verdict, eventually};
-use crate::timing::{Side, compare, timed};
+use crate::support::{
+    Client, Cluster, Moment, PATIENCE, ProxyConfig, Scratch, Server, Verdict, eventually,
+};
+use crate::timing::{Side, compare, compare_all, timed};
 use crate::writes::{new_tag, tag_statement};
 
 const PENDING_STREAMS: u32 = 20_000;
@@ -88,4 +90,112 @@ pub fn history(report: &mut Report, servers: &Servers) {
         "History by stream, by id and by status, at 100,000 changes",
         format!("{} ms of the proxy's processor time", times.join(", ")),
     );
+}
+
+/// A history whose first five changes are to `commerce`, and all others to `customer`.
+struct History {
+    changes: u32,
+    config: ProxyConfig,
+    proxy: Proxy,
+    _folder: Scratch,
+}
+
+impl History {
+    fn new(cluster: &Cluster, mysql: Option<&Server>, changes: u32) -> Self {
+        let folder = Scratch::new().unwrap();
+        let file = folder.path().join("history.db");
+        let location = mysql.map_or(file.display().to_string(), Server::new_database);
+        let config = (cluster.config().set("journal", &*location))
+            .user("commerce", "reader", &["commerce"])
+            .user("customer", "reader", &["customer"]);
+        let mut proxy = Proxy::start(&config);
+        for workflow in ["sales"; 5].into_iter().chain(["move_events"]) {
+            proxy.run(&format!(
+                "update vreplication set tags = '{}' where workflow = '{workflow}'",
+                new_tag()
+            ));
+        }
+        // Their rows in the index too, which the proxy would take long over in a debug build.
+        let others = format!(
+            "(with recursive n (i) as (select 7 union all select i + 1 from n where i < {changes}) \
+             select i from n) as n"
+        );
+        let copies = format!(
+            "begin; insert into vrproxy_changes \
+             select i, i, time_ms, status, stream_count, checksum, user_name, statement, streams \
+             from {others}, vrproxy_changes where id = 6; \
+             insert into vrproxy_subjects select subject, i, first_id, last_id \
+             from {others}, vrproxy_subjects where change_id = 6; \
+             update vrproxy_journal set last_change = {changes}; commit"
+        );
+        let indexed = "select count(*) > 0 from vrproxy_subjects where change_id = 6";
+        if let Some(server) = mysql {
+            let options = server.admin_options().db_name(location.rsplit('/').next());
+            let mut journal = Client::connect(options).unwrap();
+            eventually("the changes are indexed", || journal.value(indexed) == "1");
+            journal.execute(&format!("set cte_max_recursion_depth = {changes}; {copies}"));
+            // As InnoDB does by itself while a table grows.
+            journal.execute("analyze table vrproxy_changes, vrproxy_subjects");
+        } else {
+            let journal = rusqlite::Connection::open(file).unwrap();
+            journal.busy_timeout(PATIENCE).unwrap();
+            eventually("the changes are indexed", || {
+                journal.query_row(indexed, [], |it| it.get(0)) == Ok(true)
+            });
+            journal.execute_batch(&copies).unwrap();
+        }
+        Self { changes, config, proxy, _folder: folder }
+    }
+
+    /// `None` if the proxy refuses the query.
+    fn side(&self, proxy: &Proxy, user: &str, query: &'static str) -> Option<Side<'static>> {
+        let newest = if user == "commerce" { 5 } else { self.changes }.to_string();
+        let mut client = proxy.client_as(user);
+        client.run(query).ok()?;
+        Some(Side::new("", move || {
+            let (rows, time) = timed(|| client.rows(query));
+            assert_eq!(rows[0][0], newest);
+            time
+        }))
+    }
+}
+
+pub fn end_of_history(report: &mut Report, time: Duration) {
+    const QUERIES: [&str; 2] = [
+        "select max(id) from vrproxy.changes",
+        "select id, user, statement from vrproxy.changes order by id desc limit 5",
+    ];
+    let (cluster, server) = (Cluster::start(), Server::private(&[]));
+    for (storage, mysql) in [("SQLite", None), ("MySQL", Some(&*server))] {
+        let [long, short] = [200_000, 20].map(|changes| History::new(&cluster, mysql, changes));
+        let baseline = Proxy::baseline(&long.config);
+        let measure = |user, query| {
+            let ours = [&long, &short].map(|it| it.side(&it.proxy, user, query).unwrap());
+            let theirs = baseline.as_ref().map(|proxy| long.side(proxy, user, query));
+            let is_refused = matches!(theirs, Some(None));
+            let sides = ours.into_iter().chain(theirs.flatten().map(Side::slow));
+            let medians = Vec::from_iter(compare_all(sides, time / 4).iter().map(|it| it.median()));
+            let baseline = match medians.get(2) {
+                Some(theirs) => format!(" (baseline {})", figure(theirs / medians[1])),
+                None if is_refused => " (baseline refused)".into(),
+                None => String::new(),
+            };
+            figure(medians[0] / medians[1]) + &baseline
+        };
+        for (user, whose) in [
+            ("operator", "all keyspaces"),
+            ("customer", "a busy keyspace"),
+            ("commerce", "a keyspace with only the oldest"),
+        ] {
+            report.figure(
+                &format!(
+                    "`MAX(id)` and the last five of 200,000 changes on {storage}, for {whose}"
+                ),
+                format!(
+                    "{} × their time with 20",
+                    QUERIES.map(|it| measure(user, it)).join(" and ")
+                ),
+            );
+        }
+    }
 }

@@ -56,6 +56,8 @@ enum Part {
     Crowd,
     /// Write beside a large pending change, and search 100,000 changes
     Journal,
+    /// Read the newest of 200,000 changes, beside the newest of 20
+    History,
     /// Select, tag, stop and monitor 1,024 shards
     Largest,
     /// Tag a workflow on real Vitess, beside vtctlclient
@@ -69,7 +71,7 @@ enum Part {
 }
 
 /// Measures vrproxy, and prints Markdown tables. VRPROXY_BIN names another binary to measure.
-/// VRPROXY_BASELINE names a second one, which takes turns with it in the parts from tag to delay.
+/// VRPROXY_BASELINE names a second one, which takes turns with it in the parts from tag to delay, and in history.
 #[derive(Parser)]
 #[command(bin_name = "scripts/bench")]
 struct Options {
@@ -143,6 +145,7 @@ fn on_mysql(options: &Options, report: &mut Report) {
                 journal::beside_a_pending_change(report, time);
                 journal::history(report, &servers);
             }
+            Part::History => journal::end_of_history(report, time),
             Part::Largest => crowd::largest_fleet(report, &servers),
             Part::VitessTag | Part::VitessList | Part::VitessStop | Part::VitessGroup => {}
         }

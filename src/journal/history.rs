@@ -10,6 +10,8 @@ use crate::sql::{self, list};
 
 /// What a change, or one stream of it, takes of memory beside its text.
 const DECODED_ROW_BYTES: usize = 256;
+/// Stored bytes are held as the driver reads them, as rows, and decoded.
+pub(super) const STORED_COPIES: usize = 3;
 
 /// The selected changes that lie wholly in the user's keyspaces, oldest first and each with its
 /// number of streams. [`Change::streams`] has the selected ones, or none unless `with_streams`.
@@ -63,8 +65,7 @@ pub(crate) async fn history(
             );
         }
     }
-    // The stored bytes are held as the driver reads them, as rows, and decoded.
-    budget.memory.grow(3 * bytes + DECODED_ROW_BYTES * rows)?;
+    budget.memory.grow(STORED_COPIES * bytes + DECODED_ROW_BYTES * rows)?;
 
     // The sum keeps the planner from taking this for the way to the rows.
     let condition = format!("{condition} AND id + 0 <= {last}");

@@ -1,18 +1,21 @@
-//! The index that finds the changes to a stream or a workflow: `vrproxy_subjects`.
+//! The index that finds the changes to a stream, a workflow or a keyspace: `vrproxy_subjects`.
 //!
 //! It has a row for each change and *subject*: a shard, with the range of the ids changed there, or a
 //! workflow's name. It is filled in afterwards, in the order of the changes, so that no write waits
 //! for it. Whatever it has not reached yet may be about anything.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use super::fault::StorageFault;
-use super::format;
+use super::history::STORED_COPIES;
 use super::lock::name_key;
 use super::store::{BatchKind, Store, StoredRow};
+use super::{Journal, format};
+use crate::budget::Budget;
 use crate::change::{Selection, StreamChange};
-use crate::cluster::StreamKey;
+use crate::cluster::{StreamKey, User};
+use crate::error::Result;
 use crate::sql::list;
 
 /// The subject of a change that cannot be read, or has no streams. Every search finds it.
@@ -38,8 +41,7 @@ impl Subjects {
 
     fn add_streams<'a>(&mut self, keys: impl Iterator<Item = &'a StreamKey>) {
         for run in Vec::from_iter(keys).chunk_by(|a, b| a.shares_shard_with(b)) {
-            let subject = name_key(&format!("{}\0{}", run[0].keyspace, run[0].shard));
-            self.add(subject, run.iter().map(|key| key.id));
+            self.add(shard_subject(&run[0].keyspace, &run[0].shard), run.iter().map(|key| key.id));
         }
     }
 
@@ -58,6 +60,10 @@ impl Subjects {
         }
         subjects
     }
+}
+
+fn shard_subject(keyspace: &str, shard: &str) -> i64 {
+    name_key(&format!("{keyspace}\0{shard}"))
 }
 
 /// Indexes the changes that are new, and leaves for the next call what is not done `until` then.
@@ -139,4 +145,56 @@ pub(super) async fn search(
     // No change has the id 0, and a list cannot be empty.
     found.push(0);
     Ok((found.len() <= MOST_FOUND).then(|| format!("id IN ({})", list(found))))
+}
+
+/// Queries that between them select the `id` of at least every change that a user sees.
+///
+/// A subject is a hash, and the topology lacks the shards that are gone. So the newest change to
+/// each shard tells whose it is.
+pub(super) async fn seen_by(
+    journal: &Journal,
+    user: &User,
+    budget: &Budget,
+) -> Result<Vec<String>> {
+    let read = |select: String| journal.run(BatchKind::History, vec![select]);
+    let explain = |fault| journal.explain(&fault);
+    // First, so that the shards of all changes up to it are among those that are found.
+    let indexed = read(LAST_INDEXED.into()).await?;
+    let indexed: u64 = indexed.first().map_or(Ok(0), |row| row.number(0)).map_err(explain)?;
+    // Only a shard has ids. CROSS JOIN keeps SQLite to this order of the tables.
+    let newest = read(format!(
+        "SELECT s.subject, s.change_id, COALESCE(LENGTH(c.streams), 0) FROM ({}) AS newest \
+         CROSS JOIN vrproxy_subjects AS s ON s.subject = newest.subject AND s.change_id = newest.change_id \
+         LEFT JOIN vrproxy_changes AS c ON c.id = s.change_id WHERE s.last_id <> 0",
+        journal.store.syntax().newest_of_subjects
+    ));
+    let mut subjects = BTreeSet::from([ANYTHING]);
+    // By id. No change has the id 0, and a list cannot be empty.
+    let mut lengths = BTreeMap::from([(0_u64, 0_usize)]);
+    for row in newest.await? {
+        subjects.insert(row.number(0).map_err(explain)?);
+        lengths.insert(row.number(1).map_err(explain)?, row.number(2).map_err(explain)?);
+    }
+    budget.memory.grow(STORED_COPIES * lengths.values().sum::<usize>())?;
+    let ids = list(lengths.keys());
+    let changes =
+        read(format!("SELECT checksum, streams FROM vrproxy_changes WHERE id IN ({ids})"));
+    let changes = changes.await?;
+    budget.compute(|| {
+        changes.iter().try_for_each(|change| {
+            // A change that is damaged rules no shard out.
+            let checksum = change.number(0).unwrap_or_default();
+            let _ = format::decode(change.bytes(1), checksum, |keyspace, shard, ids| {
+                if !user.sees(keyspace) {
+                    subjects.remove(&shard_subject(keyspace, shard));
+                }
+                ids.clear();
+            });
+            budget.deadline.check()
+        })
+    })?;
+    let changes_to =
+        |subject| format!("SELECT change_id AS id FROM vrproxy_subjects WHERE subject = {subject}");
+    let not_indexed = format!("SELECT id FROM vrproxy_changes WHERE id > {indexed}");
+    Ok(subjects.iter().map(changes_to).chain([not_indexed]).collect())
 }

@@ -14,12 +14,21 @@ pub(super) struct Syntax {
     pub now: &'static str,
     /// An INSERT that skips the rows that are there already.
     pub insert_missing: &'static str,
+    /// Selects each `subject` of the index with its newest `change_id`, in one seek for each.
+    pub newest_of_subjects: &'static str,
     pub tables: &'static [&'static str],
 }
 
 pub(super) const SQLITE: Syntax = Syntax {
     now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
     insert_missing: "INSERT OR IGNORE",
+    newest_of_subjects: "WITH RECURSIVE each_subject (subject) AS (
+            SELECT MIN(subject) FROM vrproxy_subjects UNION ALL
+            SELECT (SELECT MIN(subject) FROM vrproxy_subjects WHERE subject > e.subject)
+            FROM each_subject AS e WHERE e.subject IS NOT NULL)
+        SELECT subject,
+            (SELECT MAX(change_id) FROM vrproxy_subjects WHERE subject = e.subject) AS change_id
+        FROM each_subject AS e",
     tables: &[
         "CREATE TABLE IF NOT EXISTS vrproxy_changes (
             id INTEGER PRIMARY KEY, token INTEGER NOT NULL UNIQUE, time_ms INTEGER NOT NULL,
@@ -47,6 +56,7 @@ pub(super) const SQLITE: Syntax = Syntax {
 pub(super) const MYSQL: Syntax = Syntax {
     now: "CAST(UNIX_TIMESTAMP(NOW(3)) * 1000 AS SIGNED)",
     insert_missing: "INSERT IGNORE",
+    newest_of_subjects: "SELECT subject, MAX(change_id) AS change_id FROM vrproxy_subjects GROUP BY subject",
     tables: &[
         "CREATE TABLE IF NOT EXISTS vrproxy_changes (
             id BIGINT PRIMARY KEY, token BIGINT NOT NULL UNIQUE, time_ms BIGINT NOT NULL,

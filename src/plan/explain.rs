@@ -3,9 +3,10 @@
 use std::fmt::{Display, Formatter, Result};
 
 use super::evaluator_sql::cte_name;
-use super::{ReadPlan, Source, UpdatePlan};
+use super::{ReadPlan, Source, Take, UpdatePlan};
 use crate::catalog::Table;
 use crate::fleet::{ShardRead, shard_sql, vdiffs};
+use crate::journal::End;
 use crate::sql;
 use crate::stream::{Column, Columns};
 
@@ -47,6 +48,10 @@ fn describe_source(
     let Some(table) = source.table else { return Ok(()) };
     let names = sql::list(source.columns.iter().map(|column| column.name));
     writeln!(f, "gather {} = {} ({names})", cte_name(at), table.definition())?;
+    if let Some(Take { from, count }) = source.take {
+        let end = if from == End::Newest { "newest" } else { "oldest" };
+        writeln!(f, "  only the {end} {count} that match")?;
+    }
     let mut ask =
         |read: &ShardRead, note: &str, sql: String| writeln!(f, "  {}{note}: {sql}", read.shard);
     let columns = columns.unwrap_or_else(|| source.stream_columns());

@@ -22,6 +22,7 @@ mod golden;
 
 pub(crate) use cost::{Cost, Joins, Load, Restraints, SHARD_LIMIT_MIB, Variables, too_deep};
 pub(crate) use guard::NamedWorkflow;
+pub(crate) use history::Take;
 pub(crate) use local::Shortcut;
 pub(crate) use origin::Origins;
 pub(crate) use route::Route;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::evaluator_sql::cte_name;
+use super::history::Take;
 use super::local::Predicate;
 use super::route::{Dimension, Restriction};
 use super::{Place, Route, Scope, Shortcut, history, ids};
@@ -68,13 +69,25 @@ pub(crate) struct Source {
     pub route: Route,
     /// The only changes that matter, for the journal's tables.
     pub changes: Selection,
+    /// How many of those the answer needs, if not all.
+    pub take: Option<Take>,
     /// For each use of the table, a test that every row that it selects passes.
     uses: Vec<Predicate>,
 }
 
 pub(crate) fn plan_select(query: &Query, scope: &Scope) -> Result<ReadPlan> {
-    let sources = plan_sources(query, scope, false)?;
+    let mut sources = plan_sources(query, scope, false)?;
     let shortcut = scope.shortcuts.then(|| Shortcut::of(query, sources.list.first())).flatten();
+    for (at, source) in sources.list.iter_mut().enumerate() {
+        if !scope.shortcuts || source.table != Some(Table::Changes) {
+            continue;
+        }
+        let mut uses = query.tables.iter().zip(&sources.of_use).filter(|(_, of)| **of == at);
+        source.take = match (&shortcut, &query.plain) {
+            (Some(_), Some(plain)) => Take::of(plain, &source.changes),
+            _ => uses.all(|(used, _)| query.takes_only_max_id(used)).then_some(Take::NEWEST),
+        };
+    }
     ReadPlan::new(query, sources, shortcut)
 }
 
@@ -89,6 +102,7 @@ pub(crate) fn plan_listing(query: &Query, columns: &[ColumnDef]) -> Result<ReadP
         columns: columns.to_vec(),
         route: Route::default(),
         changes: Selection::default(),
+        take: None,
         uses: Vec::new(),
     };
     ReadPlan::new(query, Sources { list: vec![source], of_use: vec![0; query.tables.len()] }, None)
@@ -127,7 +141,15 @@ pub(super) fn plan_sources(query: &Query, scope: &Scope, first_apart: bool) -> R
         let changes = of_journal.map(|used| use_of(used).selection()).reduce(Selection::or);
         let changes = changes.unwrap_or_default();
         let uses = uses.map(|used| use_of(used).predicate(&columns)).collect();
-        sources.push(Source { table: Some(table), place, columns, route, changes, uses });
+        sources.push(Source {
+            table: Some(table),
+            place,
+            columns,
+            route,
+            changes,
+            take: None,
+            uses,
+        });
     }
     check_joins(query, &sources)?;
     let source_of = |at| firsts.partition_point(|&first| first < first_use(at));

@@ -3,11 +3,11 @@
 use super::typing::{datetime, typed};
 use crate::budget::Budget;
 use crate::catalog::Table;
-use crate::change::Change;
+use crate::change::{Change, Selection};
 use crate::cluster::User;
 use crate::error::Result;
-use crate::journal::{self, Journal};
-use crate::plan::Source;
+use crate::journal::{self, Journal, Pages};
+use crate::plan::{Source, Take};
 use crate::row::{Cell, Grid, Type, Value};
 
 /// A user sees a change only if it touched none but that user's keyspaces.
@@ -19,7 +19,10 @@ pub(super) async fn rows(
     budget: &Budget,
 ) -> Result<Grid> {
     let with_streams = table == Table::ChangeStreams;
-    let changes = journal::history(journal, &source.changes, with_streams, user, budget).await?;
+    let changes = match source.take {
+        Some(take) => Box::pin(first_matches(take, source, journal, user, budget)).await?,
+        None => journal::history(journal, &source.changes, with_streams, user, budget).await?,
+    };
     let (mut rows, counter) = (Grid::default(), budget.counter());
     let mut add = |row: Vec<Value>| counter.admit(rows.push(row.iter().map(Cell::from)));
     budget.compute(|| {
@@ -29,6 +32,33 @@ pub(super) async fn rows(
         })
     })?;
     Ok(rows)
+}
+
+/// At least as many changes as are to be taken, of those that the query selects, or else all of those.
+async fn first_matches(
+    Take { from, count }: Take,
+    source: &Source,
+    journal: &Journal,
+    user: &User,
+    budget: &Budget,
+) -> Result<Vec<(Change, usize)>> {
+    let definition = Table::Changes.definition();
+    let read: Vec<_> =
+        source.columns.iter().filter_map(|it| definition.position(it.name)).collect();
+    let is_selected = |(change, streams): &(Change, usize)| {
+        let row = change_row(change, *streams);
+        source.may_select(Grid::default().push(read.iter().map(|&at| Cell::from(&row[at]))))
+    };
+    let (mut pages, mut found) =
+        (Pages::new(journal, from, count, user, budget).await?, Vec::new());
+    while found.len() < count
+        && let Some(ids) = pages.next().await?
+    {
+        let page = Selection { ids: Some(ids), ..source.changes.clone() };
+        let changes = journal::history(journal, &page, false, user, budget).await?;
+        found.extend(changes.into_iter().filter(is_selected));
+    }
+    Ok(found)
 }
 
 fn change_row(change: &Change, streams: usize) -> Vec<Value> {

@@ -144,6 +144,14 @@ impl Query {
         self.tokens.iter().filter_map(Token::name)
     }
 
+    /// Whether the table's SELECT is `(SELECT MAX(id) FROM <the table>)`, and no more.
+    pub fn takes_only_max_id(&self, table: &TableUse) -> bool {
+        let before = self.tokens.get(self.selects[table.select].start..table.tokens.start);
+        let Some([_, max, open, id, close, from]) = before else { return false };
+        (max.is("max") && open.is("(") && id.names("id") && close.is(")") && from.is("from"))
+            && is_keyword(&self.tokens, table.tokens.end, &[")"])
+    }
+
     /// What the evaluator's cost, and the origins of its result's columns, are told from.
     pub fn shape(&self) -> Shape {
         self.tree.read(|root| Shape::of(root, &self.tokens))

@@ -91,10 +91,7 @@ impl Setup {
             }
         }
         let tablets: Vec<_> = cluster.shards.iter().map(MockTablet::start).collect();
-        let journal = match self.storage {
-            Storage::Sqlite => Journal::Sqlite(Scratch::new().unwrap()),
-            Storage::Mysql => Journal::on_mysql(),
-        };
+        let journal = Journal::new(self.storage);
         let config = (self.limits.iter())
             .fold(cluster.config(), |config, (key, value)| {
                 config.set(&format!("limits.{key}"), *value)
@@ -105,13 +102,42 @@ impl Setup {
     }
 }
 
-enum Journal {
+pub enum Journal {
     Sqlite(Scratch),
     /// Its URL.
     Mysql(String),
 }
 
 impl Journal {
+    pub fn new(storage: Storage) -> Self {
+        match storage {
+            Storage::Sqlite => Self::Sqlite(Scratch::new().unwrap()),
+            Storage::Mysql => Self::on_mysql(),
+        }
+    }
+
+    /// The value of `journal` in a configuration.
+    pub fn location(&self) -> String {
+        match self {
+            Self::Sqlite(folder) => file_in(folder).display().to_string(),
+            Self::Mysql(url) => url.clone(),
+        }
+    }
+
+    pub fn alter(&self, statements: &str) {
+        match self {
+            Self::Sqlite(folder) => open_file(folder).execute_batch(statements).unwrap(),
+            Self::Mysql(url) => drop(open_database(url).execute(statements)),
+        }
+    }
+
+    pub fn ask(&self, query: &str) -> i64 {
+        match self {
+            Self::Sqlite(folder) => open_file(folder).query_row(query, [], |it| it.get(0)).unwrap(),
+            Self::Mysql(url) => open_database(url).value(query).parse().unwrap(),
+        }
+    }
+
     /// With exactly the documented grant.
     fn on_mysql() -> Self {
         let server = Server::shared(0);
@@ -255,20 +281,12 @@ impl Rig {
 
     /// Runs statements straight on the journal.
     pub fn alter_journal(&self, statements: &str) {
-        match &self.journal {
-            Journal::Sqlite(folder) => open_file(folder).execute_batch(statements).unwrap(),
-            Journal::Mysql(url) => drop(open_database(url).execute(statements)),
-        }
+        self.journal.alter(statements);
     }
 
     /// A number, read straight from the journal.
     pub fn ask_journal(&self, query: &str) -> i64 {
-        match &self.journal {
-            Journal::Sqlite(folder) => {
-                open_file(folder).query_row(query, [], |it| it.get(0)).unwrap()
-            }
-            Journal::Mysql(url) => open_database(url).value(query).parse().unwrap(),
-        }
+        self.journal.ask(query)
     }
 
     /// How many locks have been asked for.

@@ -2,7 +2,7 @@
 
 use std::thread::JoinHandle;
 
-use super::{Journal, MockTablet, SHARDS, Step, file_in};
+use super::{Journal, MockTablet, SHARDS, Step};
 use crate::support::*;
 
 /// A proxy and its own links to everything else.
@@ -30,10 +30,7 @@ impl Node {
         let tablets: Vec<_> = mocks.iter().map(|mock| Relay::to(mock.address())).collect();
         let server = Server::shared(0).address();
         let journal = Relay::to(server);
-        let location = match kept {
-            Journal::Sqlite(folder) => file_in(folder).display().to_string(),
-            Journal::Mysql(url) => url.replace(&server.to_string(), &journal.address().to_string()),
-        };
+        let location = kept.location().replace(&server.to_string(), &journal.address().to_string());
         let mut config = config.clone().set("journal", location);
         for ((uid, shard), tablet) in SHARDS.into_iter().zip(&shards).zip(&tablets) {
             config = config.via(uid, shard).set_shard(uid, "rpc", tablet.address().to_string());
