@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::query::{self, recent_topology};
 use super::transaction::Transaction;
-use super::{Run, Session, set, show, table_locks, wait};
+use super::{Commit, Run, Session, set, show, table_locks, wait};
 use crate::action;
 use crate::cluster::Role;
 use crate::error::{Result, bail};
@@ -119,8 +119,10 @@ async fn act(session: &mut Session, action: Action, run: &Run) -> Result<Rows> {
 async fn commit(session: &mut Session, run: &mut Run) -> Result<()> {
     let is_due = |transaction: &Transaction| !transaction.changes().is_empty();
     let Some(transaction) = session.transactions.open.take().filter(is_due) else { return Ok(()) };
-    (run.audit, run.commits) = (Some(session.audit(transaction.statements())), true);
-    submit(session, Origin::Commit(transaction.changes().clone()), run).await.map(drop)
+    (run.audit, run.commit) = (Some(session.audit(transaction.statements())), Commit::Begun);
+    submit(session, Origin::Commit(transaction.changes().clone()), run).await?;
+    run.commit = Commit::Done;
+    Ok(())
 }
 
 async fn submit(session: &mut Session, origin: Origin, run: &Run) -> Result<Resolved> {

@@ -60,10 +60,19 @@ struct Run {
     budget: Arc<Budget>,
     /// Set if the statement is a write, and once it commits a transaction.
     audit: Option<Arc<Audit>>,
-    /// Whether its failure has cost the client a transaction.
-    commits: bool,
+    commit: Commit,
     /// Interrupts a write's task if the client leaves.
     _abandoned: Option<DropGuard>,
+}
+
+/// How far a statement has come in committing its client's transaction.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Commit {
+    None,
+    /// A failure now costs the client its transaction.
+    Begun,
+    /// A failure now is of what the statement does after that.
+    Done,
 }
 
 impl Session {
@@ -157,7 +166,7 @@ impl Session {
         let budget =
             Arc::new(Budget::new(limits, Deadline::new(until, interrupted.clone()), memory));
         let _abandoned = Some(interrupted.drop_guard());
-        Ok(Run { backends, user, budget, audit: None, commits: false, _abandoned })
+        Ok(Run { backends, user, budget, audit: None, commit: Commit::None, _abandoned })
     }
 
     /// Keeps what the next statement may ask about this one. Returns its outcome, for the metrics.
@@ -267,15 +276,18 @@ impl Run {
             .fork()
             .no_later_than(tokio::time::Instant::now() + limits.statement_timeout);
         let budget = Arc::new(Budget::new(limits, deadline, self.budget.memory.sibling()));
-        Ok(Self { backends, user, budget, audit: None, commits: false, _abandoned: None })
+        Ok(Self { backends, user, budget, audit: None, commit: Commit::None, _abandoned: None })
     }
 
     /// Logs a write's failure, and tells its client what is left of it.
     fn report(&self, error: Error) -> Error {
+        if self.commit == Commit::Done {
+            return error.and("The transaction had been committed by then.");
+        }
         let Some(audit) = &self.audit else { return error };
         audit.log(Err(&error));
         match error.of_write() {
-            error if self.commits && error.kind() != Kind::Incomplete => {
+            error if self.commit == Commit::Begun && error.kind() != Kind::Incomplete => {
                 error.and("The transaction was rolled back.")
             }
             error => error,

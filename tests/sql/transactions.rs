@@ -248,3 +248,29 @@ fn a_shard_lost_before_commit_leaves_the_others_alone() {
     s.db.refused(1429, "commit").mentions("customer/80-");
     s.unchanged();
 }
+
+#[test]
+fn a_statement_that_fails_after_its_implicit_commit_says_that_it_has_committed() {
+    let mut s = Stage::new();
+    let tag =
+        |tags| format!("begin; update vreplication set tags = '{tags}' where workflow = 'sales'");
+    s.db.execute(&tag("a"));
+    let failure = s.db.refused(1146, "lock tables nosuch read");
+    assert!(
+        failure.message.ends_with("The transaction had been committed by then."),
+        "{failure:?}"
+    );
+    assert!(!failure.message.contains("changed"), "{failure:?}");
+    s.changed_each(SALES, &["tags=a"]);
+
+    // These fail before they commit, and the transaction goes on.
+    s.db.execute(&tag("b"));
+    for (code, statement) in
+        [(1235, "lock tables vreplication write"), (1193, "set autocommit = 1, nosuch = 1")]
+    {
+        assert!(!s.db.refused(code, statement).message.contains("The transaction"));
+    }
+    s.directly(100, "update vreplication set tags = 'c' where workflow = 'sales'");
+    s.db.refused(1213, "lock tables nosuch read").mentions("The transaction was rolled back.");
+    s.unchanged();
+}
