@@ -2,13 +2,15 @@
 //! its tablet's flags.
 //!
 //! A tablet checks these only after it has halted the stream, and leaves it halted, still saying
-//! Running, if a key or a value is not to its liking. So they are checked here first.
+//! Running, if a key or a value is not to its liking. So they are checked here first. A value that a
+//! write sets has to be a safe one; a value that it leaves or restores, only one that a tablet parses.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use serde_json::{Map, Value};
 
+use super::{Column, values};
 use crate::error::{Kind, Result, bail, excerpt, listing};
 
 /// The member of `options` that holds them.
@@ -43,6 +45,9 @@ pub(crate) struct Key {
 
 const GIB: i64 = 1 << 30;
 const SECOND: Duration = Duration::from_secs(1);
+/// Half of gRPC's limit on a message. A packet is sent once its rows' values exceed this, and their
+/// framing comes on top.
+const LARGEST_PACKET: i64 = 8 << 20;
 /// The longest that MySQL takes for a network timeout, in seconds.
 const YEAR: i64 = 31_536_000;
 /// The one key that has dashes in every release.
@@ -66,19 +71,17 @@ static KEYS: [Key; 15] = [
     key("vreplication-retry-delay", Values::Duration { least: Duration::from_millis(100) }),
     key("vreplication-store-compressed-gtid", Values::Bool),
     key("vstream-dynamic-packet-size", Values::Bool),
-    key("vstream-packet-size", Values::Integer(1..=GIB)),
+    key("vstream-packet-size", Values::Integer(1..=LARGEST_PACKET)),
     key("vstream_binlog_rotation_threshold", Values::Integer(1..=i64::MAX)),
 ];
 
 impl Key {
     /// The key that a name stands for, with dashes or with underscores.
     pub fn named(name: &str) -> Result<&'static Self> {
-        let dashed = |name: &str| name.replace('_', "-");
-        let wanted = dashed(&excerpt(name));
-        if let Some(key) = KEYS.iter().find(|key| dashed(key.name) == wanted) {
+        if let Some(key) = Self::find(name) {
             return Ok(key);
         }
-        let wanted = wanted.to_lowercase();
+        let wanted = dashed(&excerpt(name)).to_lowercase();
         let likeness = |key: &Key| match dashed(key.name) {
             known if wanted.len() > 3 && known.contains(&wanted) => 1.0,
             known => strsim::normalized_damerau_levenshtein(&known, &wanted),
@@ -89,6 +92,11 @@ impl Key {
             false => format!("Did you mean {near}?"),
         };
         bail!(InvalidValue, "'{}' is no key of 'overrides'. {hint}", excerpt(name))
+    }
+
+    fn find(name: &str) -> Option<&'static Self> {
+        let wanted = dashed(&excerpt(name));
+        KEYS.iter().find(|key| dashed(key.name) == wanted)
     }
 
     pub fn spelt(&self, spelling: Spelling) -> String {
@@ -103,6 +111,20 @@ impl Key {
     /// Every name under which some release of Vitess takes it.
     pub fn spellings(&self) -> [String; 2] {
         [Spelling::Dashes, Spelling::Underscores].map(|spelling| self.spelt(spelling))
+    }
+
+    /// Whether a tablet would start a stream that has this value, safe or not.
+    fn parses(&self, text: &str) -> bool {
+        const BOOLS: [&str; 12] =
+            ["1", "t", "T", "true", "True", "TRUE", "0", "f", "F", "false", "False", "FALSE"];
+        text.is_empty()
+            || match self.values {
+                Values::Integer(_) => text.parse::<i64>().is_ok(),
+                Values::Duration { .. } => {
+                    go_duration(text.strip_prefix(['+', '-']).unwrap_or(text)).is_some()
+                }
+                Values::Bool => BOOLS.contains(&text),
+            }
     }
 
     /// Checks a value, and returns the string that a tablet reads it from.
@@ -133,6 +155,10 @@ impl Key {
                 .error(format!("'{given}' is no value for {name}, which takes {expected}."))
         })
     }
+}
+
+fn dashed(name: &str) -> String {
+    name.replace('_', "-")
 }
 
 fn go_bool(text: &str) -> Option<bool> {
@@ -172,32 +198,64 @@ fn go_duration(text: &str) -> Option<Duration> {
     }
 }
 
-/// Checks a value of the column, and returns it as a tablet of this spelling takes it.
-pub(crate) fn normalize(text: &str, spelling: Spelling) -> Result<String> {
-    let Ok(Value::Object(given)) = serde_json::from_str(text) else {
-        bail!(
-            InvalidValue,
-            "'{}' is no JSON object. Use override_set(overrides, 'key', 'value'), or '{{}}' for none.",
-            excerpt(text)
-        );
-    };
+/// Checks a value of the column, and returns it as a tablet of this spelling takes it. `old` is what
+/// the stream has now, if that is known yet.
+pub(crate) fn normalize(text: &str, old: Option<&[u8]>, spelling: Spelling) -> Result<String> {
+    let (given, old) = (parse(text)?, old.map(object));
     let mut stored = Map::new();
     for (name, value) in &given {
+        let stands = old.as_ref().is_none_or(|old| old.get(name) == Some(value));
+        if stands && can_stay(name, value) {
+            let respelt = Key::find(name).map(|key| key.spelt(spelling));
+            let name = respelt.filter(|it| !given.contains_key(it)).unwrap_or_else(|| name.clone());
+            stored.insert(name, value.clone());
+            continue;
+        }
         let key = Key::named(name)?;
-        if stored.insert(key.spelt(spelling), key.check(value)?.into()).is_some() {
+        if given.keys().any(|other| other != name && dashed(other) == dashed(name)) {
             bail!(InvalidValue, "'overrides' has {} in two spellings. Use override_set.", key.name);
         }
+        stored.insert(key.spelt(spelling), key.check(value)?.into());
     }
     Ok(print(&stored.into()))
 }
 
-/// Checks a value that is stored, or is to be stored just as it is.
+/// Whether a tablet may well take a member that it has already. A key that is unknown here may be
+/// of a newer Vitess.
+fn can_stay(name: &str, value: &Value) -> bool {
+    value.as_str().is_some_and(|text| Key::find(name).is_none_or(|key| key.parses(text)))
+}
+
+/// Checks that a tablet would take a value that is stored.
 pub(crate) fn check_stored(overrides: &[u8]) -> Result<()> {
-    normalize(&super::shown(overrides), Spelling::Dashes)?;
-    match object(overrides).into_iter().find(|(_, value)| !value.is_string()) {
-        Some((name, _)) => bail!(InvalidValue, "The value of {name} is no JSON string."),
-        None => Ok(()),
+    check_replacement(b"{}", overrides)
+}
+
+/// The same for a value that is to replace `old` just as it is.
+pub(crate) fn check_replacement(old: &[u8], new: &[u8]) -> Result<()> {
+    values::check_length(Column::Overrides, new)?;
+    let old = object(old);
+    for (name, value) in &parse(&super::shown(new))? {
+        let is_vouched_for =
+            Key::find(name).is_some() || old.get(name) == Some(value) || value == "";
+        if !(is_vouched_for && can_stay(name, value)) {
+            let expected = Key::named(name)?.check(value)?;
+            bail!(
+                InvalidValue,
+                "A tablet takes {name} only as the string \"{expected}\", not {value}."
+            );
+        }
     }
+    Ok(())
+}
+
+fn parse(text: &str) -> Result<Map<String, Value>> {
+    serde_json::from_str(text).map_err(|_| {
+        Kind::InvalidValue.error(format!(
+            "'{}' is no JSON object. Use override_set(overrides, 'key', 'value'), or '{{}}' for none.",
+            excerpt(text)
+        ))
+    })
 }
 
 /// The overrides within a value of `options`.
@@ -233,10 +291,10 @@ pub(super) fn sql(overrides: &[u8]) -> String {
 
 /// Whether two values have the same settings, however their keys are spelt.
 pub(crate) fn agree(a: &[u8], b: &[u8]) -> bool {
-    let dashed = |text| -> Map<_, _> {
-        object(text).into_iter().map(|(name, value)| (name.replace('_', "-"), value)).collect()
+    let settings = |text| -> Map<_, _> {
+        object(text).into_iter().map(|(name, value)| (dashed(&name), value)).collect()
     };
-    a == b || dashed(a) == dashed(b)
+    a == b || settings(a) == settings(b)
 }
 
 fn object(json: &[u8]) -> Map<String, Value> {
@@ -267,11 +325,11 @@ mod tests {
         let given = r#"{"vreplication_retry_delay": " 1m30.5s", "relay-log-max-items": 80,
             "vreplication_parallel_insert_workers": "+4", "vstream_dynamic_packet_size": false}"#;
         assert_eq!(
-            normalize(given, Spelling::Dashes).unwrap(),
+            normalize(given, Some(b"{}"), Spelling::Dashes).unwrap(),
             r#"{"relay-log-max-items": "80", "vreplication-retry-delay": "1m30.5s", "vstream-dynamic-packet-size": "false", "vreplication-parallel-insert-workers": "4"}"#
         );
         assert_eq!(
-            normalize(given, Spelling::Underscores).unwrap(),
+            normalize(given, Some(b"{}"), Spelling::Underscores).unwrap(),
             r#"{"relay_log_max_items": "80", "vreplication_retry_delay": "1m30.5s", "vstream_dynamic_packet_size": "false", "vreplication-parallel-insert-workers": "4"}"#
         );
     }

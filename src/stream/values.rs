@@ -1,6 +1,6 @@
 //! What the writable columns accept, and the form in which Vitess stores it.
 
-use super::{Cells, Column, Surroundings, Writable, tags};
+use super::{Column, Surroundings, Writable, shown, tags};
 use crate::cluster::User;
 use crate::error::{Error, Kind, Result, bail, excerpt, listing};
 use crate::row::Type;
@@ -19,6 +19,17 @@ const TABLET_TYPES: [(&str, &str); 10] = [
     ("drained", "drained"),
 ];
 
+/// No longer value is looked into: parsing one takes up to a hundred times its length. All overrides
+/// together are a sixteenth of this.
+pub(crate) const LONGEST_VALUE: usize = 16 << 10;
+
+pub(super) fn check_length(column: Column, value: &[u8]) -> Result<()> {
+    if value.len() > LONGEST_VALUE {
+        bail!(TooLong, "Data too long for column '{column}': {} bytes.", value.len());
+    }
+    Ok(())
+}
+
 /// Checks a new value for a writable column, and returns it as it is to be stored.
 pub(crate) fn validate(
     column: Column,
@@ -34,6 +45,7 @@ pub(crate) fn validate(
             Err(_) => bail!(Null, "Column '{column}' cannot be null."),
         }
     };
+    check_length(column, value)?;
     // The replacement character stands for stored bytes that were not UTF-8.
     let Some(text) = str::from_utf8(value).ok().filter(|text| !text.contains('\u{fffd}')) else {
         bail!(
@@ -109,10 +121,15 @@ pub(super) fn one_of(column: Column, text: &str, names: &[&str]) -> Result<Strin
     }
 }
 
-pub(super) fn cell_list(text: &str, known: Cells) -> Result<String> {
+pub(super) fn cell_list(text: &str, around: Surroundings) -> Result<String> {
+    let old = shown(around.old.unwrap_or_default());
     for cell in tags::items(text) {
         let name = excerpt(cell);
-        match known {
+        match around.cells {
+            // A tablet passes over a cell that has been deleted, as long as another is left.
+            Some(known)
+                if tags::items(&old).any(|it| it == cell)
+                    && tags::items(text).any(|it| known.contains(it)) => {}
             Some(known) if !known.contains(cell) => bail!(
                 InvalidValue,
                 "'{name}' is no cell or cell alias. The topology has {}.",
@@ -173,6 +190,15 @@ mod tests {
                 stored
             );
         }
+    }
+
+    #[test]
+    fn a_deleted_cell_may_stay_beside_one_that_exists() {
+        let cells = ["zone1".to_owned()].into();
+        let around =
+            Surroundings { cells: Some(&cells), old: Some(b"gone,lost"), ..Surroundings::UNKNOWN };
+        let is_valid = |list: &str| validate(Cell, Some(list.as_bytes()), around).is_ok();
+        assert_eq!(["gone,zone1", "gone", "gone,zone1,typo"].map(is_valid), [true, false, false]);
     }
 
     #[test]

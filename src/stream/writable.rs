@@ -21,11 +21,13 @@ pub(crate) struct Surroundings<'a> {
     pub cells: Cells<'a>,
     /// How the stream's tablet spells the keys of `overrides`.
     pub spelling: Spelling,
+    /// The value that the stream has. Those of its parts that stay are not the write's to answer for.
+    pub old: Option<&'a [u8]>,
 }
 
 impl Surroundings<'_> {
     /// For a check that comes before any shard is asked.
-    pub const UNKNOWN: Self = Self { cells: None, spelling: Spelling::Dashes };
+    pub const UNKNOWN: Self = Self { cells: None, spelling: Spelling::Dashes, old: None };
 }
 
 /// How one column is written.
@@ -95,7 +97,7 @@ pub(crate) static WRITABLE: &[Writable] = &[
         role: Role::Operator,
         reloads: true,
         granted: Column::Cell,
-        normalize: |list, around| values::cell_list(list, around.cells),
+        normalize: |list, around| values::cell_list(list, around),
         equivalent: same_bytes,
         restore: |old| old,
         sql: literal,
@@ -125,7 +127,7 @@ pub(crate) static WRITABLE: &[Writable] = &[
         role: Role::Operator,
         reloads: true,
         granted: Column::Options,
-        normalize: |json, around| overrides::normalize(json, around.spelling),
+        normalize: |json, around| overrides::normalize(json, around.old, around.spelling),
         equivalent: same_bytes,
         restore: |old| old,
         sql: |json, _| Some(overrides::sql(json.unwrap_or_default())),

@@ -31,13 +31,7 @@ pub(super) fn new_value(
     if column.writer().is_some() && stream.missing.contains(column) {
         return Err(too_old(stream, column));
     }
-    // Vitess may have stopped the stream itself, and then an OK would be a promise that it breaks.
-    if unchanged
-        && values::is_stop(column, value)
-        && let Some(hold) = stream.holds().filter(|hold| hold.protection.may_restart()).min()
-    {
-        return Err(protected(stream, &hold));
-    }
+    check_lasts(stream, column, value)?;
     // A list of tags is tidied even so, where it can be.
     if unchanged && column != Column::Tags {
         return Ok(None);
@@ -46,7 +40,7 @@ pub(super) fn new_value(
         let way_out = "From an ORM, save only the fields that you change.";
         return Err(values::denied(column, user).and(way_out));
     }
-    let mut around = Surroundings::UNKNOWN;
+    let mut around = Surroundings { old: old.as_deref(), ..Surroundings::UNKNOWN };
     match (column, known.spellings.get(&*stream.shard)) {
         (Column::Cell, _) => around.cells = known_cells(stream, value, known.cells)?,
         (Column::Overrides, Some(spelling)) => around.spelling = spelling.clone()?,
@@ -59,11 +53,27 @@ pub(super) fn new_value(
     }
 }
 
+/// Refuses to promise a stop of a stream that Vitess has stopped itself, and will start again. Such a
+/// stop writes nothing, so [`check_writable`] never sees it.
+pub(super) fn check_lasts(stream: &Stream, column: Column, wanted: Option<&[u8]>) -> Result<()> {
+    if values::is_stop(column, wanted)
+        && stream.is_stopped()
+        && let Some(hold) = stream.holds().filter(|hold| hold.protection.may_restart()).min()
+    {
+        return Err(protected(stream, &hold));
+    }
+    Ok(())
+}
+
 /// Whether a value is the one that a client was shown.
 fn is_same(ty: Type, stored: Option<&[u8]>, given: Option<&[u8]>) -> bool {
     let json = |text| serde_json::from_slice::<serde_json::Value>(text).ok();
     match (stored, given) {
-        (Some(stored), Some(given)) if ty == Type::Json => json(stored) == json(given),
+        (Some(stored), Some(given))
+            if ty == Type::Json && stored.len().max(given.len()) <= values::LONGEST_VALUE =>
+        {
+            json(stored) == json(given)
+        }
         (Some(stored), Some(given)) => shown(stored).as_bytes() == given,
         (stored, given) => stored == given,
     }
@@ -137,7 +147,8 @@ pub(super) fn check_writable(
     }
     // UNDO could bring back what Vitess's own command had stored.
     if column == Column::Overrides {
-        let checked = overrides::check_stored(new.unwrap_or_default());
+        let old = stream.value(column).unwrap_or_default();
+        let checked = overrides::check_replacement(&old, new.unwrap_or_default());
         checked.map_err(|error| error.and(&format!("The stream is {}.", stream.key())))?;
     }
     Ok(())

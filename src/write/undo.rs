@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use bytes::Bytes;
 
 use super::Resolved;
+use super::checks::check_lasts;
 use crate::change::{Change, ChangeStatus, Edit, Progress};
 use crate::cluster::User;
 use crate::error::{Error, Kind, Result, bail, listing};
@@ -80,8 +81,10 @@ pub(super) async fn resolve(
             let holds = |value: &Option<Bytes>| {
                 values::equivalent(edit.column, now.as_deref(), value.as_deref())
             };
-            if !edit.changes() || holds(&edit.old) || holds(&restored) {
+            if !edit.changes() {
                 continue;
+            } else if holds(&edit.old) || holds(&restored) {
+                check_lasts(stream, edit.column, restored.as_deref())?;
             } else if holds(&edit.new) {
                 writes.push((edit.column, restored));
             } else {

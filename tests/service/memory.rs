@@ -149,3 +149,27 @@ fn open_transactions_count_until_they_end() {
     capped.assert_bounded();
     assert_eq!(tagger.execute(&tag(0)).affected, 1000);
 }
+
+#[test]
+fn a_long_value_is_refused_before_it_is_parsed() {
+    let cluster = customer();
+    let proxy = cluster.proxy();
+    let mut db = proxy.client();
+    let json = format!(r#"{{"a": [{}0]}}"#, r#"{"":0},"#.repeat(600_000));
+    db.execute("select count(*) + 1 from vreplication");
+    let at_rest = proxy.status_bytes("VmRSS");
+    for (code, assignments) in [
+        (1406, "overrides = ?"),
+        (1406, "tags = tags, overrides = ?"),
+        (1143, "tags = tags, options = ?"),
+        (1406, "tags = ?"),
+        (1406, "cell = ?"),
+        (1406, "tablet_types = ?"),
+    ] {
+        let update =
+            format!("update vreplication set {assignments} where stream_key = 'customer/-80/2'");
+        assert_eq!(db.prepared(&update, (&json,)).unwrap_err().code, code, "{assignments}");
+    }
+    let peak = proxy.status_bytes("VmHWM") - at_rest;
+    assert!(peak < 128 * MIB, "the proxy grew by {} MiB", peak / MIB);
+}

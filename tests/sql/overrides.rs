@@ -111,6 +111,9 @@ fn a_value_that_could_halt_a_stream_changes_nothing() {
         (1366, set("override_set(overrides, 'relay-log-max-items', '')")),
         (1366, set("override_set(overrides, 'relay-log-max-items', json_array(1))")),
         (1366, set("json_array()")),
+        (1366, set(r#"'{"vreplication-retry-delay": "50ms"}'"#)),
+        (1366, set(r#"'{"no_such_key": "1"}'"#)),
+        (1366, set("override_set(overrides, 'vstream-packet-size', 16777216)")),
         (1048, set("null")),
         (1143, "update vreplication set options = json_set(options, '$.config.x', '1') where workflow = 'sales'".into()),
         (1644, SET.replace("sales", "cust2cust")),
@@ -118,6 +121,38 @@ fn a_value_that_could_halt_a_stream_changes_nothing() {
     s.proxy.client_as("tagger").refused(1143, SET).mentions("operator role");
     s.db.refused(1143, "update vreplication set options = '{\"a\": 1}' where workflow = 'sales'")
         .mentions("override_set");
+}
+
+#[test]
+fn a_write_answers_only_for_the_values_that_it_changes() {
+    let mut s = Stage::new();
+    let set = |value: &str| {
+        format!("update vreplication set overrides = {value} where stream_key = 'commerce/0/5'")
+    };
+    let store = |config: &str| {
+        format!(r#"update vreplication set options = '{{"config": {{{config}}}}}' where id = 5"#)
+    };
+    let stored = |config: &str| format!(r#"commerce/0/5 options={{"config": {{{config}}}}}"#);
+    let theirs = r#""vreplication-retry-delay": "50ms", "key-of-a-later-release-of-vitess": "1""#;
+    let with_items = |items| format!(r#""relay-log-max-items": "{items}", {theirs}"#);
+    s.directly(100, &store(theirs));
+
+    s.db.execute(&set("override_set(overrides, 'relay-log-max-items', 80)"));
+    s.changed(&[&stored(&with_items(80))]);
+    s.db.execute(&set(&format!("'{{{}}}'", with_items(90))));
+    s.changed(&[&stored(&with_items(90))]);
+    s.refuses([
+        (1366, set("override_set(overrides, 'vreplication-retry-delay', '60ms')")),
+        (1366, set("json_set(overrides, '$.vreplication_retry_delay', '1s')")),
+        (1366, set(r#"json_set(overrides, '$."key-of-a-later-release-of-vitess"', '2')"#)),
+    ]);
+    s.db.execute(&set("override_set(overrides, 'vreplication-retry-delay', '1s')"));
+    s.db.execute("undo change 3; undo change 2; undo change 1");
+    s.changed(&[&stored(theirs)]);
+
+    // No tablet would start the stream with this one.
+    s.directly(100, &store(r#""vreplication-retry-delay": "5""#));
+    s.refuses([(1366, set("override_set(overrides, 'relay-log-max-items', 80)"))]);
 }
 
 #[test]
