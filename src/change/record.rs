@@ -143,6 +143,14 @@ impl StreamChange {
         self.edits.iter().any(|edit| values::is_stop(edit.column, edit.new.as_deref()))
     }
 
+    /// Whether it does more than tag and stop its stream.
+    pub fn exceeds_a_stop(&self) -> bool {
+        let is_within = |edit: &Edit| {
+            edit.column == Column::Tags || values::is_stop(edit.column, edit.new.as_deref())
+        };
+        !self.edits.iter().all(is_within)
+    }
+
     /// Whether a protected stream may take it.
     pub fn only_tags(&self) -> bool {
         self.edits.iter().all(|edit| edit.column == Column::Tags)

@@ -6,6 +6,8 @@ use crate::stream::Writable;
 
 /// The tables of the sidecar database that the proxy reads.
 pub(super) const READ_TABLES: [&str; 3] = ["vreplication", "copy_state", "vreplication_log"];
+/// Those that it reads where Vitess is new enough to have them.
+pub(super) const NEWER_TABLES: [&str; 3] = ["vdiff", "vdiff_table", "post_copy_action"];
 
 /// An account's privileges, its active roles' included.
 #[derive(Debug)]

@@ -148,7 +148,7 @@ async fn server(conn: &mut Conn) -> Result<Server, Error> {
 async fn sidecar(conn: &mut Conn, name: &str) -> Result<Sidecar, Error> {
     let name = identifier(name);
     let mut found = Sidecar::default();
-    for table in grants::READ_TABLES {
+    for table in grants::READ_TABLES.into_iter().chain(grants::NEWER_TABLES) {
         match conn.prep(format!("SELECT * FROM {name}.{table}")).await {
             Ok(statement) if table == "vreplication" => {
                 let columns = statement.columns();
@@ -159,7 +159,7 @@ async fn sidecar(conn: &mut Conn, name: &str) -> Result<Sidecar, Error> {
                 found.unreadable_tables.push(table);
             }
             Err(Error::Server(error)) if matches!(error.code, UNKNOWN_DATABASE | UNKNOWN_TABLE) => {
-                found.missing_tables.push(table);
+                found.missing_tables.extend(grants::READ_TABLES.contains(&table).then_some(table));
             }
             Err(error) => return Err(error),
         }

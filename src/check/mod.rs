@@ -68,8 +68,8 @@ async fn discover(
                 tokio::join!(vtctld.discover(timeout), vtctld.locks(&[], timeout));
             if let (Ok(_), Err(cause)) = (&discovery, locks) {
                 section.warning(format!(
-                    "Vitess's locks cannot be read: {cause}. A cutover will show only once it has \
-                     marked a stream."
+                    "Vitess's locks cannot be read: {cause}. Until they can, only tags and stops \
+                     go through."
                 ));
             }
             discovery

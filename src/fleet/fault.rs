@@ -9,10 +9,11 @@ use mysql_async::{DriverError, ServerError};
 use crate::cluster::ShardSpec;
 use crate::error::{Error, Kind};
 use crate::sql;
-use crate::sql::code::{TABLE_DENIED, UNKNOWN_COLUMN, UNKNOWN_TABLE};
-use crate::vitess::root_cause;
+use crate::sql::code::{COLUMN_DENIED, TABLE_DENIED, UNKNOWN_COLUMN, UNKNOWN_TABLE};
+use crate::vitess::{Tablet, root_cause};
 
-const MISSING: [u16; 3] = [UNKNOWN_COLUMN, TABLE_DENIED, UNKNOWN_TABLE];
+const MISSING: [u16; 2] = [UNKNOWN_COLUMN, UNKNOWN_TABLE];
+const DENIED: [u16; 2] = [COLUMN_DENIED, TABLE_DENIED];
 /// A lock wait timed out; a deadlock.
 const LOCKED: [u16; 2] = [1205, 1213];
 /// `read_only` or `super_read_only`; InnoDB in read-only mode.
@@ -39,6 +40,8 @@ pub(crate) enum ShardFault {
     Tablet(String),
     /// A stream is stored, and the tablet was not made to pick it up.
     NotReloaded(String),
+    /// The tablet has halted the streams of a reload, and has failed before it had started them all.
+    Halted(String),
     /// The tablet has halted a stream, and will not start it with the overrides that its row has.
     Refused(String),
     /// Recovery leaves a stream as it is.
@@ -85,14 +88,35 @@ impl From<Error> for ShardFault {
 }
 
 impl ShardFault {
+    /// What the failure of a tablet's UPDATE has left behind. The tablet first halts the streams that
+    /// match, so they stand still after any error of its own, unless it could not begin.
+    pub fn of_reload(cause: String) -> Self {
+        /// How a tablet's own errors begin.
+        const OWN: &str = "TabletManager.VReplicationExec on ";
+        /// It is no primary, not yet one, or cannot reach its MySQL.
+        const NOT_BEGUN: [&str; 3] = ["engine is closed", "still trying to open", "(errno 2002)"];
+        if Tablet::is_refusal(&cause) {
+            Self::Refused(cause)
+        } else if cause.starts_with(OWN) && !NOT_BEGUN.iter().any(|it| cause.contains(it)) {
+            Self::Halted(cause)
+        } else {
+            Self::Tablet(cause)
+        }
+    }
+
     /// Whether a statement named a table that the shard's Vitess is too old to have.
     pub fn is_missing_table(&self) -> bool {
         matches!(self, Self::Server(error) if error.code == UNKNOWN_TABLE)
     }
 
-    /// Whether a statement named a column or a table that the account cannot find.
+    /// Whether a statement named a column or a table that the shard's Vitess is too old to have.
     pub fn is_missing_object(&self) -> bool {
         matches!(self, Self::Server(error) if MISSING.contains(&error.code))
+    }
+
+    /// Whether the account may not use a column or a table, which may or may not exist.
+    pub fn is_denied(&self) -> bool {
+        matches!(self, Self::Server(error) if DENIED.contains(&error.code))
     }
 }
 
@@ -120,7 +144,13 @@ impl fmt::Display for ShardFault {
             }
             Self::Tablet(cause) => write!(f, "has no tablet that answers: {cause}"),
             Self::NotReloaded(cause) => write!(f, "was not reloaded: {cause}"),
-            Self::Refused(cause) => write!(f, "has a tablet that refuses a stream's overrides: {cause}"),
+            Self::Halted(cause) => write!(
+                f,
+                "has streams that are halted, whatever their state says: its tablet failed in reloading them: {cause}"
+            ),
+            Self::Refused(cause) => {
+                write!(f, "has a tablet that has halted a stream, and refuses its overrides: {cause}")
+            }
             Self::Held(cause) => write!(f, "is left as it is: {cause}"),
             Self::Statement(error) => write!(f, "failed: {error}"),
         }
@@ -134,6 +164,11 @@ pub(crate) struct ShardFaults(pub Vec<(Arc<ShardSpec>, ShardFault)>);
 impl ShardFaults {
     pub fn one(shard: &Arc<ShardSpec>, fault: ShardFault) -> Self {
         Self(vec![(shard.clone(), fault)])
+    }
+
+    /// A message has room for one cause, and halted streams are the one that nothing else shows.
+    pub fn put_halts_first(&mut self) {
+        self.0.sort_by_key(|(_, it)| !matches!(it, ShardFault::Halted(_) | ShardFault::Refused(_)));
     }
 
     /// A sentence for each shard.

@@ -1,12 +1,40 @@
 //! Which workflows Vitess's locks hold.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::sync::Arc;
 
 use super::{Access, ShardRead, Shards, Topology, streams};
 use crate::cluster::{ShardSpec, WorkflowKey};
+use crate::error::{Error, Kind};
+use crate::row::Warning;
 use crate::stream::{Column, Columns, Hold, Holds, Protection, Stream, WorkflowType, shown};
 use crate::vitess::VitessLock;
+
+/// Why vtctld did not tell Vitess's locks, any of which may be held.
+#[derive(Clone, Debug)]
+pub(crate) struct UnreadLocks(pub String);
+
+impl UnreadLocks {
+    /// For a statement that goes on without them.
+    pub fn warning(&self) -> Warning {
+        Warning::new(format!("{self}, so a cutover shows only once it has marked a stream."))
+    }
+
+    /// For one that does not.
+    pub fn refusal(&self) -> Error {
+        Kind::Unreachable.error(format!(
+            "{self}, and a cutover may hold one. Only tags and stops go through meanwhile. If you \
+             know that none is under way, SET vrproxy_ignore_locks = 1."
+        ))
+    }
+}
+
+impl fmt::Display for UnreadLocks {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Vitess's locks cannot be read ({})", self.0)
+    }
+}
 
 /// The holds that these locks put on these workflows.
 ///

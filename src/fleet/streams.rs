@@ -112,39 +112,44 @@ pub(crate) async fn check_writable(
     read(shards, nothing, Columns::default(), Access::Write).await.map(drop)
 }
 
-/// What an older Vitess lacks of the sidecar, or the account may not see.
+/// What cannot be read of a sidecar.
 #[derive(Clone, Default)]
-pub(super) struct Missing {
+pub(crate) struct Missing {
+    /// Those that its Vitess is too old to have.
     columns: Columns,
-    /// Among [`activity::TABLES`].
+    /// Those among [`activity::TABLES`] that it is too old to have, or that the account is denied.
     tables: Vec<&'static str>,
+    /// The names of the latter, which may have rows.
+    denied: Option<Arc<str>>,
 }
 
 /// Sends the SELECT for these streams, within the statements that `packet` puts around it. The rows
-/// come after those of [`activity::select`], if that is asked, and without the columns returned.
+/// come after those of [`activity::select`], if that is asked, and lack what is returned as missing.
 pub(super) async fn select(
     pool: &Arc<Pool>,
     read: &ShardRead,
     columns: Columns,
     packet: impl Fn(String) -> String,
     admit: Admit<'_>,
-) -> Result<(PooledConn, Grid, Columns), ShardFault> {
+) -> Result<(PooledConn, Grid, Missing), ShardFault> {
     let wants_activity = columns.contains(Column::Protected);
-    // What was missing may have come with an upgrade, so it is looked for each time.
+    // What was missing may have come with an upgrade or a grant, so it is looked for each time.
     let known = lock(&pool.missing).clone();
     let mut unsure = !known.columns.intersection(columns.inputs()).is_empty()
         || (wants_activity && !known.tables.is_empty());
     loop {
-        let Missing { columns: missing, tables } =
+        let missing =
             if unsure { find_missing(pool, &read.shard).await? } else { Missing::default() };
-        let mut sql = shard_sql::streams(read, columns, missing);
+        let mut sql = shard_sql::streams(read, columns, missing.columns);
         if let Some(first) =
-            wants_activity.then(|| activity::select(&read.shard, &tables)).flatten()
+            wants_activity.then(|| activity::select(&read.shard, &missing.tables)).flatten()
         {
             sql = format!("{first}; {sql}");
         }
         match pool.query(&packet(sql), admit).await {
-            Err(fault) if fault.is_missing_object() && !unsure => unsure = true,
+            Err(fault) if (fault.is_missing_object() || fault.is_denied()) && !unsure => {
+                unsure = true
+            }
             answer => {
                 let (conn, rows) = answer?;
                 return Ok((conn, rows, missing));
@@ -153,17 +158,29 @@ pub(super) async fn select(
     }
 }
 
+/// SHOW leaves out what the account is denied, as if it were not there. A SELECT tells the two apart.
 async fn find_missing(pool: &Arc<Pool>, shard: &ShardSpec) -> Result<Missing, ShardFault> {
     let sidecar = sql::name(&shard.sidecar);
-    let sql = format!("show columns from {sidecar}.vreplication; show tables from {sidecar}");
-    let (conn, rows) = pool.query(&sql, &|_| Ok(())).await?;
+    let probe = |table| format!("select * from {sidecar}.{table} limit 0");
+    let sql = format!("{}; show columns from {sidecar}.vreplication", probe("vreplication"));
+    let (mut conn, rows) = pool.query(&sql, &|_| Ok(())).await?;
+    let present =
+        rows.rows().filter_map(|row| Column::named(&shown(row.get(0).bytes()?))).collect();
+    let (mut tables, mut denied) = (Vec::new(), Vec::new());
+    for table in activity::TABLES {
+        match conn.query(&probe(table), &|_| Ok(())).await {
+            Ok(_) => continue,
+            Err(fault) if fault.is_missing_table() => {}
+            Err(fault) if fault.is_denied() => denied.push(table),
+            Err(fault) => return Err(fault),
+        }
+        tables.push(table);
+    }
     conn.release();
-    // No column has the name of a table.
-    let names: Vec<_> = rows.rows().filter_map(|row| row.get(0).bytes().map(shown)).collect();
-    let present = names.iter().filter_map(|name| Column::named(name)).collect();
     let missing = Missing {
         columns: Columns::of(&Column::ALL[..Column::STORED]).without(present),
-        tables: activity::TABLES.into_iter().filter(|it| !names.contains(&(*it).into())).collect(),
+        tables,
+        denied: (!denied.is_empty()).then(|| denied.join(" and ").into()),
     };
     *lock(&pool.missing) = missing.clone();
     Ok(missing)
@@ -179,13 +196,14 @@ fn take_writable(rows: &mut Grid) -> bool {
 /// The streams in an answer to [`select`], by id.
 pub(super) fn streams_of(answer: Answer, read: &ShardRead, columns: Columns) -> Vec<Stream> {
     let Answer { rows, missing } = answer;
-    let gathered = shard_sql::stored(columns).without(missing);
+    let gathered = shard_sql::stored(columns).without(missing.columns);
     let width = gathered.iter().count();
     let stream = |at| {
         let progress =
             |offset| rows.row(at).get(width + offset).bytes().and_then(parse).unwrap_or(0);
         let mut stream = Stream::new(read.shard.clone(), gathered, rows.clone(), at);
-        (stream.now, stream.copying, stream.missing) = (progress(0), progress(1) != 0, missing);
+        (stream.now, stream.copying) = (progress(0), progress(1) != 0);
+        (stream.missing, stream.denied) = (missing.columns, missing.denied.clone());
         stream
     };
     let activities = rows.rows().take_while(activity::is_activity).count();

@@ -11,6 +11,7 @@ use futures_util::future::join_all;
 use tokio::sync::Semaphore;
 
 use super::pool::Admit;
+use super::streams::Missing;
 use super::{Access, Lane, Pool, ShardFault, ShardRead, Shards};
 use crate::lock;
 use crate::row::Grid;
@@ -35,8 +36,8 @@ pub(crate) enum Question {
 #[derive(Clone, Default)]
 pub(crate) struct Answer {
     pub rows: Arc<Grid>,
-    /// The columns of `vreplication` that the shard lacks.
-    pub missing: Columns,
+    /// What a read of streams had to do without.
+    pub missing: Missing,
 }
 
 type Answers = Vec<Result<Answer, ShardFault>>;

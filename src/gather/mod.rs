@@ -9,6 +9,7 @@ pub(crate) use self::caller::Caller;
 use crate::budget::{Budget, RowCounter};
 use crate::cluster::{ShardSpec, WorkflowKey};
 use crate::error::{Result, bail, listing};
+use crate::fleet::locks::UnreadLocks;
 use crate::fleet::trip::{self, Answer, Question};
 use crate::fleet::{
     self, Access, Filter, Lane, Pool, ShardFault, ShardFaults, ShardRead, Shards, Topology, streams,
@@ -33,6 +34,7 @@ pub(crate) struct Gatherer<'a> {
     counter: RowCounter<'a>,
     contacted: Mutex<Contacted>,
     warnings: Mutex<Vec<Warning>>,
+    unread_locks: Mutex<Option<UnreadLocks>>,
 }
 
 /// The ids of some streams, by their workflow and the name of their shard.
@@ -71,6 +73,7 @@ impl<'a> Gatherer<'a> {
             counter: budget.counter(),
             contacted: Mutex::default(),
             warnings: Mutex::default(),
+            unread_locks: Mutex::default(),
         }
     }
 
@@ -137,6 +140,7 @@ impl<'a> Gatherer<'a> {
             holds.add_streams(streams.iter().chain(&siblings));
             holds.apply(&mut streams);
             self.warn_of_left_out(route);
+            self.warn_of_denied(streams.iter().chain(&siblings));
         }
         Ok(Gathered { streams, siblings })
     }
@@ -254,22 +258,46 @@ impl<'a> Gatherer<'a> {
         }
     }
 
-    /// The locks that may hold a route's workflows. Where they cannot be read, the rows' marks decide.
+    /// Set if streams were gathered for a write, and their protection lacks Vitess's locks.
+    pub fn unread_locks(&self) -> Option<UnreadLocks> {
+        lock(&self.unread_locks).clone()
+    }
+
+    /// The locks that may hold a route's workflows. Where they cannot be read, there is a warning,
+    /// and a write has to ask [`Self::unread_locks`].
     async fn locks(&self, route: &Route, access: Access) -> Arc<[VitessLock]> {
         if self.caller.ignores_locks {
             return Arc::default();
         }
         let keyspaces: Vec<_> =
             route.reads.iter().map(|read| read.shard.keyspace.as_str()).collect();
-        let locks = self.shards.locks(self.topology, access, &keyspaces).await;
-        // A topology that is stale has its own warning.
-        if let (Err(cause), None) = (&locks, &self.topology.stale) {
+        let unread = match self.shards.locks(self.topology, access, &keyspaces).await {
+            Ok(locks) => return locks.unwrap_or_default(),
+            Err(cause) => UnreadLocks(cause),
+        };
+        // For a read, a stale topology's own warning is enough.
+        if access == Access::Write || self.topology.stale.is_none() {
+            self.warn(unread.warning());
+        }
+        if access == Access::Write {
+            *lock(&self.unread_locks) = Some(unread);
+        }
+        Arc::default()
+    }
+
+    fn warn_of_denied<'s>(&self, streams: impl Iterator<Item = &'s Stream>) {
+        let mut shards = BTreeMap::<_, BTreeSet<_>>::new();
+        for (tables, shard) in streams.filter_map(|it| Some((it.denied.as_deref()?, &it.shard))) {
+            shards.entry(tables).or_default().insert(shard.to_string());
+        }
+        for (tables, shards) in shards {
             self.warn(Warning::new(format!(
-                "Vitess's locks cannot be read ({cause}), so a cutover shows only once it has \
-                 marked a stream."
+                "The proxy's account may not read {tables} on {}, so what Vitess has under way \
+                 there was not checked: a VDiff undoes a stop, and an index build holds a reload \
+                 up. Run vrproxy check.",
+                listing(shards)
             )));
         }
-        locks.ok().flatten().unwrap_or_default()
     }
 
     fn warn_of_left_out(&self, route: &Route) {

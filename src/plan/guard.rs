@@ -1,6 +1,7 @@
 //! The guard: every OR branch of an UPDATE's WHERE has to name a workflow, a tag or a stream.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::Place;
 use crate::error::{Result, bail};
@@ -21,18 +22,29 @@ const NAMES_IDS: Traits = 16;
 const MENTIONS_ID: Traits = 32;
 /// It names streams by their keys, so that an id has its shard.
 const NAMES_KEYS: Traits = 64;
+/// It spells out a workflow's name, or a stream's key or id.
+const BY_NAME: Traits = 128;
 const ONE_SHARD: Traits = SOME_KEYSPACES | ONE_KEYSPACE | ONE_SHARD_NAME;
 
-/// A workflow that an UPDATE names.
-#[derive(Debug, PartialEq, Eq)]
+/// A workflow's name, in one place of an UPDATE's WHERE.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct NamedWorkflow {
     pub name: String,
-    /// Whether every branch that names it names its keyspace too.
+    /// Whether its branch names keyspaces too, in any way.
     pub placed: bool,
+    /// The keyspaces that `keyspace =` or `IN` beside it keeps it to.
+    keyspaces: Option<Arc<BTreeSet<String>>>,
+}
+
+impl NamedWorkflow {
+    /// Whether a workflow of its name in this keyspace can be the one that is meant.
+    pub fn may_be_in(&self, keyspace: &str) -> bool {
+        self.keyspaces.as_ref().is_none_or(|keyspaces| keyspaces.contains(keyspace))
+    }
 }
 
 pub(super) struct Guard<'a> {
-    condition: &'a Condition,
+    pub condition: &'a Condition,
     alias: &'a str,
     /// What the client's database says, in every branch.
     given: Traits,
@@ -98,13 +110,20 @@ impl<'a> Guard<'a> {
         }
     }
 
+    /// Whether all branches of a condition name what they select, or none. `None` if they differ.
+    pub fn names(&self, condition: &Condition) -> Option<bool> {
+        let mut answers = self.branches(condition).into_iter().map(|it| has(it, BY_NAME));
+        answers.next().filter(|first| answers.all(|other| other == *first))
+    }
+
+    /// Whether a column is of the table that is updated.
+    pub fn owns(&self, column: &ColumnName) -> bool {
+        column.table.as_ref().is_none_or(|table| table == self.alias)
+    }
+
     /// A column's name, or an empty one if it is another table's.
     fn name<'c>(&self, column: &'c ColumnName) -> &'c str {
-        if column.table.as_ref().is_none_or(|table| table == self.alias) {
-            &column.name
-        } else {
-            ""
-        }
+        if self.owns(column) { &column.name } else { "" }
     }
 
     fn traits(&self, leaf: &Condition) -> Traits {
@@ -115,13 +134,14 @@ impl<'a> Guard<'a> {
         match leaf {
             Condition::Test(column, test) => match (self.name(column), test) {
                 ("id", Test::In(ids)) if ids.iter().all(|id| id.integer().is_some()) => {
-                    NAMES_IDS | MENTIONS_ID
+                    NAMES_IDS | MENTIONS_ID | BY_NAME
                 }
                 ("id", _) => MENTIONS_ID,
                 ("tags", Test::HasTag(tag) | Test::InSet(tag)) if !tag.trim().is_empty() => BOUNDED,
                 (column, Test::In(values)) if names(values) => match (column, values.len()) {
-                    ("workflow" | "tags", _) => BOUNDED,
-                    ("stream_key", _) => BOUNDED | NAMES_KEYS | SOME_KEYSPACES,
+                    ("tags", _) => BOUNDED,
+                    ("workflow", _) => BOUNDED | BY_NAME,
+                    ("stream_key", _) => BOUNDED | BY_NAME | NAMES_KEYS | SOME_KEYSPACES,
                     ("tablet", 1) => ONE_SHARD,
                     ("keyspace", 1) => SOME_KEYSPACES | ONE_KEYSPACE,
                     ("keyspace" | "tablet", _) => SOME_KEYSPACES,
@@ -145,7 +165,7 @@ impl<'a> Guard<'a> {
     }
 
     /// The values that the WHERE looks for in a column.
-    pub fn sought(&self, wanted: &str) -> Vec<&'a Literal> {
+    fn sought(&self, wanted: &str) -> Vec<&'a Literal> {
         let mut found = Vec::new();
         self.condition.for_each_leaf(&mut |leaf| match leaf {
             Condition::Test(column, Test::In(values)) if self.name(column) == wanted => {
@@ -163,12 +183,11 @@ impl<'a> Guard<'a> {
 
     /// The workflows that the WHERE names, in the order of their names.
     pub fn named_workflows(&self) -> Vec<NamedWorkflow> {
-        let mut found = BTreeMap::new();
-        self.find_names(self.condition, has(self.given, SOME_KEYSPACES), &mut found);
-        found
-            .into_iter()
-            .map(|(name, placed)| NamedWorkflow { name: name.into(), placed })
-            .collect()
+        let around =
+            NamedWorkflow { placed: has(self.given, SOME_KEYSPACES), ..NamedWorkflow::default() };
+        let mut found = BTreeSet::new();
+        self.find_names(self.condition, &around, &mut found);
+        Vec::from_iter(found)
     }
 
     /// Whether every branch of a condition names its keyspaces.
@@ -180,24 +199,35 @@ impl<'a> Guard<'a> {
         }
     }
 
+    /// The strings that a condition looks for in a column, if that is all it does.
+    fn listed<'c>(&self, condition: &'c Condition, wanted: &str) -> Option<Vec<&'c str>> {
+        match condition {
+            Condition::Test(column, Test::In(values)) if self.name(column) == wanted => {
+                values.iter().map(Literal::text).collect()
+            }
+            _ => None,
+        }
+    }
+
+    /// `around` has what the enclosing conditions say of a name's keyspace.
     fn find_names(
         &self,
-        condition: &'a Condition,
-        placed: bool,
-        found: &mut BTreeMap<&'a str, bool>,
+        condition: &Condition,
+        around: &NamedWorkflow,
+        found: &mut BTreeSet<NamedWorkflow>,
     ) {
-        match condition {
-            Condition::All(parts) | Condition::Any(parts) => {
-                let placed = placed || self.names_keyspaces(condition);
-                parts.iter().for_each(|part| self.find_names(part, placed, found));
-            }
-            Condition::Test(column, Test::In(values)) if self.name(column) == "workflow" => {
-                let names: Option<Vec<_>> = values.iter().map(Literal::text).collect();
-                for name in names.into_iter().flatten().filter(|name| !name.is_empty()) {
-                    *found.entry(name).or_insert(true) &= placed;
-                }
-            }
-            _ => {}
+        let (Condition::All(parts) | Condition::Any(parts)) = condition else {
+            let names = self.listed(condition, "workflow").into_iter().flatten();
+            let named = |name: &str| NamedWorkflow { name: name.into(), ..around.clone() };
+            return found.extend(names.filter(|name| !name.is_empty()).map(named));
+        };
+        let mut around = around.clone();
+        around.placed = around.placed || self.names_keyspaces(condition);
+        if let Some(listed) =
+            condition.conjuncts().iter().find_map(|it| self.listed(it, "keyspace"))
+        {
+            around.keyspaces = Some(Arc::new(listed.into_iter().map(str::to_owned).collect()));
         }
+        parts.iter().for_each(|part| self.find_names(part, &around, found));
     }
 }

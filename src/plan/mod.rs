@@ -11,6 +11,7 @@ mod guard;
 mod history;
 mod ids;
 mod local;
+mod naming;
 mod origin;
 mod route;
 mod scope;

@@ -1,15 +1,14 @@
 //! The plan of an UPDATE: the read that resolves it, and the columns that it assigns.
 
-use std::collections::HashSet;
-
 use super::guard::Guard;
+use super::naming::Naming;
 use super::select::{compared_columns, plan_sources};
 use super::{NamedWorkflow, ReadPlan, Scope, Shortcut};
 use crate::catalog::Table;
 use crate::cluster::Role;
 use crate::error::{Result, bail, excerpt};
-use crate::row::Output;
-use crate::statement::{Assignment, Literal, Update};
+use crate::row::{Output, Row};
+use crate::statement::{Assignment, Update};
 use crate::stream::{Column, Columns, Stream, Surroundings, values};
 
 #[derive(Debug)]
@@ -27,9 +26,8 @@ pub(crate) struct UpdatePlan {
     pub needs_match: bool,
     /// The most streams that may match.
     limit: Option<u64>,
-    /// The streams that the WHERE names: by their keys, and by their ids on a shard that it names.
-    named_keys: HashSet<String>,
-    named_ids: HashSet<i64>,
+    /// Only if it may start a stream.
+    naming: Option<Naming>,
 }
 
 impl UpdatePlan {
@@ -52,14 +50,15 @@ impl UpdatePlan {
 
     /// Whether the WHERE names a stream's workflow.
     pub fn names_workflow_of(&self, stream: &Stream) -> bool {
-        self.named.binary_search_by(|named| named.name.as_str().cmp(&stream.workflow())).is_ok()
+        let name = stream.workflow();
+        let from = self.named.partition_point(|named| *named.name < *name);
+        let mut namesakes = self.named[from..].iter().take_while(|named| named.name == name);
+        namesakes.any(|named| named.may_be_in(&stream.shard.keyspace))
     }
 
-    /// Whether the WHERE names a stream or its workflow, and has not merely found it in a group.
-    pub fn names(&self, stream: &Stream) -> bool {
-        self.names_workflow_of(stream)
-            || self.named_ids.contains(&stream.id)
-            || self.named_keys.contains(&stream.key().to_string())
+    /// Whether a start names the stream in this row of its table, or that stream's workflow.
+    pub fn names(&self, row: Row) -> bool {
+        self.naming.as_ref().is_some_and(|naming| naming.names(row) == Some(true))
     }
 
     /// The keyspace whose shards are all that it needs of the topology, if there is one.
@@ -94,9 +93,11 @@ pub(crate) fn plan_update(update: &Update, scope: &Scope) -> Result<UpdatePlan> 
         *column == Column::State
             && !assignment.constant.as_ref().is_some_and(|it| it.eq_ignore_ascii_case("Stopped"))
     };
+    let mut naming = None;
     if assigned.iter().zip(&update.assignments).any(may_start) {
         // It says whether the start can last.
         gathered = gathered.with(Column::Source);
+        naming = Some(Naming::of(guard.condition, &target.columns, &guard));
     }
 
     let constant = |it: &Assignment| Some(Output::Constant(it.constant.as_deref()?.into()));
@@ -105,9 +106,6 @@ pub(crate) fn plan_update(update: &Update, scope: &Scope) -> Result<UpdatePlan> 
         [key.map(Output::Column)].into_iter().chain(update.assignments.iter().map(constant));
     let outputs = outputs.collect::<Option<_>>().filter(|_| scope.shortcuts);
     let shortcut = outputs.and_then(|outputs| Shortcut::of_update(&update.query, target, outputs));
-    let keys = guard.sought("stream_key").into_iter().filter_map(Literal::text);
-    let named_keys = keys.map(str::to_owned).collect();
-    let named_ids = guard.sought("id").into_iter().filter_map(Literal::integer).collect();
     let (named, needs_match, limit) = (guard.named_workflows(), update.needs_match, update.limit);
     Ok(UpdatePlan {
         read: ReadPlan::new(&update.query, sources, shortcut)?,
@@ -117,8 +115,7 @@ pub(crate) fn plan_update(update: &Update, scope: &Scope) -> Result<UpdatePlan> 
         named,
         needs_match,
         limit,
-        named_keys,
-        named_ids,
+        naming,
     })
 }
 

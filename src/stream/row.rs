@@ -32,6 +32,8 @@ pub(crate) struct Stream {
     pub inherited: Vec<Hold>,
     /// The columns that its shard's version of Vitess lacks.
     pub missing: Columns,
+    /// The tables that would show a VDiff or an index build, if the proxy's account may not read them.
+    pub denied: Option<Arc<str>>,
     /// The stored columns that were gathered, with which its row begins.
     gathered: Columns,
     /// Its shard's answer, and its row there.
@@ -57,7 +59,8 @@ pub(crate) fn shown(bytes: &[u8]) -> Cow<'_, str> {
 impl Stream {
     /// `id` is among the `gathered` columns.
     pub fn new(shard: Arc<ShardSpec>, gathered: Columns, answer: Arc<Grid>, row: usize) -> Self {
-        let (id, copying, now, vdiff, indexed_table, inherited, missing) = Default::default();
+        let (id, copying, now, vdiff, indexed_table, inherited, missing, denied) =
+            Default::default();
         let stream = Self {
             shard,
             id,
@@ -67,6 +70,7 @@ impl Stream {
             indexed_table,
             inherited,
             missing,
+            denied,
             gathered,
             answer,
             row,

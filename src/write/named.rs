@@ -8,7 +8,7 @@ use crate::cluster::ShardSpec;
 use crate::error::{Error, Kind, Result, bail, excerpt, listing};
 use crate::fleet::{Filter, ShardRead};
 use crate::gather::Gatherer;
-use crate::plan::{Source, UpdatePlan};
+use crate::plan::{NamedWorkflow, Source, UpdatePlan};
 use crate::stream::{Column, Columns, Stream};
 
 /// How alike two names are, from 0 to 1, for one to be offered in the other's place.
@@ -26,7 +26,6 @@ pub(super) async fn check(
     let mut absent = Vec::new();
     for named in &plan.named {
         match keyspaces.get(named.name.as_str()) {
-            None => absent.push(named.name.as_str()),
             Some(found) if found.len() > 1 && !named.placed => bail!(
                 Ambiguous,
                 "Workflow '{}' is in the keyspaces {}. Add AND keyspace = '{}'.",
@@ -34,7 +33,8 @@ pub(super) async fn check(
                 listing(found),
                 found.first().map_or("", |first| first.as_str())
             ),
-            Some(_) => {}
+            Some(found) if found.iter().any(|keyspace| named.may_be_in(keyspace)) => {}
+            _ => absent.push(named),
         }
     }
     if absent.is_empty() {
@@ -51,7 +51,11 @@ pub(super) fn one_of_each(streams: &[Stream]) -> impl Iterator<Item = &Stream> {
 
 /// A name that was not gathered may be on a shard, or have ids, that the rest of the WHERE rules
 /// out. That is an empty match; anything else is an error.
-async fn check_absent(names: &[&str], target: &Source, gatherer: &Gatherer<'_>) -> Result<()> {
+async fn check_absent(
+    names: &[&NamedWorkflow],
+    target: &Source,
+    gatherer: &Gatherer<'_>,
+) -> Result<()> {
     let route = &target.route;
     let shards = gatherer.scope.visible().filter(|shard| !route.left_out.contains(shard));
     let reads = shards.map(|shard| ShardRead { shard: shard.clone(), filter: Filter::default() });
@@ -70,10 +74,15 @@ async fn check_absent(names: &[&str], target: &Source, gatherer: &Gatherer<'_>) 
             shards.push(&stream.shard);
         }
     }
-    let in_scope =
-        |shard: &ShardSpec| target.place.holds(shard) && route.keyspaces.contains(&shard.keyspace);
-    for name in names {
-        let found = homes.get(*name).map_or(&[][..], Vec::as_slice);
+    for named in names {
+        let in_scope = |shard: &ShardSpec| {
+            let keyspace = &shard.keyspace;
+            target.place.holds(shard)
+                && route.keyspaces.contains(keyspace)
+                && named.may_be_in(keyspace)
+        };
+        let name = named.name.as_str();
+        let found = homes.get(name).map_or(&[][..], Vec::as_slice);
         if found.iter().any(|shard| in_scope(shard)) {
             continue;
         }

@@ -57,6 +57,7 @@ pub(super) async fn run(
             }
         };
         warnings.append(&mut resolved.warnings);
+        warnings.extend(prepared.warning.clone().filter(|it| !warnings.contains(it)));
 
         budget.deadline.lift()?;
         if let Some((id, prepared)) =

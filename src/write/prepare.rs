@@ -14,6 +14,7 @@ use crate::error::{Error, Kind, Result};
 use crate::fleet::{
     Lane, Place, ShardFault, ShardFaults, ShardTransaction, Shards, Topology, Updates,
 };
+use crate::row::Warning;
 use crate::stream::Columns;
 
 /// A change that is written on every shard and committed on none. Dropping it rolls back.
@@ -22,6 +23,8 @@ pub(super) struct Prepared {
     pub transactions: Vec<ShardTransaction>,
     /// The streams that change. The others were only locked and compared.
     pub streams: Vec<StreamChange>,
+    /// What the last look at Vitess's locks could not see.
+    pub warning: Option<Warning>,
     began: Instant,
     /// How long a shard keeps its transaction open for a silent proxy.
     lifetime: Duration,
@@ -59,8 +62,9 @@ pub(super) async fn prepare(shards: &Shards, plan: &Plan<'_>, set: &ChangeSet) -
         shards.limited(shard, step).await.map_err(|fault| ShardFaults::one(shard, fault))
     });
     let transactions = try_join_all(steps.collect::<Vec<_>>()).await?;
-    check_locks(&shards.in_lane(Lane::Prepared), topology, &streams, &plan.reach()).await?;
-    Ok(Prepared { transactions, streams, began, lifetime })
+    let warning =
+        check_locks(&shards.in_lane(Lane::Prepared), topology, &streams, &plan.reach()).await?;
+    Ok(Prepared { transactions, streams, warning, began, lifetime })
 }
 
 async fn prepare_shard(

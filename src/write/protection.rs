@@ -7,8 +7,18 @@ use super::roll_forward::Reach;
 use crate::change::StreamChange;
 use crate::cluster::WorkflowKey;
 use crate::error::{Result, bail};
+use crate::fleet::locks::UnreadLocks;
 use crate::fleet::{self, Access, ShardFaults, ShardRead, Shards, Topology, streams};
+use crate::row::Warning;
 use crate::stream::{Column, Columns, Holds};
+
+/// What holds some workflows now, and what could not be asked.
+pub(super) struct Findings {
+    pub holds: Holds,
+    /// The shards that did not answer, any of which may show a cutover.
+    pub silent: ShardFaults,
+    pub unread_locks: Option<UnreadLocks>,
+}
 
 /// The last look before the point of no return, while the rows are locked. Whoever takes one of
 /// Vitess's locks after it has to wait for the commit before writing those rows.
@@ -17,18 +27,28 @@ pub(super) async fn check_locks(
     topology: &Topology,
     changes: &[StreamChange],
     reach: &Reach,
-) -> Result<()> {
-    check(changes, &locked(shards, topology, &restricted(changes), reach).await)
+) -> Result<Option<Warning>> {
+    match locked(shards, topology, &restricted(changes), reach).await {
+        Ok(holds) => check(changes, &holds).map(|()| None),
+        Err(unread) => check_blind(changes, &unread).map(|()| Some(unread.warning())),
+    }
 }
 
-/// Fails a COMMIT if Vitess has taken one of its workflows in hand while the client thought.
+/// Judges changes while a cutover may be under way unseen. A stop goes through: it may be what ends
+/// an emergency.
+pub(super) fn check_blind(changes: &[StreamChange], unread: &UnreadLocks) -> Result<()> {
+    if changes.iter().any(StreamChange::exceeds_a_stop) { Err(unread.refusal()) } else { Ok(()) }
+}
+
+/// Fails a COMMIT if Vitess has taken one of its workflows in hand while the client thought. Locks
+/// that cannot be read are left to [`check_locks`].
 pub(super) async fn check_workflows(
     shards: &Shards,
     topology: &Topology,
     changes: &[StreamChange],
     reach: &Reach,
 ) -> Result<()> {
-    let (holds, silent) = holds(shards, topology, changes, reach).await;
+    let Findings { holds, silent, .. } = look(shards, topology, changes, reach).await;
     silent.check()?;
     check(changes, &holds)
 }
@@ -42,24 +62,25 @@ fn check(changes: &[StreamChange], holds: &Holds) -> Result<()> {
     Ok(())
 }
 
-/// What holds the workflows of these streams now, and the shards that did not answer.
-pub(super) async fn holds(
+/// Looks at the workflows of these streams.
+pub(super) async fn look(
     shards: &Shards,
     topology: &Topology,
     changes: &[StreamChange],
     reach: &Reach,
-) -> (Holds, ShardFaults) {
+) -> Findings {
     let workflows = restricted(changes);
     let asked = topology.shards.iter().filter(|it| reach.includes(&it.keyspace, &it.shard));
     let reads = ShardRead::of_workflows(&workflows, asked);
-    let (mut holds, (streams, silent)) = tokio::join!(
+    let columns = Columns::of(&[Column::Protected]);
+    let (locked, (streams, silent)) = tokio::join!(
         locked(shards, topology, &workflows, reach),
-        streams::survey(shards, &reads, Columns::of(&[Column::Protected]), Access::Read, &|_| Ok(
-            ()
-        )),
+        streams::survey(shards, &reads, columns, Access::Read, &|_| Ok(())),
     );
+    let unread_locks = locked.as_ref().err().cloned();
+    let mut holds = locked.unwrap_or_default();
     holds.add_streams(&streams);
-    (holds, silent)
+    Findings { holds, silent, unread_locks }
 }
 
 /// The workflows in which something other than tags is still to change.
@@ -68,18 +89,18 @@ fn restricted(changes: &[StreamChange]) -> BTreeSet<WorkflowKey> {
     open.map(StreamChange::workflow_key).collect()
 }
 
-/// What Vitess's locks hold. Where they cannot be read, the rows' marks have to do.
+/// What Vitess's locks hold.
 async fn locked(
     shards: &Shards,
     topology: &Topology,
     workflows: &BTreeSet<WorkflowKey>,
     reach: &Reach,
-) -> Holds {
+) -> Result<Holds, UnreadLocks> {
     if workflows.is_empty() || reach.ignores_locks {
-        return Holds::default();
+        return Ok(Holds::default());
     }
     let keyspaces: Vec<_> = workflows.iter().map(|it| it.keyspace.as_str()).collect();
-    let locks = shards.locks(topology, Access::Write, &keyspaces).await.ok().flatten();
-    fleet::locks::holds(shards, topology, &locks.unwrap_or_default(), workflows, &reach.left_out)
-        .await
+    let locks = shards.locks(topology, Access::Write, &keyspaces).await.map_err(UnreadLocks)?;
+    let locks = locks.unwrap_or_default();
+    Ok(fleet::locks::holds(shards, topology, &locks, workflows, &reach.left_out).await)
 }

@@ -12,7 +12,7 @@ use super::report::incomplete;
 use super::roll_forward::{Reach, Trigger, roll_forward};
 use super::{Audit, Backends, detached, undo};
 use crate::budget::Deadline;
-use crate::change::{Change, ChangeStatus, Progress};
+use crate::change::{Change, ChangeStatus, Progress, StreamChange};
 use crate::error::{Kind, Result, bail, listing};
 use crate::fleet::{Freshness, Lane, Shards, Topology};
 use crate::gather::Caller;
@@ -211,9 +211,19 @@ async fn retry(
 }
 
 async fn abandon(journal: &Journal, lock: &WorkflowLock, mut change: Change) -> Result<Decided> {
+    let maybe_stored = |it: &&StreamChange| it.reload && it.progress != Progress::Pending;
+    let unloaded = listing(change.unfinished().filter(maybe_stored).map(|stream| &stream.key));
+    // The journal does not keep how a tablet's call has failed.
+    let warning = (!unloaded.is_empty()).then(|| {
+        Warning::new(format!(
+            "Not reloaded: {unloaded}. A stream whose tablet failed in reloading it is halted, though \
+             it says Running; one whose tablet was not reached goes on as before, whatever its row \
+             says. To make them agree, UPDATE them with SET state = state."
+        ))
+    });
     change.abandon();
     journal.save_progress(lock, change.id, &change.streams).await?;
-    Ok(Decided { streams: change.count(Progress::Abandoned), warning: None })
+    Ok(Decided { streams: change.count(Progress::Abandoned), warning })
 }
 
 #[cfg(test)]

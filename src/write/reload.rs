@@ -14,7 +14,6 @@ use crate::journal::WorkflowLock;
 use crate::row::Warning;
 use crate::sql;
 use crate::stream::{Column, Columns, Hold, Protection, Stream, UNPROTECTED, shown, values};
-use crate::vitess::Tablet;
 
 /// Which rows the call for a stop applies to.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,6 +46,7 @@ pub(super) async fn reload(
             Err(fault) => faults.0.push((shard.clone(), fault)),
         }
     }
+    faults.put_halts_first();
 }
 
 /// Reloads stored streams of one shard, with no row lock held, and reads them back. Each one
@@ -127,11 +127,8 @@ async fn call_tablet(
         if !lock.is_held() {
             return Err(ShardFault::NotReloaded("the workflow's lock has lapsed".into()));
         }
-        match tablet.exec(&statement, shards.limits().reload_timeout).await {
-            Ok(()) => {}
-            Err(cause) if Tablet::is_refusal(&cause) => return Err(ShardFault::Refused(cause)),
-            Err(cause) => return Err(ShardFault::Tablet(cause)),
-        }
+        let called = tablet.exec(&statement, shards.limits().reload_timeout).await;
+        called.map_err(ShardFault::of_reload)?;
     }
     Ok(())
 }

@@ -63,6 +63,9 @@ pub(super) async fn resolve(
         carry::follow(&mut resolved, &seen, journal, &shards.config.monitor).await?;
         resolved.read = gatherer.contacted().answered;
     }
+    if let Some(unread) = gatherer.unread_locks() {
+        protection::check_blind(&resolved.set.changes(), &unread)?;
+    }
     resolved.warnings.splice(0..0, gatherer.take_warnings());
     if let Some(only) = only {
         resolved.workflows.retain(|workflow| only.contains(workflow));
@@ -80,10 +83,17 @@ pub(super) async fn resolve(
 /// What an UPDATE's WHERE and SET gave for the gathered streams.
 struct Matches {
     gathered: Gathered,
-    /// For each gathered stream, whether the WHERE can hold for it as the guard reads it.
-    within_guard: Vec<bool>,
+    /// For each gathered stream, how the WHERE comes to it. `None` if it cannot, as the guard reads it.
+    chosen: Vec<Option<Chosen>>,
     /// For each matching stream, its key and then its new values.
     rows: Grid,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Chosen {
+    /// See [`UpdatePlan::names`].
+    ByName,
+    InGroup,
 }
 
 async fn find_matches(
@@ -101,13 +111,17 @@ async fn find_matches(
 
     let budget = gatherer.budget;
     let relation = read::rows_of_streams(&gathered.streams, target.stream_columns(), budget)?;
-    let within_guard = budget.compute(|| {
+    let choose = |row| {
+        let chosen = if plan.names(row) { Chosen::ByName } else { Chosen::InGroup };
+        target.may_select(row).then_some(chosen)
+    };
+    let chosen = budget.compute(|| {
         let pacer = Pacer::new(&budget.deadline);
-        relation.rows().map(|row| pacer.step().map(|()| target.may_select(row))).collect()
+        relation.rows().map(|row| pacer.step().map(|()| choose(row))).collect()
     })?;
     let relations = [relation].into_iter().chain(others).collect();
     let answer = read::answer(&plan.read, relations, Access::Write, gatherer, evaluator).await?;
-    Ok(Matches { gathered, within_guard, rows: answer.rows })
+    Ok(Matches { gathered, chosen, rows: answer.rows })
 }
 
 /// Finds out what the new values have to fit.
@@ -125,7 +139,7 @@ async fn learn<'a>(plan: &UpdatePlan, matches: &'a Matches, gatherer: &Gatherer<
 /// Checks each matching stream and each of its new values, however they were computed.
 fn validate(
     plan: &UpdatePlan,
-    Matches { gathered, within_guard, rows }: &Matches,
+    Matches { gathered, chosen, rows }: &Matches,
     only: Option<&BTreeSet<WorkflowKey>>,
     user: &User,
     known: &Known,
@@ -143,14 +157,14 @@ fn validate(
     let mut resolved = Resolved::new(Columns::of(&plan.assigned), budget);
     Arc::make_mut(&mut resolved.set).left_out.clone_from(&route.left_out);
     let (mut late, mut stated) = (BTreeSet::new(), BTreeSet::new());
-    for (stream, within_guard) in gathered.streams.iter().zip(within_guard) {
+    for (stream, chosen) in gathered.streams.iter().zip(chosen) {
         let key = stream.value(Column::StreamKey).unwrap_or_default();
         let Some(row) = by_key.remove(&key[..]).map(|at| rows.row(at)) else { continue };
         // The guard judged the WHERE as the proxy reads it. MySQL must not have read more into it.
-        if !within_guard {
+        let Some(chosen) = *chosen else {
             let key = stream.key();
             bail!(Unbounded, "The evaluator matched stream {key}, which the WHERE does not name.");
-        }
+        };
         if only.is_some_and(|only| !only.contains(&stream.workflow_key())) {
             late.insert(format!("{}.{}", stream.shard.keyspace, excerpt(&stream.workflow())));
             continue;
@@ -167,7 +181,7 @@ fn validate(
         if writes.iter().any(|(column, _)| *column == Column::State) {
             stated.insert((&stream.shard.keyspace, stream.workflow()));
         }
-        resolved.add(stream, plan.compared, writes, user, || plan.names(stream))?;
+        resolved.add(stream, plan.compared, writes, user, || chosen == Chosen::ByName)?;
     }
     // A workflow that is named needs its lock even if none of its streams matches: that may be so
     // only because another change to it is half done.

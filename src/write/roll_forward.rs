@@ -9,8 +9,9 @@ use bytes::Bytes;
 use futures_util::future::join_all;
 
 use super::commit::after_commit;
+use super::protection::{self, Findings};
 use super::reload::reload_shard;
-use super::{protection, withdraw};
+use super::withdraw;
 use crate::change::{Change, ChangeStatus, Edit, Progress, StreamChange};
 use crate::cluster::{ShardSpec, StreamKey};
 use crate::error::Result;
@@ -18,7 +19,7 @@ use crate::fleet::{
     Access, Place, ShardFault, ShardFaults, ShardTransaction, Shards, Topology, Updates, streams,
 };
 use crate::journal::{Journal, WorkflowLock};
-use crate::stream::{Column, Columns, Hold, Holds, Stream, values};
+use crate::stream::{Column, Columns, Hold, Stream, values};
 
 /// Why a change is rolled forward.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -55,9 +56,7 @@ impl Reach {
 struct Restraints {
     trigger: Trigger,
     too_old: bool,
-    holds: Holds,
-    /// The shards that did not answer, any of which may show a cutover.
-    silent: ShardFaults,
+    found: Findings,
 }
 
 impl Restraints {
@@ -66,14 +65,17 @@ impl Restraints {
             return None;
         }
         let own = Hold::of(stream).find(|hold| hold.forbids(change.stops()));
-        let inherited = self.holds.forbidding(&stream.workflow_key(), change.stops());
+        let inherited = self.found.holds.forbidding(&stream.workflow_key(), change.stops());
         if let Some(hold) = own.as_ref().or(inherited) {
             return Some(format!("stream {} is protected now {hold}", change.key));
         }
         if let Some((sibling, _)) =
-            self.silent.0.iter().find(|(it, _)| it.keyspace == stream.shard.keyspace)
+            self.found.silent.0.iter().find(|(it, _)| it.keyspace == stream.shard.keyspace)
         {
             return Some(format!("shard {sibling}, which might show a cutover, does not answer"));
+        }
+        if let Some(unread) = self.found.unread_locks.as_ref().filter(|_| change.exceeds_a_stop()) {
+            return Some(format!("{unread}, and a cutover may hold one"));
         }
         if self.trigger == Trigger::Retry || !change.sets_state() {
             return None;
@@ -129,9 +131,9 @@ async fn advance(
     reach: &Reach,
     trigger: Trigger,
 ) -> Result<(Vec<String>, ShardFaults)> {
-    let (holds, silent) = protection::holds(shards, topology, &change.streams, reach).await;
+    let found = protection::look(shards, topology, &change.streams, reach).await;
     let too_old = change.time.elapsed().is_ok_and(|age| age > shards.limits().recovery_age);
-    let restraints = &Restraints { trigger, too_old, holds, silent };
+    let restraints = &Restraints { trigger, too_old, found };
     let before = change.streams.clone();
     let (mut steps, mut reasons, mut faults) = (Vec::new(), Vec::new(), ShardFaults::default());
     for part in change.streams.chunk_by_mut(StreamChange::shares_shard_with) {
@@ -143,7 +145,7 @@ async fn advance(
             reasons.push(format!("Shard {}/{} is not known.", key.keyspace, key.shard));
             continue;
         };
-        match restraints.silent.0.iter().find(|(failed, _)| failed == shard) {
+        match restraints.found.silent.0.iter().find(|(failed, _)| failed == shard) {
             Some(failed) => faults.0.push(failed.clone()),
             None => steps.push(async move {
                 let finished = roll_shard_forward(shards, shard, part, lock, restraints).await;
@@ -152,6 +154,7 @@ async fn advance(
         }
     }
     faults.0.extend(join_all(steps).await.into_iter().flatten());
+    faults.put_halts_first();
     reasons.extend(faults.sentences());
     change.status = ChangeStatus::of(&change.streams);
     if change.streams != before {

@@ -82,8 +82,29 @@ fn a_stop_of_what_vitess_has_stopped_and_will_start_is_refused() {
         let with_tags =
             "update vreplication set state = 'Stopped', tags = 't' where workflow = 'move_events'";
         s.refuses([(1644, STOP), (1644, with_tags)]);
+        for state in ["'stopped'", "upper(state)"] {
+            let alone = with_tags.replace(", tags = 't'", "");
+            s.refuses([with_tags, &alone].map(|it| (1644, it.replace("'Stopped'", state))));
+        }
     }
     assert_eq!(s.db.execute("workflow customer.cust2cust stop").affected, 0);
+}
+
+#[test]
+fn the_undo_of_a_start_is_a_stop_even_where_vitess_has_stopped_the_streams() {
+    let mut s = Stage::new();
+    s.db.execute(&format!("{STOP}; workflow customer.move_events start"));
+    s.changed_each(EVENTS, &["state=Running"]);
+    let mut stop_directly = |message| {
+        for uid in [300, 400] {
+            let set = format!("state = 'Stopped', message = '{message}'");
+            s.directly(uid, &format!("update vreplication set {set} where id = 3"));
+        }
+        s.db.run("undo change 2").map(|table| table.done.affected).map_err(|failure| failure.code)
+    };
+    assert_eq!(stop_directly("for vdiff"), Err(1644));
+    assert_eq!(stop_directly("stopped for cutover"), Err(1644));
+    assert_eq!(stop_directly(""), Ok(0));
 }
 
 #[test]
@@ -113,16 +134,51 @@ fn an_index_build_protects_its_stream_only_while_it_runs() {
 }
 
 #[test]
-fn an_account_that_may_read_only_the_three_stream_tables_still_writes() {
-    let mut s = Stage::new();
-    for shard in &s.cluster.shards {
-        let (sidecar, account) = (&shard.sidecar, &s.cluster.account);
-        shard.admin().execute(&format!("revoke select on {sidecar}.* from {account}"));
-        for table in ["vreplication", "copy_state", "vreplication_log"] {
-            shard.admin().execute(&format!("grant select on {table} to {account}"));
+fn a_table_that_the_account_is_denied_is_not_taken_for_one_that_an_old_vitess_lacks() {
+    let mut s = Stage::on(Cluster::builder().vitess(300, 14).start());
+    assert_eq!(s.db.execute(STOP).warnings, 0);
+    s.db.execute("undo change 1");
+    assert!(s.db.rows("select * from vrproxy.vdiffs").is_empty());
+
+    let (shard, account) = (s.cluster.shard(400), &s.cluster.account);
+    let mut admin = shard.admin();
+    admin.execute(&format!("revoke select on {}.* from {account}", shard.sidecar));
+    let tables = [
+        "vreplication",
+        "copy_state",
+        "vreplication_log",
+        "vdiff",
+        "vdiff_table",
+        "post_copy_action",
+    ];
+    for table in tables {
+        admin.execute(&format!("grant select on {table} to {account}"));
+    }
+    // A connection keeps the privileges that it has on a database.
+    s.proxy.restart();
+    s.db = s.proxy.client();
+    let mut deny = |table| admin.execute(&format!("revoke select on {table} from {account}"));
+
+    deny("vdiff_table");
+    s.db.refused(1429, "select * from vrproxy.vdiffs").mentions("vrproxy check");
+    assert_eq!(s.db.execute(STOP).warnings, 0);
+    for (table, denied) in [("vdiff", "vdiff"), ("post_copy_action", "vdiff and post_copy_action")]
+    {
+        deny(table);
+        // The last is told by the stream on the other shard.
+        let own_shard =
+            "update vreplication set state = 'Stopped' where stream_key = 'customer/-80/3'";
+        for statement in [STOP, PROTECTED, own_shard] {
+            s.db.execute(statement);
+            assert_warned(&mut s.db, &format!("may not read {denied} on customer/80-,"));
         }
     }
-    s.db.execute(STOP);
+    // Nor is a column that it is denied taken for NULL.
+    deny("vreplication");
+    admin.execute(&format!(
+        "grant select (id, db_name, workflow, state) on vreplication to {account}"
+    ));
+    s.db.refused(1429, STOP).mentions("vrproxy check");
     s.changed_each(EVENTS, &["state=Stopped"]);
 }
 
@@ -138,23 +194,45 @@ fn a_start_skips_a_ddl_only_by_name() {
     s.directly(100, &halt);
     let start = |condition| format!("update vreplication set state = 'Running' where {condition}");
     s.db.refused(1644, &start("has_tag(tags, 'pii')")).mentions("commerce/0/4").mentions(DDL);
+    s.add_stream(200, "pii_customer", "state = 'Running'");
     let found = "stream_key in (select stream_key from vreplication where id = 4 and shard = '0' and keyspace = 'commerce')";
     s.refuses([
         (1644, start(found)),
         (1644, start("workflow = 'sales' or has_tag(tags, 'pii')")),
+        (1644, start("has_tag(tags, 'pii') or (tablet = 'zone1-200' and id = 4)")),
+        (1644, start("has_tag(tags, 'pii') or (keyspace, shard, id) in (('customer', '0', 4), ('commerce', '0', 3))")),
+        (1644, start("has_tag(tags, 'pii') or (keyspace = 'customer' and workflow = 'pii_customer')")),
+        (1644, start("keyspace = 'commerce' and (has_tag(tags, 'pii') or workflow = 'pii_customer' and source_shard = '-80')")),
         (1644, "undo change 1".into()),
     ]);
 
     for named in [
         "stream_key = 'commerce/0/4'",
         "tablet = 'zone1-100' and id = 4",
-        "workflow = 'pii_customer' and source_shard = '80-'",
+        "workflow = 'pii_customer' and keyspace = 'commerce' and source_shard = '80-'",
+        "source_shard = '80-' and (has_tag(tags, 'pii') or tablet = 'zone1-100' and id = 4)",
     ] {
         s.db.execute(&start(named));
         assert_warned(&mut s.db, DDL);
         s.changed(&["commerce/0/4 state=Running"]);
         s.directly(100, &halt);
     }
+}
+
+#[test]
+fn a_workflow_has_to_be_in_the_keyspace_that_its_own_branch_names() {
+    let mut s = Stage::new();
+    let tag = |condition| format!("update vreplication set tags = 't' where {condition}");
+    for misplaced in [
+        "(keyspace, workflow) in (('commerce', 'sales'), ('customer', 'sales'))",
+        "keyspace = 'commerce' and workflow = 'pii_customer' or keyspace = 'customer' and workflow = 'sales'",
+    ] {
+        s.db.refused(1032, &tag(misplaced)).mentions("'sales' here. It is on commerce/0.");
+    }
+    s.db.execute(&tag(
+        "keyspace in ('commerce', 'customer') and workflow in ('sales', 'move_events')",
+    ));
+    s.changed_each(&[SALES, EVENTS].concat(), &["tags=t"]);
 }
 
 #[test]

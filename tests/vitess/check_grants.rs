@@ -79,3 +79,24 @@ fn narrowing_keeps_the_other_sidecars_and_the_journal_on_mysql_and_mariadb() {
         assert!(grants().iter().any(|grant| grant.contains("`journal`")), "{:?}", grants());
     }
 }
+
+#[test]
+fn each_table_that_the_proxy_reads_has_to_be_readable_unless_vitess_is_too_old_for_it() {
+    let cluster = Cluster::builder().only(&[300, 400]).vitess(300, 14).start();
+    Checked::run(&cluster.config()).assert_faults(&[]);
+
+    let (shard, account) = (cluster.shard(400), &cluster.account);
+    let mut admin = shard.admin();
+    admin.execute(&format!("revoke select on {}.* from {account}", shard.sidecar));
+    let tables = admin.column("show tables");
+    for table in &tables {
+        admin.execute(&format!("grant select on {table} to {account}"));
+    }
+    for table in &tables {
+        admin.execute(&format!("revoke select on {table} from {account}"));
+        Checked::run(&cluster.config())
+            .assert_faults(&["customer/80-"])
+            .assert_says("customer/80-", &format!("lacks SELECT on {}.{table}.", shard.sidecar));
+        admin.execute(&format!("grant select on {table} to {account}"));
+    }
+}

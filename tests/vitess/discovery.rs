@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::time::Duration;
 
 use crate::harness::{CATALOG, Checked, Fixture, Flow, Table, Traffic, Vitess};
-use crate::support::{Client, Relay, ReservedPort, Signal, eventually};
+use crate::support::*;
 use crate::workflows::set;
 
 #[track_caller]
@@ -105,6 +105,80 @@ fn readiness_asks_vtctld_only_until_the_shards_are_known() {
     // Longer than a read takes a topology for recent.
     std::thread::sleep(Duration::from_secs(2));
     assert!(!asks_vtctld());
+}
+
+#[test]
+fn while_locks_cannot_be_read_only_tags_and_stops_go_through() {
+    let vitess = Fixture::take();
+    let relay = Relay::to(vitess.vtctld());
+    let shard = Relay::to(vitess.tablet(300).mysql.address());
+    let journal = tempfile::tempdir().unwrap();
+    let shared = |config: ProxyConfig| {
+        let path = journal.path().join("journal.db").display().to_string();
+        config.set("journal", path).set("limits.recovery_interval", "0s").start()
+    };
+    let proxy = shared(vitess.config().set("vitess.vtctld", relay.address().to_string()));
+    let (mut client, mut late) = (proxy.client(), proxy.client());
+    let update =
+        |assignments| format!("update vreplication set {assignments} where {}", CATALOG.named());
+    let on_ddl = update("on_ddl = 'STOP'");
+    let assert_warns = |client: &mut Client| {
+        let warnings = client.warnings();
+        assert!(
+            warnings.iter().any(|it| it.message.contains("locks cannot be read")),
+            "{warnings:?}"
+        );
+    };
+    let cut_at_locks = |_, _, bytes: &mut [u8]| {
+        if bytes.windows(11).any(|it| it == b"named_locks") {
+            Verdict::Close
+        } else {
+            Verdict::Pass
+        }
+    };
+
+    // vtctld tells the topology and not the locks; then it tells nothing.
+    for is_gone in [false, true] {
+        relay.heal();
+        set(&mut client, CATALOG, "state = 'Running'");
+        late.execute(&format!("begin; {on_ddl}"));
+        if is_gone {
+            relay.cut()
+        } else {
+            relay.intercept(cut_at_locks)
+        }
+        late.refused(1429, "commit").mentions("vrproxy_ignore_locks");
+        for refused in
+            [&on_ddl, &format!("explain {on_ddl}"), &update("state = 'Stopped', on_ddl = 'EXEC'")]
+        {
+            client.refused(1429, refused).mentions("locks cannot be read");
+        }
+        assert_eq!(set(&mut client, CATALOG, &format!("tags = '{is_gone}'")).affected, 2);
+        assert_eq!(set(&mut client, CATALOG, "state = 'Stopped', tags = 'a'").affected, 2);
+        assert_warns(&mut client);
+        client.execute(&format!("begin; {}; commit", update("state = 'Stopped'")));
+        assert_warns(&mut client);
+        client.refused(1429, &update("state = 'Running'"));
+        assert_eq!(
+            CATALOG.stored(&vitess, "concat(state, source like '%on_ddl%')"),
+            ["Stopped0"; 2]
+        );
+    }
+
+    // Recovery waits too. A proxy with listed shards sees no locks: it records a start, and loses its COMMIT.
+    shard.intercept(|_, _, bytes| {
+        if bytes.windows(12).any(|it| it == b"/* commit */") { Verdict::Cut } else { Verdict::Pass }
+    });
+    shared(vitess.listing(&[300, 400]).via(300, &shard))
+        .client()
+        .refused(1180, &update("state = 'Running'"));
+    let retry = format!("retry change {}", client.value("select max(id) from vrproxy.changes"));
+    client.refused(1180, &retry).mentions("locks cannot be read");
+    assert_eq!(CATALOG.stored(&vitess, "state"), ["Stopped", "Running"]);
+
+    client.execute(&format!("set vrproxy_ignore_locks = 1; {retry}"));
+    assert_eq!(client.execute(&on_ddl).affected, 2);
+    CATALOG.assert_flows(&vitess);
 }
 
 #[test]

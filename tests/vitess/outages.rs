@@ -113,6 +113,37 @@ fn a_tablet_lost_after_the_commit_is_reported_and_reloaded_once_it_is_back() {
 }
 
 #[test]
+fn a_tablet_that_halts_a_stream_and_then_fails_is_reported_as_that() {
+    let vitess = Fixture::take();
+    let proxy = vitess.config().set("limits.recovery_interval", "0s").start();
+    let (mut client, mut admin) = (proxy.client(), vitess.tablet(400).admin());
+    // The proxy's UPDATE changes the value, and passes. The tablet's comes after it.
+    admin.execute(
+        "set sql_log_bin = 0;
+         create trigger _vt.in_the_way before update on _vt.vreplication for each row
+         if old.tablet_types = 'primary,spare' then signal sqlstate '45000'; end if",
+    );
+    let update =
+        format!("update vreplication set tablet_types = 'primary,spare' where {}", CATALOG.named());
+    let failures = [&update, "retry change 1"].map(|statement| client.refused(1180, statement));
+    admin.execute("drop trigger _vt.in_the_way");
+    for failure in failures {
+        failure.mentions("customer/80- (zone1-0000000400) has streams that are halted");
+    }
+
+    client.execute("abandon change 1");
+    let warning = client.warnings().remove(0).message;
+    assert!(
+        warning.starts_with("Not reloaded: customer/80-/") && warning.contains("halted"),
+        "{warning}"
+    );
+    assert_eq!(CATALOG.stored(&vitess, "state"), ["Running"; 2]);
+    CATALOG.on(&[400]).assert_stands_still(&vitess);
+    set(&mut client, CATALOG, "state = state");
+    CATALOG.assert_flows(&vitess);
+}
+
+#[test]
 fn after_a_reparent_the_next_update_lands_on_the_new_primary() {
     let mut vitess = Fixture::take();
     let (proxy, listing) = (vitess.proxy(), vitess.listing(&[200, 300, 400]));

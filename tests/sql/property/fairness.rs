@@ -114,7 +114,7 @@ impl<'a> Rules<'a> {
             && self.count("*", "vrproxy.shards", &format!("tablet = '{tablet}'")) == 0
     }
 
-    /// The WHERE names the workflow, which has no stream in the keyspaces that the WHERE allows,
+    /// A branch names the workflow, which has no stream in the keyspaces that this branch allows,
     /// except on shards that it leaves out.
     fn is_absent(&mut self, workflow: &str) -> bool {
         let branches = self.branches(self.filter);
@@ -127,14 +127,14 @@ impl<'a> Rules<'a> {
         };
         let allows =
             |branch: &Branch| branch.iter().map(on_keyspace).collect::<Vec<_>>().join(" and ");
-        let allowed = branches.iter().map(allows).collect::<Vec<_>>().join(" or ");
         let negations = self.filter.terms().into_iter();
         let negations = negations.filter(|it| is_negation_of(it, &["keyspace", "shard", "tablet"]));
         let passes: String = negations.map(|term| format!(" and {}", term.sql)).collect();
-        let searched = format!("({allowed}) and (true{passes} or ({}))", self.filter.sql);
-        branches.iter().any(|branch| lists(branch, "workflow", workflow))
-            && self.count("*", "vreplication", &format!("workflow = '{workflow}' and {searched}"))
-                == 0
+        let searched =
+            format!("workflow = '{workflow}' and (true{passes} or ({}))", self.filter.sql);
+        branches.iter().filter(|branch| lists(branch, "workflow", workflow)).any(|branch| {
+            self.count("*", "vreplication", &format!("{searched} and {}", allows(branch))) == 0
+        })
     }
 
     fn count(&mut self, what: &str, table: &str, condition: &str) -> u64 {
