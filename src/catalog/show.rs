@@ -3,7 +3,7 @@
 
 use super::information_schema::{self, Record, Schema, TABLES, records};
 use crate::cluster::Role;
-use crate::row::{ColumnDef, DEFAULT_COLLATION, TABLE_COLLATION, TableDef, Type, Value};
+use crate::row::{ColumnDef, TABLE_COLLATION, TableDef, Type, Value};
 
 /// The answer to a SHOW, before its LIKE or WHERE.
 #[derive(Clone, Debug)]
@@ -116,9 +116,11 @@ fn column_definition(column: &ColumnDef) -> String {
 
 pub(crate) fn create_database(schema: &Schema) -> Listing {
     let statement = format!(
-        "CREATE DATABASE `{}` /*!40100 DEFAULT CHARACTER SET utf8mb4 COLLATE {DEFAULT_COLLATION} */ \
+        "CREATE DATABASE `{}` /*!40100 DEFAULT CHARACTER SET {} COLLATE {} */ \
          /*!80016 DEFAULT ENCRYPTION='N' */",
-        schema.name.replace('`', "``")
+        schema.name.replace('`', "``"),
+        schema.charset().name(),
+        schema.charset().default_collation().name
     );
     creation(["Database", "Create Database"], &schema.name, statement)
 }

@@ -67,7 +67,8 @@ fn a_dump_restores_to_the_rows_that_the_proxy_shows() {
 fn a_dump_that_asks_for_a_snapshot_is_refused() {
     let cluster = Cluster::start();
     let proxy = cluster.proxy();
-    for (option, words) in [("--single-transaction", "no snapshot"), ("--lock-all-tables", "FLUSH")]
+    for (option, words) in
+        [("--single-transaction", "no common snapshot"), ("--lock-all-tables", "FLUSH")]
     {
         let (succeeded, sql, complaints) = dump(&programs()[0], &proxy, &format!("{option} _vt"));
         assert!(!succeeded && complaints.contains(words), "{option}: {complaints}");

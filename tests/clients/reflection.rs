@@ -139,6 +139,7 @@ fn the_catalogue_has_mysqls_character_sets() {
     }
     for sql in [
         "use _vt",
+        "select * from information_schema.schemata where schema_name = 'information_schema'",
         // phpMyAdmin's.
         "select COLLATION_NAME from information_schema.collations \
          where is_default collate utf8_general_ci = 'yes' and character_set_name = 'latin1'",

@@ -8,9 +8,7 @@ pub(crate) use tables::TABLES;
 
 use super::grants::may_update;
 use crate::cluster::{Role, User};
-use crate::row::{
-    Charset, Collation, ColumnDef, DEFAULT_COLLATION, TABLE_COLLATION, TableDef, Type, Value,
-};
+use crate::row::{Charset, Collation, ColumnDef, TABLE_COLLATION, TableDef, Type, Value};
 
 /// The name of the database.
 pub(crate) const NAME: &str = "information_schema";
@@ -20,6 +18,13 @@ pub(crate) const NAME: &str = "information_schema";
 pub(crate) struct Schema {
     pub name: String,
     pub tables: Vec<&'static TableDef>,
+}
+
+impl Schema {
+    /// Its default. Connector/J reads the catalogue's, and puts that collation into its queries.
+    pub fn charset(&self) -> Charset {
+        if self.name == NAME { Charset::Utf8mb3 } else { Charset::Utf8mb4 }
+    }
 }
 
 /// A row, by column name. A column that it does not name is NULL.
@@ -98,9 +103,10 @@ pub(super) fn records(table: &str, schemas: &[Schema]) -> Vec<Record> {
 }
 
 fn schema(schema: &Schema) -> Record {
+    let charset = schema.charset();
     record! {
-        CATALOG_NAME: "def", SCHEMA_NAME: &schema.name, DEFAULT_CHARACTER_SET_NAME: "utf8mb4",
-        DEFAULT_COLLATION_NAME: DEFAULT_COLLATION, DEFAULT_ENCRYPTION: "NO",
+        CATALOG_NAME: "def", SCHEMA_NAME: &schema.name, DEFAULT_CHARACTER_SET_NAME: charset.name(),
+        DEFAULT_COLLATION_NAME: &charset.default_collation().name, DEFAULT_ENCRYPTION: "NO",
     }
 }
 
