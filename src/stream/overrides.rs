@@ -5,12 +5,15 @@
 //! Running, if a key or a value is not to its liking. So they are checked here first. A value that a
 //! write sets has to be a safe one; a value that it leaves or restores, only one that a tablet parses.
 
+use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use serde_json::{Map, Value};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Deserializer, Map, Value};
 
-use super::{Column, values};
+use super::{Column, shown, values};
 use crate::error::{Kind, Result, bail, excerpt, listing};
 
 /// The member of `options` that holds them.
@@ -201,7 +204,7 @@ fn go_duration(text: &str) -> Option<Duration> {
 /// Checks a value of the column, and returns it as a tablet of this spelling takes it. `old` is what
 /// the stream has now, if that is known yet.
 pub(crate) fn normalize(text: &str, old: Option<&[u8]>, spelling: Spelling) -> Result<String> {
-    let (given, old) = (parse(text)?, old.map(object));
+    let (given, old) = (parse(text)?, old.map(|old| object(old).unwrap_or_default()));
     let mut stored = Map::new();
     for (name, value) in &given {
         let stands = old.as_ref().is_none_or(|old| old.get(name) == Some(value));
@@ -234,8 +237,8 @@ pub(crate) fn check_stored(overrides: &[u8]) -> Result<()> {
 /// The same for a value that is to replace `old` just as it is.
 pub(crate) fn check_replacement(old: &[u8], new: &[u8]) -> Result<()> {
     values::check_length(Column::Overrides, new)?;
-    let old = object(old);
-    for (name, value) in &parse(&super::shown(new))? {
+    let old = object(old).unwrap_or_default();
+    for (name, value) in &parse(&shown(new))? {
         let is_vouched_for =
             Key::find(name).is_some() || old.get(name) == Some(value) || value == "";
         if !(is_vouched_for && can_stay(name, value)) {
@@ -260,29 +263,23 @@ fn parse(text: &str) -> Result<Map<String, Value>> {
 
 /// The overrides within a value of `options`.
 pub(super) fn of(options: &[u8]) -> String {
-    print(
-        &object(options)
-            .remove(CONFIG)
-            .filter(Value::is_object)
-            .unwrap_or_else(|| Map::new().into()),
-    )
+    let config = members(options).find(|(name, value)| name == CONFIG && value.starts_with(b"{"));
+    let Some((_, config)) = config else { return "{}".into() };
+    object(config).map_or_else(|| shown(config).into_owned(), |config| print(&config.into()))
 }
 
 /// A value of `options`, with other overrides: what [`sql`] makes of it.
 pub(super) fn within(options: &[u8], overrides: &[u8]) -> String {
-    let (mut options, overrides) = (object(options), object(overrides));
-    match overrides.is_empty() {
-        true => options.remove(CONFIG),
-        false => options.insert(CONFIG.into(), overrides.into()),
-    };
-    print(&options.into())
+    let others = members(options).filter(|(name, _)| name != CONFIG);
+    let config = (!is_empty(overrides)).then(|| (CONFIG.to_owned(), overrides));
+    print_object(others.chain(config).map(|(name, value)| (name, shown(value))).collect())
 }
 
 /// The expression that puts these overrides into a row's `options`, and keeps its other members.
 pub(super) fn sql(overrides: &[u8]) -> String {
     // A row that is older than the column has JSON's null there, on which `json_set` does nothing.
     let options = "if(json_type(options) = 'OBJECT', options, json_object())";
-    if object(overrides).is_empty() {
+    if is_empty(overrides) {
         return format!("json_remove({options}, '$.{CONFIG}')");
     }
     let text = crate::sql::hex(overrides);
@@ -291,29 +288,52 @@ pub(super) fn sql(overrides: &[u8]) -> String {
 
 /// Whether two values have the same settings, however their keys are spelt.
 pub(crate) fn agree(a: &[u8], b: &[u8]) -> bool {
-    let settings = |text| -> Map<_, _> {
-        object(text).into_iter().map(|(name, value)| (dashed(&name), value)).collect()
+    let settings = |text| -> Option<Map<_, _>> {
+        Some(object(text)?.into_iter().map(|(name, value)| (dashed(&name), value)).collect())
     };
-    a == b || settings(a) == settings(b)
+    a == b || settings(a).is_some_and(|a| Some(a) == settings(b))
 }
 
-fn object(json: &[u8]) -> Map<String, Value> {
-    serde_json::from_slice(json).unwrap_or_default()
+fn is_empty(overrides: &[u8]) -> bool {
+    members(overrides).next().is_none()
+}
+
+/// A stored object, unless it is too long to be parsed.
+fn object(json: &[u8]) -> Option<Map<String, Value>> {
+    (json.len() <= values::LONGEST_VALUE).then(|| serde_json::from_slice(json).unwrap_or_default())
+}
+
+/// The members of a stored object of any length, each with the text of its value.
+fn members(mut json: &[u8]) -> impl Iterator<Item = (String, &[u8])> {
+    /// Takes a punctuation mark and the value after it off the text.
+    fn take<'a, T: Deserialize<'a>>(json: &mut &'a [u8], mark: &[u8]) -> Option<(T, &'a [u8])> {
+        let rest = json.trim_ascii_start().strip_prefix(mark)?.trim_ascii_start();
+        let mut values = Deserializer::from_slice(rest).into_iter();
+        let (value, text) = (values.next()?.ok()?, &rest[..values.byte_offset()]);
+        *json = &rest[text.len()..];
+        Some((value, text))
+    }
+    let marks = std::iter::once(b"{").chain(std::iter::repeat(b","));
+    marks.map_while(move |mark| {
+        Some((take(&mut json, mark)?.0, take::<IgnoredAny>(&mut json, b":")?.1))
+    })
 }
 
 /// JSON as MySQL prints it: with spaces, and the shortest keys first.
 fn print(value: &Value) -> String {
     match value {
         Value::Object(members) => {
-            let mut members = Vec::from_iter(members);
-            members.sort_by_key(|(name, _)| (name.len(), *name));
-            let member =
-                |(name, value): (&String, _)| format!("{}: {}", Value::from(&**name), print(value));
-            format!("{{{}}}", crate::sql::list(members.into_iter().map(member)))
+            print_object(members.iter().map(|(name, value)| (name.clone(), print(value))).collect())
         }
         Value::Array(items) => format!("[{}]", crate::sql::list(items.iter().map(print))),
         scalar => scalar.to_string(),
     }
+}
+
+fn print_object(mut members: Vec<(String, impl Display)>) -> String {
+    members.sort_by(|(a, _), (b, _)| (a.len(), a).cmp(&(b.len(), b)));
+    let member = |(name, value)| format!("{}: {value}", Value::String(name));
+    format!("{{{}}}", crate::sql::list(members.into_iter().map(member)))
 }
 
 #[cfg(test)]
@@ -347,6 +367,15 @@ mod tests {
         ] {
             assert_eq!(go_duration(text), None, "{text}");
         }
+    }
+
+    #[test]
+    fn overrides_that_are_too_long_to_parse_are_shown_as_they_are() {
+        let config = format!(r#"{{"a":"{}"}}"#, "x".repeat(values::LONGEST_VALUE));
+        let options = format!(r#" {{ "n" : 1,"a\"}}": [{{"config": {{}}}}], "config":{config} }}"#);
+        assert_eq!(of(options.as_bytes()), config);
+        assert!(!agree(config.as_bytes(), b"{}"));
+        assert!(sql(config.as_bytes()).starts_with("json_set"));
     }
 
     #[test]

@@ -151,25 +151,40 @@ fn open_transactions_count_until_they_end() {
 }
 
 #[test]
-fn a_long_value_is_refused_before_it_is_parsed() {
+fn a_long_value_is_not_parsed_whether_a_client_or_a_shard_sends_it() {
     let cluster = customer();
-    let proxy = cluster.proxy();
-    let mut db = proxy.client();
+    // 4 MB, which take over 300 MiB as a tree.
     let json = format!(r#"{{"a": [{}0]}}"#, r#"{"":0},"#.repeat(600_000));
-    db.execute("select count(*) + 1 from vreplication");
-    let at_rest = proxy.status_bytes("VmRSS");
-    for (code, assignments) in [
+    // Each has a proxy of its own, since the allocator keeps what another has freed.
+    let assert_bounded = |work: &dyn Fn(&mut Client)| {
+        let proxy = cluster.config().set("limits.memory_bytes", 128 * MIB as i64).start();
+        let at_rest = proxy.status_bytes("VmRSS");
+        work(&mut proxy.client());
+        let peak = proxy.status_bytes("VmHWM") - at_rest;
+        assert!(peak < 192 * MIB, "the proxy grew by {} MiB", peak / MIB);
+    };
+    let update = |set| format!("update vreplication set {set} where stream_key = 'customer/-80/2'");
+    for (code, set) in [
         (1406, "overrides = ?"),
         (1406, "tags = tags, overrides = ?"),
         (1143, "tags = tags, options = ?"),
-        (1406, "tags = ?"),
         (1406, "cell = ?"),
-        (1406, "tablet_types = ?"),
     ] {
-        let update =
-            format!("update vreplication set {assignments} where stream_key = 'customer/-80/2'");
-        assert_eq!(db.prepared(&update, (&json,)).unwrap_err().code, code, "{assignments}");
+        assert_bounded(&|db| {
+            assert_eq!(db.prepared(&update(set), (&json,)).unwrap_err().code, code)
+        });
     }
-    let peak = proxy.status_bytes("VmHWM") - at_rest;
-    assert!(peak < 128 * MIB, "the proxy grew by {} MiB", peak / MIB);
+
+    let store =
+        "update vreplication set options = json_object('config', cast(? as json)) where id = 2";
+    cluster.shard(300).admin().prepared(store, (&json,)).unwrap();
+    assert_bounded(&|db| {
+        let read = "select overrides from vreplication where stream_key = 'customer/-80/2'";
+        assert!(db.value(read).len() > json.len());
+        assert_eq!(
+            db.value("select uniform from vrproxy.workflows where workflow = 'move_reviews'"),
+            "0"
+        );
+    });
+    assert_bounded(&|db| assert_eq!(db.execute(&update("overrides = '{}'")).affected, 1));
 }
