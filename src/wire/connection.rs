@@ -81,6 +81,7 @@ async fn run<S: Sessions>(
         session,
         statements: PreparedStatements::default(),
         multi_statements: response.capabilities.contains(Capabilities::CLIENT_MULTI_STATEMENTS),
+        compressed: response.capabilities.contains(Capabilities::CLIENT_COMPRESS),
         shutdown: state.shutdown.clone(),
         pending: None,
         restart: None,

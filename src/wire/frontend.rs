@@ -22,6 +22,8 @@ pub(super) struct Frontend<'a, S> {
     pub session: S,
     pub statements: PreparedStatements,
     pub multi_statements: bool,
+    /// Whether all that follows the OK of the login is compressed.
+    pub compressed: bool,
     pub shutdown: CancellationToken,
     /// What the next callback is to do.
     pub pending: Option<Pending>,
@@ -85,7 +87,10 @@ impl<S: Session> Frontend<'_, S> {
     }
 
     async fn wait_for_command(&mut self) -> Result<(), Disconnect> {
-        self.transport.send_buffer.set_sequence(0);
+        if self.compressed {
+            self.transport.compress();
+        }
+        self.transport.restart_sequence();
         let idle = self.transport.limits().idle_timeout;
         tokio::select! {
             biased;

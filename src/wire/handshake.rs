@@ -21,6 +21,7 @@ pub(super) fn offer(tls: bool) -> Capabilities {
         | Capabilities::CLIENT_FOUND_ROWS
         | Capabilities::CLIENT_LONG_FLAG
         | Capabilities::CLIENT_CONNECT_WITH_DB
+        | Capabilities::CLIENT_COMPRESS
         | Capabilities::CLIENT_PROTOCOL_41
         | Capabilities::CLIENT_INTERACTIVE
         | Capabilities::CLIENT_TRANSACTIONS

@@ -14,6 +14,7 @@
 
 mod codec;
 mod command;
+mod compression;
 mod connection;
 mod cursor;
 mod frontend;

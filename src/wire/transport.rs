@@ -10,6 +10,7 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
+use super::compression::Compression;
 use super::opensrv::{FULL_FRAME, SendBuffer};
 use super::{codec, tls};
 use crate::config::{Config, Limits};
@@ -54,8 +55,9 @@ impl Disconnect {
 /// The packets to and from one client.
 pub(super) struct Transport {
     socket: Box<dyn Socket>,
-    /// Bytes from the socket that are not yet part of a packet.
+    /// Bytes from the client that are not yet part of a packet.
     received: BytesMut,
+    compression: Option<Box<Compression>>,
     pub send_buffer: SendBuffer,
     config: watch::Receiver<Arc<Config>>,
 }
@@ -65,6 +67,7 @@ impl Transport {
         Self {
             socket: Box::new(socket),
             received: BytesMut::new(),
+            compression: None,
             send_buffer: SendBuffer::default(),
             config,
         }
@@ -87,11 +90,31 @@ impl Transport {
         Ok(cipher)
     }
 
+    /// Compresses from now on, in both directions. To do so again changes nothing.
+    pub fn compress(&mut self) {
+        self.compression.get_or_insert_with(|| Compression::new(self.received.split()).into());
+    }
+
+    /// Starts the sequence ids again, as each command does.
+    pub fn restart_sequence(&mut self) {
+        self.send_buffer.set_sequence(0);
+        if let Some(compression) = &mut self.compression {
+            compression.sequence = 0;
+        }
+    }
+
     async fn read_more(&mut self) -> Result<(), Disconnect> {
-        self.received.reserve(READ_BYTES);
-        match self.socket.read_buf(&mut self.received).await? {
-            0 => Err(Disconnect::because("the client hung up")),
-            _ => Ok(()),
+        let Self { socket, received, compression, send_buffer, .. } = self;
+        let Some(compression) = compression else { return read(socket, received).await };
+        loop {
+            let unpacked = compression.unpack(received, READ_BYTES);
+            send_buffer.set_sequence(compression.sequence);
+            if unpacked? {
+                // A few bytes may unpack to very many, with no wait for the socket between them.
+                tokio::task::coop::consume_budget().await;
+                return Ok(());
+            }
+            read(socket, &mut compression.received).await?;
         }
     }
 
@@ -114,8 +137,10 @@ impl Transport {
 
     /// Waits until the client hangs up, and keeps what it sends meanwhile.
     async fn hung_up(&mut self) -> Disconnect {
-        while self.received.len() < CHUNK_BYTES {
-            if let Err(disconnect) = self.read_more().await {
+        // Nothing is unpacked, since the next command's frame would renumber this one's response.
+        let received = self.compression.as_mut().map_or(&mut self.received, |it| &mut it.received);
+        while received.len() < CHUNK_BYTES {
+            if let Err(disconnect) = read(&mut self.socket, received).await {
                 return disconnect;
             }
         }
@@ -132,6 +157,9 @@ impl Transport {
             self.read_more().await?;
         }
         let (length, sequence) = (self.received.get_uint_le(3), self.received.get_u8());
+        if self.compression.is_some() {
+            return Ok(length as usize); // As in MySQL, only the frames around it are counted.
+        }
         let expected = self.send_buffer.sequence();
         self.send_buffer.set_sequence(sequence.wrapping_add(1));
         if sequence != expected {
@@ -141,12 +169,25 @@ impl Transport {
         Ok(length as usize)
     }
 
-    /// Sends all that is in the send buffer.
+    /// Sends the end of a response, or of one of its results.
     pub async fn flush(&mut self) -> Result<(), Disconnect> {
+        self.send_part().await?;
+        if let Some(compression) = &self.compression {
+            // Drivers expect the next packet to be numbered like its frame, as it is by MySQL.
+            self.send_buffer.set_sequence(compression.sequence);
+        }
+        Ok(())
+    }
+
+    /// Sends all that is in the send buffer.
+    pub async fn send_part(&mut self) -> Result<(), Disconnect> {
         let limit = self.config.borrow().limits.client_timeout;
         for chunk in self.send_buffer.take().chunks(CHUNK_BYTES) {
             let sent = timeout(limit, async {
-                self.socket.write_all(chunk).await?;
+                match &mut self.compression {
+                    None => self.socket.write_all(chunk).await?,
+                    Some(compression) => self.socket.write_all(&compression.pack(chunk)?).await?,
+                }
                 self.socket.flush().await
             });
             sent.await
@@ -169,6 +210,15 @@ impl Transport {
             Ok::<_, Disconnect>(())
         };
         let _ = timeout(LINGER, shut_down).await;
+    }
+}
+
+/// Waits for more bytes from the socket.
+async fn read(socket: &mut Box<dyn Socket>, received: &mut BytesMut) -> Result<(), Disconnect> {
+    received.reserve(READ_BYTES);
+    match socket.read_buf(received).await? {
+        0 => Err(Disconnect::because("the client hung up")),
+        _ => Ok(()),
     }
 }
 

@@ -133,7 +133,7 @@ fn the_clients_flags_count_as_far_as_they_were_offered() {
     let (_cluster, proxy) = start();
     let with =
         |flags| Raw::logged_in(proxy.address(), Hello { flags: client::USUAL | flags, ..OPERATOR });
-    assert_eq!(with(0).greeting.flags, 0x013f_a60f);
+    assert_eq!(with(0).greeting.flags, 0x013f_a62f);
     assert_eq!(with(0).query(TAG_SALES).ok().affected, 2);
     assert_eq!(with(0).query(TAG_SALES).ok().affected, 0);
     assert_eq!(with(client::FOUND_ROWS).query(TAG_SALES).ok().affected, 2);

@@ -6,6 +6,7 @@ mod support;
 
 mod cli;
 mod commands;
+mod compression;
 mod cursors;
 mod defects;
 mod limits;

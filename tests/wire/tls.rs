@@ -58,7 +58,7 @@ fn required_tls_refuses_a_plain_login() {
     let (cluster, proxy) = start_with(|config| certificates.listen(config));
     let before = cluster.snapshot();
     let mut plain = Raw::connect(proxy.address());
-    assert_eq!(plain.greeting.flags, 0x013f_ae0f);
+    assert_eq!(plain.greeting.flags, 0x013f_ae2f);
     plain.log_in(OPERATOR).refused(3159);
     plain.assert_closed();
 

@@ -154,7 +154,7 @@ async fn finish_with_rows(
         }
         writer.end_row().await?;
         if buffer.end_row() >= CHUNK_BYTES {
-            transport.flush().await?;
+            transport.send_part().await?;
             buffer.reserve(CHUNK_ROOM);
         }
     }

@@ -35,12 +35,13 @@ pub mod com {
 /// Capabilities.
 pub mod client {
     pub const FOUND_ROWS: u32 = 0x2;
+    pub const COMPRESS: u32 = 0x20;
     pub const SSL: u32 = 0x800;
     pub const MULTI_STATEMENTS: u32 = 0x1_0000;
     pub const PLUGIN_AUTH: u32 = 0x8_0000;
     pub const DEPRECATE_EOF: u32 = 0x100_0000;
-    /// Compression of both kinds, session tracking and query attributes.
-    pub const NOT_OFFERED: u32 = 0x20 | 0x400_0000 | 0x80_0000 | 0x800_0000;
+    /// zstd, session tracking and query attributes.
+    pub const NOT_OFFERED: u32 = 0x400_0000 | 0x80_0000 | 0x800_0000;
     /// Protocol 4.1 with a database, transactions, several results and plugins.
     pub const USUAL: u32 = 0x6_a20d | PLUGIN_AUTH;
 }
