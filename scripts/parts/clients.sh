@@ -21,12 +21,13 @@ fetch() {
     cp "$pins" "$folder/.pins"
 }
 
-# mysqlclient has no wheel for Linux, and is compiled against a C client library.
+# mysqlclient and mariadb have no wheels for Linux, and are compiled against a C client library.
 need_client_library() {
     local prefix=$TOOLS/mariadb-connector-c
     if conda_install mariadb-connector-c mariadb-connector-c=3.4; then
         export MYSQLCLIENT_CFLAGS=-I$prefix/include/mariadb
         export MYSQLCLIENT_LDFLAGS="-L$prefix/lib/mariadb -Wl,-rpath,$prefix/lib/mariadb -lmariadb"
+        export MARIADB_CONFIG=$prefix/bin/mariadb_config
     else
         pkg-config --exists libmariadb || apt_install pkg-config libmariadb-dev python3-dev ||
             die "MariaDB's C client is missing (on Debian: sudo apt-get install libmariadb-dev)."
@@ -38,8 +39,8 @@ install_python() {
     python3 -c 'import ensurepip' || apt_install python3-venv ||
         die "Python's venv is missing (on Debian: sudo apt-get install python3-venv)."
     python3 -m venv "$BUILT/python"
-    # A cached wheel of mysqlclient may be linked to a library that is no longer there.
-    "$BUILT/python/bin/pip" install -q --disable-pip-version-check --no-cache-dir \
+    # A cached wheel may be linked to a library that is no longer there.
+    LDFLAGS=${MYSQLCLIENT_LDFLAGS:-} "$BUILT/python/bin/pip" install -q --disable-pip-version-check --no-cache-dir \
         -r "$SOURCES/python/requirements.txt"
 }
 
@@ -52,7 +53,8 @@ build_python() {
 
 install_javascript() {
     cp "$SOURCES"/javascript/package{,-lock}.json "$BUILT/javascript"
-    (cd "$BUILT/javascript" && npm ci --ignore-scripts --loglevel=error >&2)
+    # Bun's script picks the binary for this machine.
+    (cd "$BUILT/javascript" && npm ci --ignore-scripts --loglevel=error && npm rebuild bun) >&2
 }
 
 build_javascript() {
@@ -68,7 +70,7 @@ build_java() {
     need mvn maven maven
     fetch java pom.xml mvn -q -B -f "$SOURCES/java" dependency:copy-dependencies \
         -DoutputDirectory="$BUILT/java"
-    javac -Xlint:all,-path -Werror -proc:none -encoding UTF-8 -cp "$BUILT/java/*" -d "$BUILT/java" \
+    javac -Xlint:all,-classfile,-path -Werror -proc:none -encoding UTF-8 -cp "$BUILT/java/*" -d "$BUILT/java" \
         "$SOURCES"/java/*.java
 }
 
@@ -110,6 +112,7 @@ check_ruby() {
 
 check_perl() {
     need_packages libdbd-mariadb-perl perl -MDBD::MariaDB -e ''
+    need pt-archiver '' percona-toolkit
     need perlcritic '' libperl-critic-perl
     perlcritic --noprofile --quiet --stern "$SOURCES/perl"
 }

@@ -7,10 +7,12 @@ mod support;
 mod charsets;
 mod dump;
 mod matrix;
+mod plain;
 mod processes;
 mod reflection;
 mod rust_driver;
 mod time_zone;
+mod toolkit;
 mod tour;
 mod variables;
 

@@ -6,15 +6,27 @@ use std::path::PathBuf;
 use crate::support::*;
 use crate::tour::{Extras, Tour};
 
-const URL: &str = "mysql://USER:PASSWORD@ADDRESS/_vt";
-const GO_DSN: &str = "USER:PASSWORD@tcp(ADDRESS)/_vt";
+const URL: &str = "mysql://USER:PASSWORD@ADDRESS/DATABASE";
+const GO_DSN: &str = "USER:PASSWORD@tcp(ADDRESS)/DATABASE";
 
-const DRIVER: Extras = Extras { first: &[], last: &[], saves: false, tls: false };
-const REFLECTING: Extras = Extras { first: &["primary key: stream_key"], ..DRIVER };
+/// The start of a `COM_STMT_PREPARE` of a query, and of a `COM_STMT_FETCH`.
+const PREPARE: &str = "\0\x16select";
+const FETCH: &str = "\x09\0\0\0\x1c";
+
+/// The end of the header of a compressed frame that is stored as it is, and the packet of a COMMIT.
+const COMPRESSED: &str = "\0\0\0\0\x07\0\0\0\x03commit";
+
+const COMMON: Extras =
+    Extras { first: &[], last: &[], saves: false, tls: false, compared: false, sends: "" };
+const DRIVER: Extras = Extras { compared: true, ..COMMON };
+const PREPARING: Extras = Extras { sends: PREPARE, ..DRIVER };
+const COMPRESSING: Extras = Extras { sends: COMPRESSED, ..DRIVER };
+const REFLECTING: Extras = Extras { first: &["primary key: stream_key"], ..COMMON };
 const ORM: Extras = Extras { saves: true, ..REFLECTING };
 const JDBC: Extras = Extras {
     first: &["tags: varchar", "index: PRIMARY", "primary key: stream_key", "may update: tags"],
     last: &["batch: [1, 1, 0, 0]", "edited: saved"],
+    compared: true,
     ..ORM
 };
 
@@ -36,8 +48,7 @@ fn runtime_of(needed: &str, program: &str) -> PathBuf {
 }
 
 fn tour(program: PathBuf, arguments: &[&str], extras: Extras) {
-    let tour = Tour::start(extras);
-    tour.judge(&tour.run(program, arguments));
+    Tour::start(extras).take(&program, arguments);
 }
 
 fn python(script: &str, arguments: &[&str], extras: Extras) {
@@ -50,8 +61,9 @@ fn node(script: &str, arguments: &[&str], extras: Extras) {
     tour(runtime_of("npm", "node"), &[&[script.as_str()], arguments].concat(), extras);
 }
 
-fn php(mode: &str) {
-    tour("php".into(), &[&source("php/pdo.php"), URL, mode], ORM);
+fn php(mode: &str, sends: &'static str) {
+    let extras = Extras { compared: true, sends, ..ORM };
+    tour("php".into(), &[&source("php/pdo.php"), URL, mode], extras);
 }
 
 fn ruby(options: &[&str]) {
@@ -59,16 +71,24 @@ fn ruby(options: &[&str]) {
     tour("ruby".into(), &[&[script.as_str(), &url], options].concat(), ORM);
 }
 
-fn perl(options: &[&str]) {
+fn perl(options: &[&str], sends: &'static str) {
     let script = source("perl/dbi.pl");
-    tour("perl".into(), &[&[&script, "ADDRESS", "USER:PASSWORD"], options].concat(), REFLECTING);
+    let arguments = [&[&script, "ADDRESS/DATABASE", "USER:PASSWORD"], options].concat();
+    tour("perl".into(), &arguments, Extras { compared: true, sends, ..REFLECTING });
 }
 
-fn java(class: &str, driver: &str, options: &str, extras: Extras) {
+fn java(arguments: &[&str], extras: Extras) {
     let classes = format!("{0}:{0}/*", built("java").display());
-    let url = format!("jdbc:{driver}://ADDRESS/_vt?user=tagger&password={PASSWORD}{options}");
-    let arguments = ["-XX:TieredStopAtLevel=1", "-cp", &classes, class, &url];
-    tour(runtime_of("javac", "java"), &arguments, extras);
+    let options = ["-XX:TieredStopAtLevel=1", "-cp", &classes];
+    tour(runtime_of("javac", "java"), &[&options, arguments].concat(), extras);
+}
+
+fn jdbc_url(driver: &str, options: &str) -> String {
+    format!("jdbc:{driver}://ADDRESS/DATABASE?user=USER&password=PASSWORD{options}")
+}
+
+fn jdbc(driver: &str, options: &str, fetch_size: i32, extras: Extras) {
+    java(&["JdbcTour", &jdbc_url(driver, options), &fetch_size.to_string()], extras);
 }
 
 #[test]
@@ -87,23 +107,38 @@ fn mysqlclient() {
 }
 
 #[test]
+fn mysqlclient_compressing() {
+    python("dbapi.py", &[URL, "MySQLdb", "compress"], COMPRESSING);
+}
+
+#[test]
 fn connector_python() {
     python("dbapi.py", &[URL, "mysql.connector"], DRIVER);
 }
 
 #[test]
+fn connector_python_compressing() {
+    python("dbapi.py", &[URL, "mysql.connector", "use_pure", "compress"], COMPRESSING);
+}
+
+#[test]
 fn connector_python_over_tls() {
-    python("dbapi.py", &[URL, "mysql.connector"], Extras { tls: true, ..DRIVER });
+    python("dbapi.py", &[URL, "mysql.connector"], Extras { tls: true, ..COMMON });
 }
 
 #[test]
 fn connector_python_prepared() {
-    python("dbapi.py", &[URL, "mysql.connector", "prepared"], DRIVER);
+    python("dbapi.py", &[URL, "mysql.connector", "prepared"], PREPARING);
 }
 
 #[test]
 fn connector_python_pure_and_prepared() {
-    python("dbapi.py", &[URL, "mysql.connector", "use_pure", "prepared"], DRIVER);
+    python("dbapi.py", &[URL, "mysql.connector", "use_pure", "prepared"], PREPARING);
+}
+
+#[test]
+fn mariadb_connector_c_with_a_cursor() {
+    python("dbapi.py", &[URL, "mariadb", "cursor"], Extras { sends: FETCH, ..DRIVER });
 }
 
 #[test]
@@ -113,7 +148,7 @@ fn sqlalchemy_core() {
 
 #[test]
 fn sqlalchemy_orm() {
-    python("alchemy_orm.py", &["mysql+pymysql://USER:PASSWORD@ADDRESS/_vt"], ORM);
+    python("alchemy_orm.py", &["mysql+pymysql://USER:PASSWORD@ADDRESS/DATABASE"], ORM);
 }
 
 #[test]
@@ -124,7 +159,7 @@ fn django() {
 
 #[test]
 fn mycli() {
-    python("mycli_session.py", &[URL], Extras { first: &["completed: rows_copied"], ..DRIVER });
+    python("mycli_session.py", &[URL], Extras { first: &["completed: rows_copied"], ..COMMON });
 }
 
 #[test]
@@ -134,12 +169,26 @@ fn mysql2() {
 
 #[test]
 fn mysql2_prepared() {
-    node("mysql2.js", &[URL, "execute"], DRIVER);
+    node("mysql2.js", &[URL, "execute"], PREPARING);
 }
 
 #[test]
+fn mysql2_compressing() {
+    node("mysql2.js", &[&format!("{URL}?compress=true"), "execute"], COMPRESSING);
+}
+
+/// This release miscomputes the fast proof of its password.
+#[test]
+fn bun() {
+    let script = built("javascript/bun.js").display().to_string();
+    let request_for_key = Extras { sends: "\x01\0\0\x03\x02", ..DRIVER };
+    tour(built("javascript/node_modules/.bin/bun"), &[&script, URL], request_for_key);
+}
+
+/// This client cannot log in to MySQL 8.4, and has only the one mode.
+#[test]
 fn npm_mysql() {
-    node("mysql.js", &[URL], Extras { last: &["changed again: 0"], ..DRIVER });
+    node("mysql.js", &[URL], Extras { last: &["changed again: 0"], ..COMMON });
 }
 
 #[test]
@@ -149,48 +198,89 @@ fn sequelize() {
 
 #[test]
 fn knex() {
-    node("knex.js", &[URL], Extras { first: &["tags: varchar"], ..DRIVER });
+    node("knex.js", &[URL], Extras { first: &["tags: varchar"], ..COMMON });
 }
 
 #[test]
 fn connector_j() {
-    java("JdbcTour", "mysql", "", JDBC);
+    jdbc("mysql", "", 0, JDBC);
 }
 
 #[test]
 fn connector_j_with_server_side_prepares() {
-    java("JdbcTour", "mysql", "&useServerPrepStmts=true", JDBC);
+    jdbc("mysql", "&useServerPrepStmts=true", 0, Extras { sends: PREPARE, ..JDBC });
+}
+
+#[test]
+fn connector_j_with_cursors() {
+    let options = "&useCursorFetch=true&defaultFetchSize=5";
+    jdbc("mysql", options, 5, Extras { sends: FETCH, ..JDBC });
+}
+
+#[test]
+fn connector_j_streaming() {
+    jdbc("mysql", "", i32::MIN, Extras { sends: "set net_write_timeout", ..JDBC });
 }
 
 #[test]
 fn connector_j_with_rewritten_batches() {
-    java("JdbcTour", "mysql", "&rewriteBatchedStatements=true", JDBC);
+    jdbc("mysql", "&rewriteBatchedStatements=true", 0, Extras { sends: ";update", ..JDBC });
+}
+
+#[test]
+fn connector_j_compressing() {
+    jdbc("mysql", "&useCompression=true", 0, Extras { sends: COMPRESSED, ..JDBC });
 }
 
 #[test]
 fn connector_j_over_tls() {
-    java("JdbcTour", "mysql", "", Extras { tls: true, ..JDBC });
+    jdbc("mysql", "", 0, Extras { tls: true, compared: false, ..JDBC });
 }
 
 #[test]
 fn mariadb_connector_j_over_tls() {
-    java("JdbcTour", "mariadb", "&serverSslCert=cert.pem", Extras { tls: true, ..JDBC });
+    let extras = Extras { tls: true, compared: false, ..JDBC };
+    jdbc("mariadb", "&serverSslCert=cert.pem", 0, extras);
 }
 
 #[test]
 fn mariadb_connector_j_with_server_side_prepares() {
-    java("JdbcTour", "mariadb", "&sslMode=disable&useServerPrepStmts=true", JDBC);
+    let options = "&sslMode=disable&useServerPrepStmts=true";
+    jdbc("mariadb", options, 5, Extras { sends: PREPARE, ..JDBC });
+}
+
+#[test]
+fn mariadb_connector_j_compressing() {
+    let options = "&sslMode=disable&useCompression=true";
+    jdbc("mariadb", options, 0, Extras { sends: COMPRESSED, ..JDBC });
+}
+
+#[test]
+fn vertx_with_a_cursor() {
+    let first = &["fetched: 5", "fetched: 5", "fetched: 5", "fetched: 2"];
+    java(&["VertxTour", URL], Extras { first, sends: FETCH, ..DRIVER });
 }
 
 #[test]
 fn hibernate() {
     let last = &["every column: 1143 …@DynamicUpdate…"];
-    java("HibernateTour", "mysql", "", Extras { first: &[], last, ..ORM });
+    java(&["HibernateTour", &jdbc_url("mysql", "")], Extras { first: &[], last, ..ORM });
 }
 
 #[test]
 fn go_sql_driver() {
-    tour(built("go/driver"), &[GO_DSN], DRIVER);
+    tour(built("go/driver"), &[GO_DSN], PREPARING);
+}
+
+#[test]
+fn go_sql_driver_interpolating() {
+    let extras = Extras { sends: "workflow = 'sales'", ..DRIVER };
+    tour(built("go/driver"), &[&format!("{GO_DSN}?interpolateParams=true")], extras);
+}
+
+#[test]
+fn go_sql_driver_compressing() {
+    tour(built("go/driver"), &[&format!("{GO_DSN}?compress=true")], COMPRESSING);
 }
 
 #[test]
@@ -207,17 +297,23 @@ fn gorm_counting_matched_rows() {
 
 #[test]
 fn sqlx() {
-    tour(built("sqlx/debug/sqlx-tour"), &[URL], DRIVER);
+    tour(built("sqlx/debug/sqlx-tour"), &[URL], COMMON);
 }
 
 #[test]
 fn pdo() {
-    php("emulated");
+    php("emulated", "");
 }
 
 #[test]
 fn pdo_with_native_prepares() {
-    php("native");
+    php("native", PREPARE);
+}
+
+#[test]
+fn pdo_compressing() {
+    // Its COMMIT has a space at the end.
+    php("compressed", "\0\0\0\0\x08\0\0\0\x03commit ");
 }
 
 #[test]
@@ -232,12 +328,12 @@ fn active_record_prepared() {
 
 #[test]
 fn dbd_mariadb() {
-    perl(&[]);
+    perl(&[], "");
 }
 
 #[test]
 fn dbd_mariadb_with_server_side_prepares() {
-    perl(&["prepared"]);
+    perl(&["prepared"], PREPARE);
 }
 
 #[test]

@@ -8,13 +8,14 @@ import java.sql.Savepoint;
 import java.util.Arrays;
 import java.util.List;
 
-/** The tour with a JDBC driver behind HikariCP: JdbcTour URL. */
+/** The tour with a JDBC driver behind HikariCP: JdbcTour URL FETCH_SIZE. */
 final class JdbcTour {
   public static void main(String[] args) throws SQLException {
     try (HikariDataSource pool = new HikariDataSource()) {
       pool.setJdbcUrl(args[0]);
       try (Connection db = pool.getConnection()) {
         reflect(db.getMetaData(), db.getCatalog());
+        printRows(db, Integer.parseInt(args[1]));
         tour(db);
       }
     }
@@ -42,6 +43,19 @@ final class JdbcTour {
           System.out.println("may update: " + privileges.getString("COLUMN_NAME"));
         }
       }
+    }
+  }
+
+  private static void printRows(Connection db, int fetchSize) throws SQLException {
+    PreparedStatement statement = prepare(db, System.getenv("EVERY_ROW"), "");
+    statement.setFetchSize(fetchSize);
+    ResultSet rows = statement.executeQuery();
+    while (rows.next()) {
+      Object[] values = new Object[rows.getMetaData().getColumnCount()];
+      for (int i = 0; i < values.length; i++) {
+        values[i] = rows.getObject(i + 1);
+      }
+      System.out.println("row: " + Arrays.deepToString(values));
     }
   }
 

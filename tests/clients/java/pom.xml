@@ -26,6 +26,11 @@
       <artifactId>hibernate-core</artifactId>
       <version>7.4.18.Final</version>
     </dependency>
+    <dependency>
+      <groupId>io.vertx</groupId>
+      <artifactId>vertx-mysql-client</artifactId>
+      <version>5.2.3</version>
+    </dependency>
   </dependencies>
   <build>
     <plugins>

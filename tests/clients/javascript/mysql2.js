@@ -10,6 +10,10 @@ const tag = async (workflow, tags) =>
 const tagsOf = async (workflow) =>
   (await run("select tags from vreplication where workflow = ? limit 1", workflow))[0].tags;
 
+for (const row of await run(process.env.EVERY_ROW, "")) {
+  console.log("row:", JSON.stringify(row));
+}
+
 const query = "select * from vreplication where workflow = ? order by stream_key";
 for (const stream of await run(query, "cust2cust")) {
   console.log("read:", stream.stream_key, stream.id.toFixed(), stream.state);

@@ -1,13 +1,13 @@
 #!/usr/bin/env perl
 
-# The tour with DBD::MariaDB: dbi.pl HOST:PORT USER:PASSWORD [prepared].
+# The tour with DBD::MariaDB: dbi.pl HOST:PORT/DATABASE USER:PASSWORD [prepared].
 use v5.36;
 use utf8;
 use open qw(:std :encoding(UTF-8));
 use DBI;
 
-my ( $host, $port, $user, $password ) = map { split /:/xms } @ARGV[ 0, 1 ];
-my $db = DBI->connect( "dbi:MariaDB:database=_vt;host=$host;port=$port",
+my ( $host, $port, $database, $user, $password ) = map { split m{[:/]}xms } @ARGV[ 0, 1 ];
+my $db = DBI->connect( "dbi:MariaDB:database=$database;host=$host;port=$port",
     $user, $password, { RaiseError => 1, PrintError => 0, mariadb_server_prepare => @ARGV > 2 } );
 
 sub tag {
@@ -20,7 +20,11 @@ sub tags_of {
     return $db->selectrow_array( 'select tags from vreplication where workflow = ? limit 1', undef, $workflow );
 }
 
-say 'primary key: ', $db->primary_key( undef, '_vt', 'vreplication' );
+say 'primary key: ', $db->primary_key( undef, $database, 'vreplication' );
+
+for my $row ( $db->selectall_array( $ENV{EVERY_ROW}, undef, q{} ) ) {
+    say 'row: ', join q{|}, map { $_ // 'NULL' } @{$row};
+}
 
 my $query = 'select * from vreplication where workflow = ? order by stream_key';
 for my $stream ( $db->selectall_array( $query, { Slice => {} }, 'cust2cust' ) ) {

@@ -1,16 +1,17 @@
 <?php
 
-// The tour with PDO: pdo.php URL MODE, where `emulated` sends text and `native` prepares.
+// The tour with PDO: pdo.php URL MODE, where `emulated` sends text, `native` prepares, and
+// `compressed` does so in the compressed protocol.
 
 declare(strict_types=1);
 
 [, $url, $mode] = $argv;
-['host' => $host, 'port' => $port, 'user' => $user, 'pass' => $password] = parse_url($url);
+['host' => $host, 'port' => $port, 'user' => $user, 'pass' => $password, 'path' => $path] = parse_url($url);
 $db = new PDO(
-    "mysql:host=$host;port=$port;dbname=_vt;charset=utf8mb4",
+    "mysql:host=$host;port=$port;charset=utf8mb4;dbname=" . substr($path, 1),
     $user,
     $password,
-    [PDO::ATTR_EMULATE_PREPARES => $mode === 'emulated'],
+    [PDO::ATTR_EMULATE_PREPARES => $mode === 'emulated', PDO::MYSQL_ATTR_COMPRESS => $mode === 'compressed'],
 );
 
 $run = function (string $sql, string ...$values) use ($db): PDOStatement {
@@ -22,6 +23,10 @@ $tag = fn (string $workflow, string $tags): int =>
     $run('update vreplication set tags = ? where workflow = ?', $tags, $workflow)->rowCount();
 $tagsOf = fn (string $workflow): string =>
     $run('select tags from vreplication where workflow = ? limit 1', $workflow)->fetchColumn();
+
+foreach ($run(getenv('EVERY_ROW'), '')->fetchAll(PDO::FETCH_NUM) as $row) {
+    echo 'row: ', json_encode($row), "\n";
+}
 
 $found = $run('select stream_key, tags from vreplication v where workflow like ?', 'ord%');
 foreach ([$found->getColumnMeta(0), $found->getColumnMeta(1)] as $column) {

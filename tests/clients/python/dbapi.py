@@ -1,6 +1,7 @@
-"""The tour with a DB-API driver: dbapi.py URL MODULE [prepared] [OPTION...]."""
+"""The tour with a DB-API driver: dbapi.py URL MODULE [prepared | cursor] [OPTION...]."""
 
 import importlib
+import os
 import sys
 from urllib.parse import urlsplit
 
@@ -8,6 +9,9 @@ url = urlsplit(sys.argv[1])
 driver = importlib.import_module(sys.argv[2])
 options = dict.fromkeys(sys.argv[3:], True)
 cursor_options = {"prepared": True} if options.pop("prepared", False) else {}
+if options.pop("cursor", False):
+    read_only = importlib.import_module("mariadb.constants.CURSOR").READ_ONLY
+    cursor_options = {"cursor_type": read_only, "prefetch_size": 5, "buffered": False}
 
 connection = driver.connect(
     host=url.hostname,
@@ -35,6 +39,10 @@ def tags_of(workflow):
     return cursor.fetchall()[0][0]
 
 
+cursor.execute(os.environ["EVERY_ROW"].replace("?", "%s"), ("",))
+for row in cursor.fetchall():
+    print("row:", row)
+
 cursor.execute(
     "select stream_key, id, state from vreplication where workflow = %s order by 1", ("cust2cust",)
 )
@@ -43,8 +51,8 @@ for key, id_, state in cursor.fetchall():
 
 try:
     cursor.execute("update vreplication set tags = %s", ("everything",))
-except driver.DatabaseError as error:
-    print("refused:", *error.args[:2])
+except driver.Error as error:
+    print("refused:", *([error.errno, error] if len(error.args) == 1 else error.args[:2]))
 
 print("tagged:", tag("cust2cust", "l'été\\🙂"))
 if "autocommit" not in options:

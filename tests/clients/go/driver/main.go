@@ -38,9 +38,24 @@ func tagsOf(db handle, workflow string) (tags string) {
 	return tags
 }
 
+func printRows(rows *sql.Rows) {
+	values := make([]any, len(must(rows.Columns())))
+	pointers := make([]any, len(values))
+	for at := range values {
+		pointers[at] = &values[at]
+	}
+	for rows.Next() {
+		check(rows.Scan(pointers...))
+		fmt.Printf("row: %#v\n", values)
+	}
+	check(rows.Err())
+}
+
 func main() {
 	db := must(sql.Open("mysql", os.Args[1]))
 	check(db.Ping())
+
+	printRows(must(db.Query(os.Getenv("EVERY_ROW"), "")))
 
 	query := "select stream_key, id, state from vreplication where workflow = ? order by 1"
 	rows := must(db.Query(query, "cust2cust"))
