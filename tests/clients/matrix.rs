@@ -61,6 +61,13 @@ fn node(script: &str, arguments: &[&str], extras: Extras) {
     tour(runtime_of("npm", "node"), &[&[script.as_str()], arguments].concat(), extras);
 }
 
+/// The tested release miscomputes the fast proof of its password.
+fn bun(arguments: &[&str], extras: Extras) {
+    let script = built("javascript/bun.js").display().to_string();
+    let program = built("javascript/node_modules/.bin/bun");
+    tour(program, &[&[script.as_str()], arguments].concat(), extras);
+}
+
 fn php(mode: &str, sends: &'static str) {
     let extras = Extras { compared: true, sends, ..ORM };
     tour("php".into(), &[&source("php/pdo.php"), URL, mode], extras);
@@ -177,12 +184,15 @@ fn mysql2_compressing() {
     node("mysql2.js", &[&format!("{URL}?compress=true"), "execute"], COMPRESSING);
 }
 
-/// This release miscomputes the fast proof of its password.
 #[test]
-fn bun() {
-    let script = built("javascript/bun.js").display().to_string();
-    let request_for_key = Extras { sends: "\x01\0\0\x03\x02", ..DRIVER };
-    tour(built("javascript/node_modules/.bin/bun"), &[&script, URL], request_for_key);
+fn bun_with_the_full_login() {
+    let request_for_key = "\x01\0\0\x03\x02";
+    bun(&[URL], Extras { sends: request_for_key, ..DRIVER });
+}
+
+#[test]
+fn bun_with_the_full_login_over_tls() {
+    bun(&[URL, "cert.pem"], Extras { tls: true, ..COMMON });
 }
 
 /// This client cannot log in to MySQL 8.4, and has only the one mode.

@@ -29,3 +29,17 @@ fn pt_archiver_copies_every_stream_to_a_file() {
         (17, streams.iter().map(String::as_str).collect())
     );
 }
+
+#[test]
+fn pt_config_diff_finds_the_limit_in_which_two_proxies_differ() {
+    let (cluster, home) = (Cluster::builder().only(&[100]).start(), Scratch::new().unwrap());
+    let proxies = [7, 9].map(|limit| cluster.config().set("limits.connections", limit).start());
+    let dsn =
+        |proxy: &Proxy| format!("h=127.0.0.1,P={},u=reader,p={PASSWORD}", proxy.address().port());
+    let diff = Process::spawn("pt-config-diff", |command| {
+        command.arg("--no-version-check").args(proxies.iter().map(dsn)).env("HOME", home.path())
+    });
+    diff.wait();
+    let is_limit = |line: &str| line.split_whitespace().eq(["max_connections", "7", "9"]);
+    assert!(diff.log().lines().any(is_limit), "{}", diff.log());
+}

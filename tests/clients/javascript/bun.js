@@ -1,7 +1,9 @@
-// The tour with Bun's own client: bun bun.js URL.
-import { SQL } from "bun";
+// The tour with Bun's own client: bun bun.js URL [CERTIFICATE].
+import { file, SQL } from "bun";
 
-const pool = new SQL({ url: process.argv[2], max: 1, allowPublicKeyRetrieval: true });
+const [url, certificate] = process.argv.slice(2);
+const security = certificate ? { tls: { ca: file(certificate) } } : { allowPublicKeyRetrieval: true };
+const pool = new SQL({ url, max: 1, ...security });
 
 const tag = async (db, workflow, tags) =>
   (await db`update vreplication set tags = ${tags} where workflow = ${workflow}`).affectedRows;
