@@ -98,11 +98,10 @@ impl WorkflowLock {
             }
         }
 
-        let names = keys.values().map(|&name| (name_key(name), name)).collect();
         let (lease, mut anew) = (Lease::new(journal, position), false);
         loop {
             let asked = Instant::now();
-            let drawn = draw(journal, lease.holder, &keys, &names, anew).await;
+            let drawn = draw(journal, lease.holder, &keys, anew).await;
             match drawn.map_err(|fault| journal.explain(&fault))? {
                 Draw::Granted { ticket, found_pending } => {
                     lease.tenure.send_replace(Some(Tenure::new(journal, ticket, asked)));
@@ -111,13 +110,12 @@ impl WorkflowLock {
                 }
                 Draw::Behind { key } if started.elapsed() >= wait => {
                     lease.end().await;
-                    let known = if keys.contains_key(&key) { &keys } else { &names };
                     let who = if other_queue.has_line(key) {
                         "Another statement"
                     } else {
                         "Another proxy"
                     };
-                    return Err(busy(known, &[key], who));
+                    return Err(busy(&keys, &[key], who));
                 }
                 Draw::Behind { .. } => {
                     let pause = (started.elapsed() / 10).clamp(SHORTEST_POLL, LONGEST_POLL);
@@ -222,14 +220,10 @@ impl Tenure {
 }
 
 /// Draws a ticket, or unless `anew` renews the one that the holder has, and looks who is ahead.
-///
-/// A lock that was taken under format 1 has the keys of the bare `names`. It cannot be renewed, but
-/// its holder may still be committing, and so it counts until it lapses.
 async fn draw(
     journal: &Journal,
     holder: i64,
     keys: &BTreeMap<i64, &str>,
-    names: &BTreeMap<i64, &str>,
     anew: bool,
 ) -> Result<Draw, StorageFault> {
     let next = "UPDATE vrproxy_journal SET last_ticket = last_ticket + 1";
@@ -246,18 +240,14 @@ async fn draw(
          WHERE holder = :holder OR expires_ms > {expiry}",
         expiry = expiry(journal),
     );
-    let look = format!(
-        "SELECT mine.ticket, COALESCE(ahead.workflow, \
-         (SELECT MIN(workflow) FROM vrproxy_turns WHERE workflow IN ({}))), \
+    let look = "SELECT mine.ticket, ahead.workflow, \
          EXISTS (SELECT 1 FROM vrproxy_changes WHERE status = 'pending') \
          FROM vrproxy_turns AS mine \
          LEFT JOIN vrproxy_turns AS ahead \
          ON ahead.workflow = mine.workflow AND ahead.ticket < mine.ticket \
-         WHERE mine.holder = :holder ORDER BY ahead.workflow IS NULL LIMIT 1",
-        list(names.keys()),
-    );
+         WHERE mine.holder = :holder ORDER BY ahead.workflow IS NULL LIMIT 1";
     let mut batch = vec![BoundSql::new(next)];
-    batch.extend([insert, renew, look].map(|text| with_holder(text, holder)));
+    batch.extend([insert, renew, look.into()].map(|text| with_holder(text, holder)));
     let rows = journal.store.run(BatchKind::Write, batch).await?;
     let row = rows.first().ok_or_else(StorageFault::lapsed)?;
     Ok(match row.bytes(1) {

@@ -223,8 +223,8 @@ async fn a_version_1_journal_opens_whole(site: Site) {
     let sized = expected.clone().map(|change| (change.clone(), change.streams.len()));
     assert_eq!(history(&journal, all(), true).await.unwrap(), sized);
     assert_eq!(pending(&journal).await, expected[3..]);
-    let held = acquire(&journal, &names(&["held"]), Duration::ZERO).await;
-    assert_fails(held, Kind::LockTimeout, "Another proxy");
+    // The lock that a stopped proxy left behind holds nobody up.
+    drop(acquire(&journal, &names(&["held"]), Duration::ZERO).await.unwrap());
     assert_eq!(record(&journal, &lock(&journal, &["w"]).await).await.unwrap(), 7);
 
     let held = acquire(&journal, &expected[3].unfinished_workflows(), PATIENCE).await.unwrap();
