@@ -38,7 +38,7 @@ enum Command {
         /// Who may log in to the account [default: this machine's address]
         #[arg(long, value_name = "HOST", conflicts_with = "config")]
         account_host: Option<String>,
-        /// Keyspaces to leave alone: those of unmanaged tablets, whose MySQL is not Vitess's
+        /// Keyspaces to leave alone: those with unmanaged tablets
         #[arg(long, value_name = "NAMES", value_delimiter = ',', conflicts_with = "config")]
         exclude_keyspaces: Vec<String>,
         /// A configuration file that exists
