@@ -1,6 +1,7 @@
 //! Tells the statements apart by their first word, and reads the short ones.
 
 use super::cursor::Cursor;
+use super::lexer::first_word;
 use super::token::{self, Token};
 use super::{Context, Parameters, Query, Statement, TransactionControl, Update, Write};
 use super::{set, show, table_locks, workflow};
@@ -165,8 +166,7 @@ fn parse_vreplication_exec(cursor: &mut Cursor, context: &Context) -> Result<Sta
 pub(super) fn parse_inner(text: &str, context: &Context) -> Result<Statement> {
     let (charset, parameters) = (Charset::Utf8mb4, Parameters::None);
     let context = Context { charset, parameters, user_variables: None, ..*context };
-    let first = super::lexer::Lexer::new(text.as_bytes()).next();
-    let verb = first.and_then(|(_, span)| text.get(span)).unwrap_or_default().to_ascii_lowercase();
+    let verb = String::from_utf8_lossy(first_word(text.as_bytes())).to_ascii_lowercase();
     if verb != "update" && !is_query(&[Token::new(token::Class::Word, &verb)]) {
         refusal(&verb).map_or(Ok(()), Err)?;
         bail!(NotSupported, "VReplicationExec takes a SELECT or an UPDATE.");

@@ -1,6 +1,6 @@
 //! What can be told of a statement before it is parsed, and without allocating.
 
-use super::lexer::{Lexeme, Lexer};
+use super::lexer::{Lexeme, Lexer, first_word};
 use super::token::QUERY_STARTS;
 use super::user_variables::MOST_BOUND_BYTES;
 use super::{Parameters, UserVariables};
@@ -37,7 +37,7 @@ pub(crate) fn footprint(
         Parameters::None | Parameters::Unknown => 0,
     };
     // A SET computes each of its values by a query.
-    let is_set = begins_with(sql, "set");
+    let is_set = first_word(sql).eq_ignore_ascii_case(b"set");
     let (mut parsed, mut just_opened, mut reads) = (0, 0, 0_usize);
     for (lexeme, span) in Lexer::new(sql).take(limits.tokens) {
         let token = &sql[span];
@@ -57,12 +57,7 @@ pub(crate) fn footprint(
 
 /// Whether a statement that begins so is an UPDATE.
 pub(crate) fn is_update(sql: &[u8]) -> bool {
-    begins_with(sql, "update")
-}
-
-fn begins_with(sql: &[u8], keyword: &str) -> bool {
-    let first = Lexer::new(sql).next();
-    first.is_some_and(|(_, span)| sql[span].eq_ignore_ascii_case(keyword.as_bytes()))
+    first_word(sql).eq_ignore_ascii_case(b"update")
 }
 
 fn starts_query(word: &[u8]) -> bool {

@@ -204,6 +204,11 @@ impl Iterator for Lexer<'_> {
     }
 }
 
+/// A text's first lexeme, which tells the statements apart. Empty if it has none.
+pub(super) fn first_word(text: &[u8]) -> &[u8] {
+    Lexer::new(text).next().map_or(&[], |(_, span)| &text[span])
+}
+
 /// The value of a string or of a name in backticks.
 pub(super) fn unquote(quoted: &[u8]) -> Vec<u8> {
     let quote = quoted[0];
