@@ -5,6 +5,10 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use super::table::{Checked, Value};
 use crate::cluster::Address;
 
+pub(super) const MYSQL_PORT: u16 = 3306;
+/// Vitess has no default; its examples and its Kubernetes operator use this one.
+pub(super) const GRPC_PORT: u16 = 15999;
+
 /// A server to connect to.
 pub(super) fn remote(value: Value, default_port: u16) -> Checked<Address> {
     match parse(value.text()?, default_port).map_err(|cause| value.fault(cause))? {

@@ -7,28 +7,26 @@ use std::time::Duration;
 
 use secrecy::ExposeSecret;
 
-use super::address::{self, is_private};
+use super::address::{self, GRPC_PORT, is_private};
 use super::limits::{self, LIMITS};
+use super::shards::{self, SHARD};
 use super::table::{Checked, Document, Mistake, Shape, Table, Value, nearest};
 use super::{
     Account, Config, JournalLocation, ListenerTls, Monitor, MysqlServer, NewAccounts,
-    TopologySource, secrets, shards,
+    TopologySource, secrets,
 };
 use crate::cluster::{Role, User};
 use crate::error::{Error, Kind, Result};
 
 const LISTEN_PORT: u16 = 15307;
 const METRICS_PORT: u16 = 15308;
-pub(super) const MYSQL_PORT: u16 = 3306;
-/// Vitess has no default; its examples and its Kubernetes operator use this one.
-pub(super) const GRPC_PORT: u16 = 15999;
 
 macro_rules! shapes {
     ($($name:ident $header:literal: $($key:ident)*;)*) => {
-        $(pub(super) static $name: Shape = Shape { header: $header, keys: &[$(stringify!($key)),*] };)*
+        $(static $name: Shape = Shape { header: $header, keys: &[$(stringify!($key)),*] };)*
 
         /// Every section there is.
-        pub(super) static SHAPES: &[&Shape] = &[$(&$name,)* &LIMITS];
+        pub(super) static SHAPES: &[&Shape] = &[$(&$name,)* &SHARD, &LIMITS];
     };
 }
 
@@ -42,7 +40,6 @@ shapes! {
     VITESS_TLS "[vitess.tls]": ca cert key server_name;
     TABLETS "[tablets]": user password password_env password_file credentials_file tls;
     TABLETS_TLS "[tablets.tls]": ca cert key server_name;
-    SHARD "[[shards]]": keyspace shard tablet mysql rpc db_name sidecar;
     MONITOR "[monitor]": interval carry_tags reverse_tags;
     JOURNAL "[journal]": url password password_env password_file tls;
     JOURNAL_TLS "[journal.tls]": ca cert key server_name mode;
@@ -58,20 +55,18 @@ impl Config {
         let absolute = std::path::absolute(path).unwrap_or_else(|_| path.into());
         let folder = absolute.parent().unwrap_or(&absolute);
         secrets::read_text(path)
-            .and_then(|text| config(&Document { text: &text, folder }))
+            .and_then(|text| config(&text, folder))
             .map_err(|fault| fault.within(&path.display().to_string()))
     }
 
     /// Reads a configuration from its text. Its relative paths start from the current folder.
     pub fn parse(text: &str) -> Result<Self> {
-        config(&Document { text, folder: Path::new(".") })
-            .map_err(|fault| fault.within("The configuration"))
+        config(text, Path::new(".")).map_err(|fault| fault.within("The configuration"))
     }
 
     /// The same for a text that nobody has seen, so that a fault has no line worth telling.
     pub(crate) fn generated(text: &str) -> Result<Self> {
-        config(&Document { text, folder: Path::new(".") })
-            .map_err(|fault| Kind::Internal.error(fault.cause))
+        config(text, Path::new(".")).map_err(|fault| Kind::Internal.error(fault.cause))
     }
 }
 
@@ -82,13 +77,14 @@ impl Mistake {
     }
 }
 
-fn config(source: &Document) -> Checked<Config> {
+fn config(text: &str, folder: &Path) -> Checked<Config> {
+    let source = &Document { text, folder, shapes: SHAPES };
     let entries = source.parse()?;
     let top = Table::open(source, &TOP, &entries, None)?;
     let listen = top.optional("listen", |value| address::local(value, LISTEN_PORT))?;
     let listen = listen.unwrap_or((Ipv4Addr::LOCALHOST, LISTEN_PORT).into());
     let tablets = |value: Value| secrets::grpc(&value.table(&TABLETS)?, &TABLETS_TLS);
-    let default_journal = || JournalLocation::Sqlite(source.folder.join("vrproxy.db"));
+    let default_journal = || JournalLocation::Sqlite(folder.join("vrproxy.db"));
     Ok(Config {
         listen,
         metrics: top.optional("metrics", |value| metrics(value, listen))?,

@@ -5,10 +5,14 @@
 
 use std::collections::HashMap;
 
-use super::address::{self, canonical};
-use super::file::{GRPC_PORT, MYSQL_PORT, SHARD};
-use super::table::{Checked, Table, Value};
+use super::address::{self, GRPC_PORT, MYSQL_PORT, canonical};
+use super::table::{Checked, Shape, Table, Value};
 use crate::cluster::{Address, Rpc, ShardSpec, TabletAlias};
+
+pub(super) static SHARD: Shape = Shape {
+    header: "[[shards]]",
+    keys: &["keyspace", "shard", "tablet", "mysql", "rpc", "db_name", "sidecar"],
+};
 
 /// What no two shards may have in common.
 #[derive(PartialEq, Eq, Hash)]

@@ -8,8 +8,6 @@ use std::path::{Path, PathBuf};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::file::SHAPES;
-
 /// What is wrong with a configuration, and on which line.
 #[derive(Debug)]
 pub(super) struct Mistake {
@@ -19,10 +17,13 @@ pub(super) struct Mistake {
 
 pub(super) type Checked<T> = Result<T, Mistake>;
 
-/// A configuration's text, and the folder that its paths start from.
+/// A configuration's text, and what it is read by.
 pub(super) struct Document<'a> {
     pub text: &'a str,
+    /// Where its relative paths start.
     pub folder: &'a Path,
+    /// Every section there is, to tell where a misplaced key belongs.
+    pub shapes: &'static [&'static Shape],
 }
 
 impl<'a> Document<'a> {
@@ -85,8 +86,8 @@ impl Shape {
         if self.header.is_empty() { "the top of the file" } else { self.header }
     }
 
-    fn unknown(&self, key: &str) -> String {
-        let homes = SHAPES.iter().filter(|shape| shape.keys.contains(&key));
+    fn unknown(&self, key: &str, all: &[&Self]) -> String {
+        let homes = all.iter().filter(|shape| shape.keys.contains(&key));
         let homes: Vec<_> = homes.map(|shape| shape.place()).collect();
         let advice = match (nearest(key, self.keys), homes.as_slice()) {
             (None, []) => format!("The keys here are {}.", self.keys.join(", ")),
@@ -134,7 +135,7 @@ impl<'a> Table<'a> {
             None => Ok(Self { source, shape, entries, offset }),
             Some(key) => Err(Mistake {
                 line: Some(source.line(key.span().start)),
-                cause: shape.unknown(key.get_ref()),
+                cause: shape.unknown(key.get_ref(), source.shapes),
             }),
         }
     }
