@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 
-use super::table::{Checked, Value};
+use super::table::{Checked, TomlValue};
 use crate::cluster::Address;
 
 pub(super) const MYSQL_PORT: u16 = 3306;
@@ -10,7 +10,7 @@ pub(super) const MYSQL_PORT: u16 = 3306;
 pub(super) const GRPC_PORT: u16 = 15999;
 
 /// A server to connect to.
-pub(super) fn remote(value: Value, default_port: u16) -> Checked<Address> {
+pub(super) fn remote(value: TomlValue, default_port: u16) -> Checked<Address> {
     match parse(value.text()?, default_port).map_err(|cause| value.fault(cause))? {
         Address { port: 0, .. } => Err(value.fault("needs a port from 1 to 65535.")),
         address => Ok(address),
@@ -19,7 +19,7 @@ pub(super) fn remote(value: Value, default_port: u16) -> Checked<Address> {
 
 /// An interface to listen on. A port alone is on loopback; `:port` is on every interface, IPv4
 /// and IPv6, as in Vitess's flags.
-pub(super) fn local(value: Value, default_port: u16) -> Checked<SocketAddr> {
+pub(super) fn local(value: TomlValue, default_port: u16) -> Checked<SocketAddr> {
     let text = value.text()?;
     if let Ok(port) = text.parse() {
         return Ok((Ipv4Addr::LOCALHOST, port).into());

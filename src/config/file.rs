@@ -10,7 +10,7 @@ use secrecy::ExposeSecret;
 use super::address::{self, GRPC_PORT, is_private};
 use super::limits::{self, LIMITS};
 use super::shards::{self, SHARD};
-use super::table::{Checked, Document, Mistake, Shape, Table, Value, nearest};
+use super::table::{Checked, Document, Mistake, Section, TomlTable, TomlValue, nearest};
 use super::{
     Account, Config, JournalLocation, ListenerTls, Monitor, MysqlServer, NewAccounts,
     TopologySource, secrets,
@@ -21,16 +21,16 @@ use crate::error::{Error, Kind, Result};
 const LISTEN_PORT: u16 = 15307;
 const METRICS_PORT: u16 = 15308;
 
-macro_rules! shapes {
+macro_rules! sections {
     ($($name:ident $header:literal: $($key:ident)*;)*) => {
-        $(static $name: Shape = Shape { header: $header, keys: &[$(stringify!($key)),*] };)*
+        $(static $name: Section = Section { header: $header, keys: &[$(stringify!($key)),*] };)*
 
         /// Every section there is.
-        pub(super) static SHAPES: &[&Shape] = &[$(&$name,)* &SHARD, &LIMITS];
+        pub(super) static SECTIONS: &[&Section] = &[$(&$name,)* &SHARD, &LIMITS];
     };
 }
 
-shapes! {
+sections! {
     TOP "": listen insecure metrics journal evaluator tls users mysql vitess tablets shards monitor limits;
     TLS "[tls]": cert key required;
     USER "[[users]]": name password password_env password_file role keyspaces;
@@ -78,12 +78,12 @@ impl Mistake {
 }
 
 fn config(text: &str, folder: &Path) -> Checked<Config> {
-    let source = &Document { text, folder, shapes: SHAPES };
+    let source = &Document { text, folder, sections: SECTIONS };
     let entries = source.parse()?;
-    let top = Table::open(source, &TOP, &entries, None)?;
+    let top = TomlTable::open(source, &TOP, &entries, None)?;
     let listen = top.optional("listen", |value| address::local(value, LISTEN_PORT))?;
     let listen = listen.unwrap_or((Ipv4Addr::LOCALHOST, LISTEN_PORT).into());
-    let tablets = |value: Value| secrets::grpc(&value.table(&TABLETS)?, &TABLETS_TLS);
+    let tablets = |value: TomlValue| secrets::grpc(&value.table(&TABLETS)?, &TABLETS_TLS);
     let default_journal = || JournalLocation::Sqlite(folder.join("vrproxy.db"));
     Ok(Config {
         listen,
@@ -102,7 +102,7 @@ fn config(text: &str, folder: &Path) -> Checked<Config> {
     })
 }
 
-fn metrics(value: Value, listen: SocketAddr) -> Checked<SocketAddr> {
+fn metrics(value: TomlValue, listen: SocketAddr) -> Checked<SocketAddr> {
     match address::local(value, METRICS_PORT)? {
         same if same == listen && same.port() != 0 => {
             Err(value.fault("needs another port than `listen`."))
@@ -111,22 +111,22 @@ fn metrics(value: Value, listen: SocketAddr) -> Checked<SocketAddr> {
     }
 }
 
-fn monitor(section: Value) -> Checked<Monitor> {
-    let (table, default) = (section.table(&MONITOR)?, Monitor::default());
+fn monitor(value: TomlValue) -> Checked<Monitor> {
+    let (table, default) = (value.table(&MONITOR)?, Monitor::default());
     let interval = |value| limits::duration(value, Duration::ZERO..=Duration::from_hours(24));
     Ok(Monitor {
         interval: table.optional("interval", interval)?.unwrap_or(default.interval),
-        carry_tags: table.optional("carry_tags", Value::boolean)?.unwrap_or(default.carry_tags),
+        carry_tags: table.optional("carry_tags", TomlValue::boolean)?.unwrap_or(default.carry_tags),
         reverse_tags: table
-            .optional("reverse_tags", Value::boolean)?
+            .optional("reverse_tags", TomlValue::boolean)?
             .unwrap_or(default.reverse_tags),
     })
 }
 
 /// No statement crosses a network in the clear unless the file says so.
-fn listener_tls(top: &Table, listen: SocketAddr) -> Checked<Option<ListenerTls>> {
+fn listener_tls(top: &TomlTable, listen: SocketAddr) -> Checked<Option<ListenerTls>> {
     let plain_allowed =
-        top.optional("insecure", Value::boolean)? == Some(true) || is_private(listen);
+        top.optional("insecure", TomlValue::boolean)? == Some(true) || is_private(listen);
     let Some(table) = top.optional("tls", |value| value.table(&TLS))? else {
         if plain_allowed {
             return Ok(None);
@@ -146,10 +146,10 @@ fn listener_tls(top: &Table, listen: SocketAddr) -> Checked<Option<ListenerTls>>
     }))
 }
 
-fn users(list: Value, listen: SocketAddr) -> Checked<Vec<User>> {
+fn users(list: TomlValue, listen: SocketAddr) -> Checked<Vec<User>> {
     let mut names = HashMap::new();
     let read = |item| {
-        let table = Value::table(item, &USER)?;
+        let table = TomlValue::table(item, &USER)?;
         let name = table.required("name")?;
         if let Some(first) = names.insert(name.text()?, name) {
             return Err(name.fault(format_args!("repeats line {}.", first.line())));
@@ -168,7 +168,7 @@ fn users(list: Value, listen: SocketAddr) -> Checked<Vec<User>> {
     list.items().into_iter().map(read).collect()
 }
 
-fn role(value: Value) -> Checked<Role> {
+fn role(value: TomlValue) -> Checked<Role> {
     match value.text()?.to_ascii_lowercase().as_str() {
         "reader" => Ok(Role::Reader),
         "tagger" => Ok(Role::Tagger),
@@ -181,7 +181,7 @@ fn role(value: Value) -> Checked<Role> {
     }
 }
 
-fn keyspaces(list: Value) -> Checked<Vec<String>> {
+fn keyspaces(list: TomlValue) -> Checked<Vec<String>> {
     let names = list.items().into_iter().map(shards::name).collect::<Checked<Vec<_>>>()?;
     if names.is_empty() || names.iter().any(|name| is_pattern(name)) {
         return Err(list.fault("must list keyspaces by name. Leave it out to allow them all."));
@@ -189,10 +189,10 @@ fn keyspaces(list: Value) -> Checked<Vec<String>> {
     Ok(names)
 }
 
-fn excluded_keyspaces(top: &Table) -> Checked<BTreeSet<String>> {
+fn excluded_keyspaces(top: &TomlTable) -> Checked<BTreeSet<String>> {
     let vitess = top.optional("vitess", |value| value.table(&VITESS))?;
-    let items = vitess.and_then(|it| it.get("exclude_keyspaces")).map(Value::items);
-    let name = |item: Value| match shards::name(item)? {
+    let items = vitess.and_then(|it| it.get("exclude_keyspaces")).map(TomlValue::items);
+    let name = |item: TomlValue| match shards::name(item)? {
         name if is_pattern(&name) => Err(item.fault("must list keyspaces by name.")),
         name => Ok(name),
     };
@@ -203,7 +203,7 @@ fn is_pattern(name: &str) -> bool {
     name.contains(['*', '%'])
 }
 
-fn account(top: &Table) -> Checked<Account> {
+fn account(top: &TomlTable) -> Checked<Account> {
     let missing = || top.fault("needs a [mysql] section, with the account on the shards.");
     let table = top.get("mysql").ok_or_else(missing)?.table(&MYSQL)?;
     Ok(Account {
@@ -213,8 +213,8 @@ fn account(top: &Table) -> Checked<Account> {
     })
 }
 
-fn new_accounts(mysql: &Table) -> Checked<NewAccounts> {
-    let host = |value: Value| {
+fn new_accounts(mysql: &TomlTable) -> Checked<NewAccounts> {
+    let host = |value: TomlValue| {
         let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b".:-_%/".contains(&byte);
         if value.text()?.bytes().all(allowed) {
             return value.string();
@@ -222,12 +222,12 @@ fn new_accounts(mysql: &Table) -> Checked<NewAccounts> {
         Err(value.fault(r#"must be one host as MySQL writes it: "10.0.0.5", "10.0.%" or "%"."#))
     };
     Ok(NewAccounts {
-        automatic: mysql.optional("create_account", Value::boolean)? == Some(true),
+        automatic: mysql.optional("create_account", TomlValue::boolean)? == Some(true),
         host: mysql.optional("account_host", host)?,
     })
 }
 
-fn topology(top: &Table) -> Checked<TopologySource> {
+fn topology(top: &TomlTable) -> Checked<TopologySource> {
     let Some(vitess) = top.optional("vitess", |value| value.table(&VITESS))? else {
         let missing = || top.fault("needs [vitess] with `vtctld`, or a list of [[shards]].");
         return shards::read(top.get("shards").ok_or_else(missing)?).map(TopologySource::Listed);
@@ -245,7 +245,7 @@ fn topology(top: &Table) -> Checked<TopologySource> {
     })
 }
 
-fn journal(value: Value) -> Checked<JournalLocation> {
+fn journal(value: TomlValue) -> Checked<JournalLocation> {
     // A mistyped URL must not become a file that only this proxy sees.
     let is_path = |text: &str| text.starts_with(['/', '.']) || !text.contains([':', '@']);
     if !value.is_table() && is_path(value.text()?) {
@@ -257,20 +257,20 @@ fn journal(value: Value) -> Checked<JournalLocation> {
     }
 }
 
-fn evaluator(value: Value) -> Checked<MysqlServer> {
+fn evaluator(value: TomlValue) -> Checked<MysqlServer> {
     server(value, &EVALUATOR, &EVALUATOR_TLS).map(|(server, _)| server)
 }
 
 /// A server and its database, from a URL alone or from a section with `url`.
 fn server(
-    value: Value,
-    shape: &'static Shape,
-    tls: &'static Shape,
+    value: TomlValue,
+    section: &'static Section,
+    tls: &'static Section,
 ) -> Checked<(MysqlServer, Option<String>)> {
     if !value.is_table() {
         return url(value, tls);
     }
-    let table = value.table(shape)?;
+    let table = value.table(section)?;
     let (mut server, database) = url(table.required("url")?, tls)?;
     if let Some(password) = secrets::optional_password(&table)? {
         if !server.account.password.expose_secret().is_empty() {
@@ -282,7 +282,7 @@ fn server(
     Ok((server, database))
 }
 
-fn url(value: Value, tls: &Shape) -> Checked<(MysqlServer, Option<String>)> {
+fn url(value: TomlValue, tls: &Section) -> Checked<(MysqlServer, Option<String>)> {
     let malformed = || {
         value.fault(format_args!(
             "is not a URL of the form mysql://user:password@host:port/database. Percent-encode \

@@ -6,7 +6,7 @@ use std::time::Duration;
 use humantime::format_duration;
 
 use super::Limits;
-use super::table::{Checked, Shape, Value};
+use super::table::{Checked, Section, TomlValue};
 
 const ZERO: Duration = Duration::ZERO;
 const MILLISECOND: Duration = Duration::from_millis(1);
@@ -21,10 +21,10 @@ const PACKET: RangeInclusive<usize> = 1 << 10..=1 << 30;
 
 macro_rules! limits {
     ($($key:ident: $read:ident $range:expr,)*) => {
-        pub(super) static LIMITS: Shape = Shape { header: "[limits]", keys: &[$(stringify!($key)),*] };
+        pub(super) static LIMITS: Section = Section { header: "[limits]", keys: &[$(stringify!($key)),*] };
 
-        pub(super) fn read(section: Value) -> Checked<Limits> {
-            let (table, default) = (section.table(&LIMITS)?, Limits::default());
+        pub(super) fn read(value: TomlValue) -> Checked<Limits> {
+            let (table, default) = (value.table(&LIMITS)?, Limits::default());
             Ok(Limits {$(
                 $key: table.optional(stringify!($key), |value| $read(value, $range))?.unwrap_or(default.$key),
             )*})
@@ -59,7 +59,7 @@ limits! {
     evaluations: count 1..=1024,
 }
 
-pub(super) fn duration(value: Value, range: RangeInclusive<Duration>) -> Checked<Duration> {
+pub(super) fn duration(value: TomlValue, range: RangeInclusive<Duration>) -> Checked<Duration> {
     let malformed =
         || value.fault("must be a time with its unit, as in \"500ms\", \"5s\" or \"2h\".");
     let time = crate::time::parse_duration(value.text()?).ok_or_else(malformed)?;
@@ -70,20 +70,20 @@ pub(super) fn duration(value: Value, range: RangeInclusive<Duration>) -> Checked
     Err(value.fault(format_args!("must be from {least} to {most}.")))
 }
 
-fn whole_seconds(value: Value, range: RangeInclusive<Duration>) -> Checked<Duration> {
+fn whole_seconds(value: TomlValue, range: RangeInclusive<Duration>) -> Checked<Duration> {
     match duration(value, range)? {
         time if time.subsec_nanos() == 0 => Ok(time),
         _ => Err(value.fault("must be whole seconds, as MySQL counts it.")),
     }
 }
 
-fn count(value: Value, range: RangeInclusive<usize>) -> Checked<usize> {
+fn count(value: TomlValue, range: RangeInclusive<usize>) -> Checked<usize> {
     let (least, most) = (range.start(), range.end());
     let found = number(value.text()?).filter(|number| range.contains(number));
     found.ok_or_else(|| value.fault(format_args!("must be a whole number from {least} to {most}.")))
 }
 
-fn size(value: Value, range: RangeInclusive<usize>) -> Checked<usize> {
+fn size(value: TomlValue, range: RangeInclusive<usize>) -> Checked<usize> {
     let least = match range.start() >> 10 {
         kib @ ..1024 => format!("{kib}KiB"),
         kib => format!("{}MiB", kib >> 10),

@@ -9,7 +9,7 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use tokio_rustls::rustls::{self, RootCertStore, crypto::ring, sign::CertifiedKey};
 
-use super::table::{Checked, Mistake, Shape, Table, Value};
+use super::table::{Checked, Mistake, Section, TomlTable, TomlValue};
 use super::{ClientTls, Grpc, Identity};
 
 const PASSWORD_KEYS: [&str; 3] = ["password", "password_env", "password_file"];
@@ -50,7 +50,7 @@ fn read_pem(path: &Path) -> Checked<String> {
 }
 
 /// The text of the file that a key names.
-fn named_file(value: Value, read: fn(&Path) -> Checked<String>) -> Checked<String> {
+fn named_file(value: TomlValue, read: fn(&Path) -> Checked<String>) -> Checked<String> {
     if value.verbatim()?.contains("-----BEGIN") {
         return Err(value.fault("takes the path of a file, not its contents."));
     }
@@ -68,7 +68,7 @@ fn named_file(value: Value, read: fn(&Path) -> Checked<String>) -> Checked<Strin
 /// The table's `password`, `password_env` or `password_file`.
 ///
 /// An empty variable or file is taken for a secret that failed to arrive, not for "no password".
-pub(super) fn optional_password(table: &Table) -> Checked<Option<SecretString>> {
+pub(super) fn optional_password(table: &TomlTable) -> Checked<Option<SecretString>> {
     let Some(value) = table.one_of(&PASSWORD_KEYS)? else { return Ok(None) };
     let (password, holder) = match value.key {
         "password" => return Ok(Some(value.verbatim()?.into())),
@@ -87,13 +87,13 @@ pub(super) fn optional_password(table: &Table) -> Checked<Option<SecretString>> 
     }
 }
 
-pub(super) fn password(table: &Table) -> Checked<SecretString> {
+pub(super) fn password(table: &TomlTable) -> Checked<SecretString> {
     let missing = || table.fault("needs `password`, `password_env` or `password_file`.");
     optional_password(table)?.ok_or_else(missing)
 }
 
 /// How to call a gRPC server, from `[vitess]` or `[tablets]`.
-pub(super) fn grpc(table: &Table, tls: &'static Shape) -> Checked<Grpc> {
+pub(super) fn grpc(table: &TomlTable, tls: &'static Section) -> Checked<Grpc> {
     let password_key =
         table.one_of(&["credentials_file", "password", "password_env", "password_file"])?;
     let credentials = match table.one_of(&["credentials_file", "user"])? {
@@ -112,7 +112,7 @@ pub(super) fn grpc(table: &Table, tls: &'static Shape) -> Checked<Grpc> {
 }
 
 /// The file of Vitess's `--grpc-auth-static-client-creds`. Go matches its keys in any letter case.
-fn credentials_file(value: Value) -> Checked<(String, SecretString)> {
+fn credentials_file(value: TomlValue) -> Checked<(String, SecretString)> {
     let text = named_file(value, read_text)?;
     let json = serde_json::from_str::<serde_json::Value>(&text).map_err(|error| {
         value.fault(format_args!("names a file that is not JSON, at its line {}.", error.line()))
@@ -130,9 +130,12 @@ fn credentials_file(value: Value) -> Checked<(String, SecretString)> {
 }
 
 /// The `tls` section of a table that describes a server.
-pub(super) fn client_tls(server: &Table, shape: &'static Shape) -> Checked<Option<ClientTls>> {
+pub(super) fn client_tls(
+    server: &TomlTable,
+    section: &'static Section,
+) -> Checked<Option<ClientTls>> {
     server.optional("tls", |value| {
-        let table = value.table(shape)?;
+        let table = value.table(section)?;
         let identified = table.get("cert").or(table.get("key")).is_some();
         Ok(ClientTls {
             ca: authorities(table.required("ca")?)?,
@@ -148,9 +151,12 @@ pub(super) fn client_tls(server: &Table, shape: &'static Shape) -> Checked<Optio
 }
 
 /// The same for a MySQL server, where `mode` may waive the check of the server's name.
-pub(super) fn mysql_tls(server: &Table, shape: &'static Shape) -> Checked<Option<ClientTls>> {
-    let Some(mut tls) = client_tls(server, shape)? else { return Ok(None) };
-    let Some(mode) = server.required("tls")?.table(shape)?.get("mode") else {
+pub(super) fn mysql_tls(
+    server: &TomlTable,
+    section: &'static Section,
+) -> Checked<Option<ClientTls>> {
+    let Some(mut tls) = client_tls(server, section)? else { return Ok(None) };
+    let Some(mode) = server.required("tls")?.table(section)?.get("mode") else {
         return Ok(Some(tls));
     };
     tls.verifies_name = match mode.text()?.to_ascii_uppercase().as_str() {
@@ -164,7 +170,7 @@ pub(super) fn mysql_tls(server: &Table, shape: &'static Shape) -> Checked<Option
     Ok(Some(tls))
 }
 
-fn authorities(value: Value) -> Checked<String> {
+fn authorities(value: TomlValue) -> Checked<String> {
     let (pem, certificates) = certificates(value)?;
     let mut store = RootCertStore::empty();
     for certificate in certificates {
@@ -174,7 +180,7 @@ fn authorities(value: Value) -> Checked<String> {
 }
 
 /// The table's `cert` and `key`, which must belong together.
-pub(super) fn identity(table: &Table) -> Checked<Identity> {
+pub(super) fn identity(table: &TomlTable) -> Checked<Identity> {
     let (cert, key) = (table.required("cert")?, table.required("key")?);
     let (certificate, chain) = certificates(cert)?;
     let pem = named_file(key, read_pem)?;
@@ -190,7 +196,7 @@ pub(super) fn identity(table: &Table) -> Checked<Identity> {
     }
 }
 
-fn certificates(value: Value) -> Checked<(String, Vec<CertificateDer<'static>>)> {
+fn certificates(value: TomlValue) -> Checked<(String, Vec<CertificateDer<'static>>)> {
     let pem = named_file(value, read_pem)?;
     match CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>() {
         Ok(found) if !found.is_empty() => Ok((pem, found)),
@@ -198,6 +204,6 @@ fn certificates(value: Value) -> Checked<(String, Vec<CertificateDer<'static>>)>
     }
 }
 
-fn unusable(value: Value, error: &rustls::Error) -> Mistake {
+fn unusable(value: TomlValue, error: &rustls::Error) -> Mistake {
     value.fault(format_args!("names a file that TLS cannot use: {error}."))
 }

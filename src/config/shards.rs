@@ -6,10 +6,10 @@
 use std::collections::HashMap;
 
 use super::address::{self, GRPC_PORT, MYSQL_PORT, canonical};
-use super::table::{Checked, Shape, Table, Value};
+use super::table::{Checked, Section, TomlTable, TomlValue};
 use crate::cluster::{Address, Rpc, ShardSpec, TabletAlias};
 
-pub(super) static SHARD: Shape = Shape {
+pub(super) static SHARD: Section = Section {
     header: "[[shards]]",
     keys: &["keyspace", "shard", "tablet", "mysql", "rpc", "db_name", "sidecar"],
 };
@@ -48,7 +48,7 @@ impl Claim {
     }
 }
 
-pub(super) fn read(list: Value) -> Checked<Vec<ShardSpec>> {
+pub(super) fn read(list: TomlValue) -> Checked<Vec<ShardSpec>> {
     let mut claims = HashMap::new();
     let mut shards = Vec::new();
     for item in list.items() {
@@ -66,21 +66,21 @@ pub(super) fn read(list: Value) -> Checked<Vec<ShardSpec>> {
     if shards.is_empty() { Err(list.fault("is empty.")) } else { Ok(shards) }
 }
 
-fn shard(table: &Table) -> Checked<ShardSpec> {
+fn shard(table: &TomlTable) -> Checked<ShardSpec> {
     let keyspace = name(table.required("keyspace")?)?;
     Ok(ShardSpec {
         shard: name(table.required("shard")?)?,
         tablet: Some(tablet(table.required("tablet")?)?),
         mysql: Some(address::remote(table.required("mysql")?, MYSQL_PORT)?),
         rpc: table.optional("rpc", rpc)?.unwrap_or(Rpc::Unconfigured),
-        db_name: table.optional("db_name", Value::string)?.unwrap_or(format!("vt_{keyspace}")),
-        sidecar: table.optional("sidecar", Value::string)?.unwrap_or("_vt".into()),
+        db_name: table.optional("db_name", TomlValue::string)?.unwrap_or(format!("vt_{keyspace}")),
+        sidecar: table.optional("sidecar", TomlValue::string)?.unwrap_or("_vt".into()),
         keyspace,
     })
 }
 
 /// The name of a keyspace or a shard. A slash would make `keyspace/shard/id` ambiguous.
-pub(super) fn name(value: Value) -> Checked<String> {
+pub(super) fn name(value: TomlValue) -> Checked<String> {
     let name = value.string()?;
     if name.bytes().all(|byte| byte.is_ascii_graphic() && !b"/,".contains(&byte)) {
         return Ok(name);
@@ -88,12 +88,12 @@ pub(super) fn name(value: Value) -> Checked<String> {
     Err(value.fault("must be one name in plain ASCII, with no space, comma or slash."))
 }
 
-fn tablet(value: Value) -> Checked<TabletAlias> {
+fn tablet(value: TomlValue) -> Checked<TabletAlias> {
     let malformed = || value.fault("must be a tablet's alias, as in \"zone1-100\".");
     TabletAlias::parse(value.text()?).ok_or_else(malformed)
 }
 
-fn rpc(value: Value) -> Checked<Rpc> {
+fn rpc(value: TomlValue) -> Checked<Rpc> {
     if value.text()?.eq_ignore_ascii_case("none") {
         return Ok(Rpc::NoTablet);
     }

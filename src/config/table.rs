@@ -1,6 +1,6 @@
 //! TOML tables and values that know where in the file they stand, so that every fault has a line.
 //!
-//! A table is checked against its [`Shape`] as it is opened: an unknown key is never ignored.
+//! A table is checked against its [`Section`] as it is opened: an unknown key is never ignored.
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
@@ -23,7 +23,7 @@ pub(super) struct Document<'a> {
     /// Where its relative paths start.
     pub folder: &'a Path,
     /// Every section there is, to tell where a misplaced key belongs.
-    pub shapes: &'static [&'static Shape],
+    pub sections: &'static [&'static Section],
 }
 
 impl<'a> Document<'a> {
@@ -74,21 +74,21 @@ fn syntax_hint(message: &str, line: &str) -> &'static str {
     }
 }
 
-/// The keys that a table may have.
-pub(super) struct Shape {
+/// A section of the file, and the keys that it may have.
+pub(super) struct Section {
     /// As it is written in a file, such as `[mysql.tls]`; empty for the top of the file.
     pub header: &'static str,
     pub keys: &'static [&'static str],
 }
 
-impl Shape {
+impl Section {
     fn place(&self) -> &'static str {
         if self.header.is_empty() { "the top of the file" } else { self.header }
     }
 
     fn unknown(&self, key: &str, all: &[&Self]) -> String {
-        let homes = all.iter().filter(|shape| shape.keys.contains(&key));
-        let homes: Vec<_> = homes.map(|shape| shape.place()).collect();
+        let homes = all.iter().filter(|section| section.keys.contains(&key));
+        let homes: Vec<_> = homes.map(|section| section.place()).collect();
         let advice = match (nearest(key, self.keys), homes.as_slice()) {
             (None, []) => format!("The keys here are {}.", self.keys.join(", ")),
             (Some(near), []) => format!("Did you mean `{near}`?"),
@@ -115,51 +115,51 @@ pub(super) fn nearest(written: &str, words: &[&'static str]) -> Option<&'static 
 
 /// A table with no unknown key.
 #[derive(Clone, Copy)]
-pub(super) struct Table<'a> {
+pub(super) struct TomlTable<'a> {
     source: &'a Document<'a>,
-    shape: &'static Shape,
+    section: &'static Section,
     entries: &'a DeTable<'a>,
     /// Where its header stands; the top of the file has none.
     offset: Option<usize>,
 }
 
-impl<'a> Table<'a> {
+impl<'a> TomlTable<'a> {
     pub fn open(
         source: &'a Document<'a>,
-        shape: &'static Shape,
+        section: &'static Section,
         entries: &'a DeTable<'a>,
         offset: Option<usize>,
     ) -> Checked<Self> {
-        let unknown = entries.keys().filter(|key| !shape.keys.contains(&key.get_ref().as_ref()));
+        let unknown = entries.keys().filter(|key| !section.keys.contains(&key.get_ref().as_ref()));
         match unknown.min_by_key(|key| key.span().start) {
-            None => Ok(Self { source, shape, entries, offset }),
+            None => Ok(Self { source, section, entries, offset }),
             Some(key) => Err(Mistake {
                 line: Some(source.line(key.span().start)),
-                cause: shape.unknown(key.get_ref(), source.shapes),
+                cause: section.unknown(key.get_ref(), source.sections),
             }),
         }
     }
 
-    pub fn get(&self, key: &'static str) -> Option<Value<'a>> {
-        debug_assert!(self.shape.keys.contains(&key), "{key} is not in its table's shape");
-        self.entries.get(key).map(|value| Value { source: self.source, key, value })
+    pub fn get(&self, key: &'static str) -> Option<TomlValue<'a>> {
+        debug_assert!(self.section.keys.contains(&key), "{key} is no key of its section");
+        self.entries.get(key).map(|value| TomlValue { source: self.source, key, value })
     }
 
     /// Reads a key that may be absent.
     pub fn optional<T>(
         &self,
         key: &'static str,
-        read: impl FnOnce(Value<'a>) -> Checked<T>,
+        read: impl FnOnce(TomlValue<'a>) -> Checked<T>,
     ) -> Checked<Option<T>> {
         self.get(key).map(read).transpose()
     }
 
-    pub fn required(&self, key: &'static str) -> Checked<Value<'a>> {
+    pub fn required(&self, key: &'static str) -> Checked<TomlValue<'a>> {
         self.get(key).ok_or_else(|| self.fault(format_args!("needs `{key}`.")))
     }
 
     /// The one of these keys that is set, if any.
-    pub fn one_of(&self, keys: &[&'static str]) -> Checked<Option<Value<'a>>> {
+    pub fn one_of(&self, keys: &[&'static str]) -> Checked<Option<TomlValue<'a>>> {
         let mut set = keys.iter().filter_map(|key| self.get(key));
         match (set.next(), set.next()) {
             (Some(first), Some(second)) => Err(second.fault(format_args!(
@@ -177,20 +177,20 @@ impl<'a> Table<'a> {
 
     /// A fault whose sentence begins with the table's header.
     pub fn fault(&self, cause: impl Display) -> Mistake {
-        let subject = if self.shape.header.is_empty() { "the file" } else { self.shape.header };
+        let subject = if self.section.header.is_empty() { "the file" } else { self.section.header };
         Mistake { line: self.line(), cause: format!("{subject} {cause}") }
     }
 }
 
 /// The value of one key.
 #[derive(Clone, Copy)]
-pub(super) struct Value<'a> {
+pub(super) struct TomlValue<'a> {
     source: &'a Document<'a>,
     pub key: &'static str,
     value: &'a Spanned<DeValue<'a>>,
 }
 
-impl<'a> Value<'a> {
+impl<'a> TomlValue<'a> {
     pub fn line(self) -> usize {
         self.source.line(self.value.span().start)
     }
@@ -254,10 +254,10 @@ impl<'a> Value<'a> {
         self.value.get_ref().is_table()
     }
 
-    pub fn table(self, shape: &'static Shape) -> Checked<Table<'a>> {
+    pub fn table(self, section: &'static Section) -> Checked<TomlTable<'a>> {
         let Some(entries) = self.value.get_ref().as_table() else {
-            return Err(self.fault(format_args!("must be a section headed {}.", shape.header)));
+            return Err(self.fault(format_args!("must be a section headed {}.", section.header)));
         };
-        Table::open(self.source, shape, entries, Some(self.value.span().start))
+        TomlTable::open(self.source, section, entries, Some(self.value.span().start))
     }
 }

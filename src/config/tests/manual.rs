@@ -1,7 +1,7 @@
 //! `docs/configuration.md` says what the code does.
 
 use super::*;
-use crate::config::file::SHAPES;
+use crate::config::file::SECTIONS;
 use crate::config::limits::LIMITS;
 
 const PAGE: &str = include_str!("../../../docs/configuration.md");
@@ -17,19 +17,21 @@ fn rows(header: &str) -> Vec<Vec<String>> {
 
 #[test]
 fn every_key_is_listed_and_no_other() {
-    for shape in SHAPES {
+    for section in SECTIONS {
         // A key that only opens a section has a heading instead.
         let has_heading = |key: &str| {
-            let path = format!("{}.{key}", shape.header.trim_matches(['[', ']']));
-            SHAPES.iter().any(|s| s.header.trim_matches(['[', ']']) == path.trim_start_matches('.'))
+            let path = format!("{}.{key}", section.header.trim_matches(['[', ']']));
+            SECTIONS
+                .iter()
+                .any(|s| s.header.trim_matches(['[', ']']) == path.trim_start_matches('.'))
         };
-        let rows = rows(shape.header);
+        let rows = rows(section.header);
         let listed: Vec<_> = rows.iter().flat_map(|row| row[0].split(", ")).collect();
-        for key in shape.keys {
-            assert!(listed.contains(key) || has_heading(key), "{} lacks {key}", shape.header);
+        for key in section.keys {
+            assert!(listed.contains(key) || has_heading(key), "{} lacks {key}", section.header);
         }
         for key in listed {
-            assert!(shape.keys.contains(&key), "{} has no {key}", shape.header);
+            assert!(section.keys.contains(&key), "{} has no {key}", section.header);
         }
     }
 }

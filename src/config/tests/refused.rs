@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config as Cases, RngSeed};
 
 use super::*;
-use crate::config::file::SHAPES;
+use crate::config::file::SECTIONS;
 
 const USER: &str = "[[users]]\nname = 'dba'\npassword = 'hunter2'\nrole = 'reader'\n";
 
@@ -35,11 +35,11 @@ fn a_misspelt_or_misplaced_key() {
 
 #[test]
 fn every_key_is_found_again_after_a_slip() {
-    for shape in SHAPES {
-        for key in shape.keys {
+    for section in SECTIONS {
+        for key in section.keys {
             let swapped = format!("{}{}{}", &key[1..2], &key[..1], &key[2..]);
             for slip in [key.to_uppercase(), swapped, format!("{key}x")] {
-                assert_eq!(table::nearest(&slip, shape.keys), Some(*key), "{slip}");
+                assert_eq!(table::nearest(&slip, section.keys), Some(*key), "{slip}");
             }
         }
     }
