@@ -63,6 +63,7 @@ async fn discover(
 ) -> Vec<ShardSpec> {
     let discovery = match Vtctld::new(address, grpc) {
         Ok(vtctld) => {
+            let vtctld = vtctld.excluding(&config.excluded_keyspaces);
             let timeout = config.limits.shard_timeout;
             let (discovery, locks) =
                 tokio::join!(vtctld.discover(timeout), vtctld.locks(&[], timeout));
@@ -77,7 +78,12 @@ async fn discover(
         Err(error) => Err(error.to_string()),
     };
     let shards = match discovery {
-        Ok(discovery) => discovery.shards,
+        Ok(discovery) => {
+            for name in config.excluded_keyspaces.difference(&discovery.excluded) {
+                section.warning(format!("{name} is in exclude_keyspaces, and is no keyspace."));
+            }
+            discovery.shards
+        }
         Err(cause) => {
             section.fault(format!(
                 "vtctld is unreachable: {cause}. Check that this is its --grpc-port, that its \

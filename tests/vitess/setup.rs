@@ -327,16 +327,14 @@ fn an_excluded_keyspace_is_never_contacted() {
     );
     IMPORT.assert_flows(&vitess);
     let theirs = accounts(&vitess, 200);
+    let log = || fs::read_to_string(vitess.tablet(200).admin().value("select @@general_log_file"));
+    let before = log().unwrap().len();
 
     let (home, vtctld) = (Scratch::new().unwrap(), vitess.vtctld().to_string());
     let setup =
         Setup::run(home.path(), &["--vtctld", &vtctld, "--exclude-keyspaces", "legacy,old"]);
-    for words in ["created shop/0", "skipped legacy", "warning old: is in exclude_keyspaces"] {
-        assert!(setup.text.contains(words), "{words}:\n{}", setup.text);
-    }
-    // The check that ends a setup has had its say.
-    let log = || fs::read_to_string(vitess.tablet(200).admin().value("select @@general_log_file"));
-    let before = log().unwrap().len();
+    setup.assert(true, "created shop/0").assert(true, "skipped legacy");
+    setup.assert(true, "warning old: is in exclude_keyspaces").assert(true, "0 faults, 1 warning");
 
     let password = home.path().join("mysql.password");
     let config = (vitess.config().unset("mysql.password").set("mysql.create_account", true))
