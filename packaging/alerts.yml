@@ -5,16 +5,31 @@
 groups:
   - name: vrproxy-workflows
     rules:
+      - alert: WorkflowWritesRefused
+        # The application is down for these tables, so this waits for nothing.
+        expr: max without (instance) (vrproxy_workflow_problems{kind="writes refused"})
+        labels: {severity: critical}
+        annotations:
+          summary: "A cutover of {{ $labels.keyspace }}.{{ $labels.workflow }} has died. vrproxy.problems has the way out."
+      - alert: WorkflowsUnchecked
+        # One cause mostly hits every workflow, so it is one alert. It rests while any proxy sees all.
+        expr: min without (instance) (vrproxy_problems{kind="unchecked"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} workflows cannot be checked, and may have problems. vrproxy.problems has the cause."
       - alert: WorkflowBroken
         expr: >-
           max without (instance)
-          (vrproxy_workflow_problems{kind=~"error|halted at ddl|never started|vdiff mismatch"})
+          (vrproxy_workflow_problems{kind=~"error|halted|halted at ddl|never started|incomplete|sequence|vdiff mismatch"})
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.keyspace }}.{{ $labels.workflow }}: {{ $labels.kind }}. vrproxy.problems has the way out."
       - alert: WorkflowNeedsAttention
-        expr: max without (instance) (vrproxy_workflow_problems{kind=~"lagging|throttled|split|restarted|stale lock"})
+        expr: >-
+          max without (instance)
+          (vrproxy_workflow_problems{kind=~"lagging|throttled|split|restarted|stale lock|schema|foreign key"})
         for: 15m
         labels: {severity: warning}
         annotations:

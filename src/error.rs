@@ -13,6 +13,8 @@ pub struct Error {
     code: u16,
     sqlstate: Box<str>,
     message: String,
+    /// A part of the message that speaks of a WHERE, and what a statement about a group has in its place.
+    for_group: Option<Box<[String; 2]>>,
 }
 
 /// Clients cut a message at 512 bytes; the full text still helps the library's users and the log.
@@ -48,6 +50,20 @@ impl Error {
     pub(crate) fn of_write(self) -> Self {
         let says_so = self.message.contains("; nothing changed.");
         if self.kind == Kind::Incomplete || says_so { self } else { self.and("Nothing changed.") }
+    }
+
+    /// Adds advice that can be pasted onto the statement: one for a WHERE, and one for a group's verb.
+    pub(crate) fn advise(self, for_where: String, for_group: String) -> Self {
+        let advised = self.and(&for_where);
+        Self { for_group: Some([for_where, for_group].into()), ..advised }
+    }
+
+    /// The error as a statement about a group reports it.
+    pub(crate) fn of_group(mut self) -> Self {
+        if let Some([for_where, for_group]) = self.for_group.take().as_deref() {
+            self.message = self.message.replace(for_where, for_group);
+        }
+        self
     }
 
     /// Adds a sentence to the message.
@@ -194,7 +210,7 @@ impl Kind {
         let (code, sqlstate) = self.identity();
         let mut message = message.into();
         message.truncate(message.floor_char_boundary(LONGEST_MESSAGE));
-        Error { kind: self, code, sqlstate: sqlstate.into(), message }
+        Error { kind: self, code, sqlstate: sqlstate.into(), message, for_group: None }
     }
 }
 

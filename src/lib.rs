@@ -30,6 +30,7 @@ mod fleet;
 #[doc(hidden)]
 pub mod fuzzing;
 mod gather;
+mod group;
 mod journal;
 mod metrics;
 mod monitor;

@@ -18,35 +18,38 @@ use crate::budget::Budget;
 use crate::change::{ChangeStatus, Progress};
 use crate::cluster::WorkflowKey;
 use crate::error::{Kind, Result, bail};
+use crate::fleet::vdiffs::Runs;
 use crate::fleet::{Access, Freshness, Lane, ShardRead, Topology};
 use crate::gather::{Caller, Gatherer};
-use crate::plan::Route;
+use crate::group::{self, Inquiry};
+use crate::plan::{GroupPlan, plan_group};
 use crate::read::workflows::vdiffs;
 use crate::row::{Rows, Warning};
-use crate::statement::{Action, Verb, Write, no_member};
-use crate::stream::{Column, Columns};
+use crate::statement::{Action, Group};
+use crate::stream::Column;
 use crate::vitess::WorkflowService;
-use crate::workflow::Workflow;
 use crate::workflow::vdiff::Vdiff;
-use crate::write::{self, Audit, Backends, Origin, Request};
+use crate::workflow::{Need, Purpose};
+use crate::write::{self, Audit, Backends};
 
 /// How long VDIFF STOP waits for a new VDiff to list its tables.
 const LISTING_TIME: Duration = Duration::from_secs(5);
 
 /// What an action's steps share.
 struct Task {
-    verb: Verb,
+    action: Action,
     backends: Arc<Backends>,
     vtctld: WorkflowService,
     topology: Arc<Topology>,
     caller: Caller,
     budget: Arc<Budget>,
     audit: Arc<Audit>,
-    workflows: BTreeSet<WorkflowKey>,
+    plan: GroupPlan,
 }
 
 pub(crate) async fn run(
-    Action { verb, members }: Action,
+    group: &Group,
+    action: Action,
     backends: &Arc<Backends>,
     caller: Caller,
     budget: Arc<Budget>,
@@ -59,32 +62,17 @@ pub(crate) async fn run(
         bail!(
             NotSupported,
             "{} goes through vtctld, and the shards are listed. Configure [vitess].",
-            verb.name()
+            action.name()
         );
     };
-    // Resolving a write finds the members as a stop would: with their tags carried, and no name in doubt.
-    let origin = Origin::InTransaction(Write::Update(members));
-    let request =
-        Request { origin, caller: caller.clone(), budget: budget.clone(), audit: audit.clone() };
-    let workflows = Box::pin(write::submit(&backends, request, warnings)).await?.set.workflows();
-    if workflows.is_empty() {
-        return Err(no_member());
-    }
-    let topology = backends.shards.topology(Freshness::Recent).await?;
+    let topology = backends.shards.topology(Freshness::Current).await?;
     if let Some(cause) = &topology.stale {
         bail!(Unreachable, "{cause}.");
     }
-    let task = Task {
-        verb,
-        backends: backends.clone(),
-        vtctld,
-        topology,
-        caller,
-        budget,
-        audit,
-        workflows,
-    };
-    let mut members = Box::pin(task.plan()).await?;
+    let plan = plan_group(group, Column::assessed(), &caller.scope(&topology))?;
+    let task =
+        Task { action, backends: backends.clone(), vtctld, topology, caller, budget, audit, plan };
+    let mut members = Box::pin(task.plan(warnings)).await?;
     if members.iter().all(|member| member.call().is_none()) {
         task.audit.log(Ok("unchanged"));
         return Ok(report::rows(&members));
@@ -93,7 +81,7 @@ pub(crate) async fn run(
     let carry_out =
         async move { Box::pin(task.carry_out(&mut members)).await.map(|id| (id, members)) };
     let (id, members) = write::detached(&backends.tasks, carry_out).await??;
-    report::answer(verb, id, &members, warnings)
+    report::answer(action, id, &members, warnings)
 }
 
 impl Task {
@@ -101,31 +89,39 @@ impl Task {
         Gatherer::new(&self.backends.shards, &self.topology, &self.caller, &self.budget)
     }
 
-    fn reads(&self) -> Vec<ShardRead> {
-        ShardRead::of_workflows(&self.workflows, &self.topology.shards)
+    async fn runs(&self, workflows: impl Iterator<Item = &WorkflowKey>) -> Result<Runs> {
+        let shards = self.plan.reads.iter().map(|read| &read.shard);
+        vdiffs::all(
+            &ShardRead::of_workflows(&workflows.cloned().collect(), shards),
+            &self.gatherer(),
+        )
+        .await
     }
 
     /// Checks every member, and decides what it needs.
-    async fn plan(&self) -> Result<Vec<Member>> {
-        let (gatherer, route) =
-            (self.gatherer(), Route { reads: self.reads(), ..Route::default() });
-        let columns = Columns::of(&[Column::Status, Column::Protected, Column::Pos]);
-        let streams = gatherer.streams(&route, columns, Access::Write).await?.streams;
-        let mut workflows = Workflow::all(&streams, |_| true);
-        workflows.retain(|workflow| self.workflows.contains(&workflow.key));
-        if matches!(self.verb, Verb::Vdiff | Verb::VdiffStop) {
-            let targets = workflows.iter().flat_map(|it| &it.streams).map(|it| &it.shard);
+    async fn plan(&self, warnings: &mut Vec<Warning>) -> Result<Vec<Member>> {
+        let (gatherer, journal) = (self.gatherer(), &self.backends.journal);
+        let streams = group::members(&self.plan, Access::Write, &gatherer, journal).await?.streams;
+        let workflows = group::workflows(&streams, &self.plan.reads, &gatherer);
+        let inquiry = Inquiry::new(&gatherer, journal, &self.plan.left_out);
+        let is_vdiff = matches!(self.action, Action::Vdiff | Action::VdiffStop);
+        let (purpose, rules) = (
+            Purpose::Only(plan::checks(self.action)),
+            if is_vdiff { &[][..] } else { &[Need::Serving] },
+        );
+        let (assessments, facts) =
+            group::assess(&workflows, Some(purpose), rules, &inquiry).await?;
+        warnings.extend(gatherer.take_warnings());
+        if is_vdiff {
+            let targets = streams.iter().map(|stream| &stream.shard);
             self.backends.shards.probe_each(HashSet::<_>::from_iter(targets)).await?;
-            return plan::vdiffs(
-                self.verb,
-                &workflows,
-                &vdiffs::all(&route.reads, &gatherer).await?,
-            );
+            let runs = self.runs(workflows.iter().map(|it| &it.key)).await?;
+            return plan::vdiffs(self.action, &workflows, &assessments, &runs);
         }
-        let throttlers = self.vtctld.throttlers().await.map_err(|cause| {
+        let records = self.vtctld.throttlers().await.map_err(|cause| {
             Kind::Unreachable.error(format!("vtctld does not tell the throttler's rules: {cause}."))
         })?;
-        plan::throttles(self.verb, &workflows, &throttlers)
+        plan::throttles(self.action, &workflows, &assessments, &facts, &records)
     }
 
     /// Makes the calls, one at a time, and returns the action's id in the history. It is recorded first,
@@ -137,8 +133,8 @@ impl Task {
             .journal
             .record_action(&audit.user, &audit.statement, &report::streams(members))
             .await?;
-        if self.verb == Verb::VdiffStop {
-            let _ = timeout(LISTING_TIME, self.await_listed_tables()).await;
+        if self.action == Action::VdiffStop {
+            let _ = timeout(LISTING_TIME, self.await_listed_tables(members)).await;
         }
         for member in &mut *members {
             if let Step::Call(call, outcome) = &mut member.step
@@ -147,11 +143,7 @@ impl Task {
                 *outcome = Some(self.call(&member.workflow, call).await);
             }
         }
-        if matches!(self.verb, Verb::Vdiff | Verb::VdiffStop)
-            && let Ok(runs) = vdiffs::all(&self.reads(), &self.gatherer()).await
-        {
-            members.iter_mut().for_each(|member| member.confirm(&runs));
-        }
+        self.confirm(members).await;
         let streams = report::streams(members);
         if let Err(error) = backends.journal.finish_action(id, &streams).await {
             tracing::warn!(change = id, %error, "the history lacks what came of an action");
@@ -164,22 +156,46 @@ impl Task {
     }
 
     /// A VDiff that is stopped before it has listed its tables counts as failed, and Vitess retries it.
-    async fn await_listed_tables(&self) {
-        while let Ok(runs) = vdiffs::all(&self.reads(), &self.gatherer()).await
+    async fn await_listed_tables(&self, members: &[Member]) {
+        while let Ok(runs) = self.runs(members.iter().map(|it| &it.workflow)).await
             && runs.values().flatten().any(Vdiff::is_beginning)
         {
             sleep(LISTING_TIME / 20).await;
         }
     }
 
+    /// Judges the calls by what the shards, or the cells, have now.
+    async fn confirm(&self, members: &mut [Member]) {
+        if matches!(self.action, Action::Vdiff | Action::VdiffStop) {
+            let runs = self.runs(members.iter().map(|it| &it.workflow)).await;
+            let runs = runs.as_ref().map_err(|error| error.message());
+            return members.iter_mut().for_each(|member| member.confirm_vdiff(runs));
+        }
+        for members in members.chunk_by_mut(|a, b| a.workflow.keyspace == b.workflow.keyspace) {
+            let cells = self.vtctld.serving(&members[0].workflow.keyspace).await;
+            let cells = cells.as_deref().map_err(String::as_str);
+            members.iter_mut().for_each(|member| member.confirm_rule(cells));
+        }
+    }
+
     async fn call(&self, workflow: &WorkflowKey, call: &Call) -> Result<(), String> {
         match call {
             Call::Throttle(rule) => self.vtctld.throttle(workflow, Some(*rule)).await,
-            Call::Unthrottle => self.vtctld.throttle(workflow, None).await,
+            Call::Unthrottle(_) => self.vtctld.throttle(workflow, None).await,
             Call::BeginVdiff(uuid) => self.vtctld.begin_vdiff(workflow, uuid).await,
             Call::StopVdiffs(uuids) => {
                 for uuid in uuids {
                     self.vtctld.stop_vdiff(workflow, uuid).await?;
+                }
+                // Only deleting it ends the retries of a run that can never begin. It has no results.
+                let runs =
+                    self.runs([workflow].into_iter()).await.map_err(|error| error.to_string())?;
+                for run in runs
+                    .values()
+                    .flatten()
+                    .filter(|run| run.is_futile() && uuids.contains(&run.uuid))
+                {
+                    self.vtctld.delete_vdiff(workflow, &run.uuid).await?;
                 }
                 Ok(())
             }

@@ -5,8 +5,8 @@ use crate::change::{Progress, StreamChange};
 use crate::error::{Kind, Result, excerpt};
 use crate::row::Type::Varchar;
 use crate::row::{ColumnDef, Rows, Warning};
-use crate::statement::Verb;
-use crate::workflow::ThrottleRule;
+use crate::statement::Action;
+use crate::workflow::throttler::ThrottleRule;
 
 const COLUMNS: &[ColumnDef] = &[
     ColumnDef::new("keyspace", Varchar(255)),
@@ -21,11 +21,11 @@ fn outcome(member: &Member) -> (&'static str, String) {
         Step::Nothing(reason) => ("unchanged", reason.clone()),
         Step::Call(_, None) => ("not tried", "the statement's time ran out".into()),
         Step::Call(_, Some(Err(cause))) => ("failed", cause.clone()),
-        Step::Call(Call::Throttle(ThrottleRule { ratio, expires }), _) => (
+        Step::Call(Call::Throttle(ThrottleRule { ratio, expires, .. }), _) => (
             "throttled",
             format!("ratio {ratio} until {}", humantime::format_rfc3339_seconds(*expires)),
         ),
-        Step::Call(Call::Unthrottle, _) => ("unthrottled", String::new()),
+        Step::Call(Call::Unthrottle(remark), _) => ("unthrottled", remark.clone()),
         Step::Call(Call::BeginVdiff(uuid), _) => ("started", uuid.clone()),
         Step::Call(Call::StopVdiffs(uuids), _) => ("stopped", uuids.join(", ")),
     }
@@ -46,7 +46,7 @@ pub(super) fn rows(members: &[Member]) -> Rows {
 /// A row for each member, or an error if any has failed. Clients cut a message short, so then each
 /// member gets a warning too.
 pub(super) fn answer(
-    verb: Verb,
+    action: Action,
     id: u64,
     members: &[Member],
     warnings: &mut Vec<Warning>,
@@ -67,7 +67,7 @@ pub(super) fn answer(
     Err(Kind::Incomplete.error(format!(
         "{} has failed for {} of {} workflows (change {id}); it is safe to repeat. SHOW WARNINGS has \
          the details. {}. The first cause: {}",
-        verb.name(),
+        action.name(),
         failed.len(),
         members.len(),
         each.join("; "),

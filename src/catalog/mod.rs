@@ -4,6 +4,7 @@ pub(crate) mod grants;
 pub(crate) mod information_schema;
 pub(crate) mod show;
 mod tables;
+pub(crate) mod views;
 
 pub(crate) use information_schema::Schema;
 pub(crate) use show::Listing;

@@ -82,22 +82,23 @@ impl Table {
             (Self::Streams, name) => Column::named(name).into_iter().collect(),
             (Self::Tags, _) => Columns::of(&[Workflow, Tags]),
             // Which rows there are depends on all of these, whichever columns are named.
-            (Self::Problems, _) => Column::health().with(Pos).with(OnDdl),
+            (Self::Problems, _) => Column::assessed(),
             (Self::Progress, "phase") => Protected.inputs().with(Status).with(Pos),
             (Self::Progress, "tables_left") => Columns::of(&[Workflow, Status, Pos]),
             (Self::Progress, "rows_total" | "percent" | "eta_seconds") => {
                 Columns::of(&[Workflow, Status, Pos, RowsCopied, Source])
             }
-            (Self::Progress, "throttled") => Columns::of(&[Workflow, Status, TimeThrottled]),
+            (Self::Progress, "throttled") => {
+                Columns::of(&[Workflow, WorkflowType, Status, TimeThrottled, Source])
+            }
+            (Self::Progress, "vdiff") => Columns::of(&[Workflow, Source]),
             (Self::Progress, "traffic") => {
                 Columns::of(&[Workflow, WorkflowType, WorkflowSubType, Source, Options])
             }
-            (Self::Progress, "ready" | "blockers") => {
-                Columns::of(&[Workflow, Status, LagSeconds, Protected, Pos, Source])
-            }
+            (Self::Progress, "ready" | "blockers") => Column::assessed(),
             (_, "type") => Columns::of(&[Workflow, WorkflowType]),
             (_, "state" | "message") => Columns::of(&[Workflow, Status]),
-            (_, "max_lag_seconds") => Columns::of(&[Workflow, LagSeconds]),
+            (_, "max_lag_seconds") => Columns::of(&[Workflow, LagSeconds, Message]),
             (_, "uniform") => Columns::of(&[Workflow, Tags, State]).union(Column::settings()),
             (_, name) => Column::named(name).into_iter().chain([Workflow]).collect(),
         }
@@ -203,7 +204,7 @@ static PROGRESS: TableDef = TableDef {
         ColumnDef::nullable("percent", Int),
         ColumnDef::nullable("eta_seconds", BigInt),
         ColumnDef::nullable("max_lag_seconds", BigInt),
-        ColumnDef::new("throttled", Bool),
+        ColumnDef::nullable("throttled", Bool),
         ColumnDef::nullable("traffic", Varchar(16)),
         ColumnDef::nullable("vdiff", Varchar(16)),
         ColumnDef::nullable("vdiff_time", DateTime),

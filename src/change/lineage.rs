@@ -7,6 +7,9 @@ use std::sync::Arc;
 use crate::cluster::WorkflowKey;
 use crate::stream::tags;
 
+/// The width of the column `tags`, in bytes.
+const LONGEST_LIST: usize = 1024;
+
 /// The lineages of some workflows.
 pub(crate) type Lineages = BTreeMap<WorkflowKey, Lineage>;
 
@@ -62,15 +65,34 @@ impl Lineage {
         }
     }
 
-    /// The tags that all its streams have, as a list. One that is not UTF-8 cannot be written.
-    pub fn shared_tags(&self) -> String {
-        let mut lists = Vec::from_iter(self.shards.values().flat_map(|shard| shard.tags.values()));
-        lists.dedup_by(|a, b| Arc::ptr_eq(a, b));
-        let mut lists = lists.into_iter();
-        let mut shared: Vec<_> = lists.next().into_iter().flat_map(|it| tags::items(it)).collect();
-        shared.retain(|tag| !tag.contains(char::REPLACEMENT_CHARACTER));
-        lists.for_each(|list| shared.retain(|tag| tags::items(list).any(|it| it == *tag)));
-        tags::normalize(&shared.join(","))
+    /// The tags that any of its streams has, as a list.
+    pub fn tags(&self) -> String {
+        self.tags_that(|_| true)
+    }
+
+    /// The tags for a new stream: those that all its streams have had, and those that would be lost
+    /// with the streams that are gone. So a workflow stays in each of its groups.
+    fn inheritance(&self, survives: impl Fn(&str, i64) -> bool) -> String {
+        let streams = self.shards.iter().flat_map(|(shard, known)| {
+            known.tags.iter().map(move |(id, tags)| (&**shard, *id, &**tags))
+        });
+        let lists: BTreeSet<_> =
+            streams.map(|(shard, id, tags)| (tags, survives(shard, id))).collect();
+        self.tags_that(|tag| {
+            let having = || lists.iter().filter(|(list, _)| tags::has(list, tag));
+            having().count() == lists.len() || !having().any(|(_, survives)| *survives)
+        })
+    }
+
+    /// A tag that is not UTF-8 cannot be written.
+    fn tags_that(&self, is_wanted: impl Fn(&str) -> bool) -> String {
+        let mut lists =
+            Vec::from_iter(self.shards.values().flat_map(|it| it.tags.values().map(|it| &**it)));
+        lists.dedup();
+        let all = tags::normalize(&lists.join(","));
+        let wanted = tags::items(&all)
+            .filter(|tag| !tag.contains(char::REPLACEMENT_CHARACTER) && is_wanted(tag));
+        Vec::from_iter(wanted).join(",")
     }
 
     /// The lineage after a look at its workflow. A stream that inherits is listed with the tags that
@@ -87,17 +109,25 @@ impl Lineage {
         }
         old.iter().for_each(|stream| lineage.note_tags(stream.shard, &[stream.id], &stream.tags));
 
-        let shared: Arc<str> = lineage.shared_tags().into();
+        // A shard that did not answer keeps its streams. One that has left the topology has none.
+        let is_silent = |shard: &str| shards.get(shard) == Some(&false);
+        let mut inheritance = Arc::default();
+        if !new.is_empty() {
+            let seen: BTreeSet<_> = old.iter().map(|it| (it.shard, it.id)).collect();
+            inheritance = storable(
+                lineage.inheritance(|shard, id| is_silent(shard) || seen.contains(&(shard, id))),
+            );
+        }
         let tags_of = |stream: &Sighted| {
             let (is_known, unread) = (!old.is_empty(), lineage.unread.contains(stream.shard));
             match stream.partner {
                 _ if !stream.tags.is_empty() => stream.tags.clone(),
                 Some(partner) if !is_known && !stream.created => {
                     let is_new = !unread || (partner.seen_unfrozen && !stream.frozen);
-                    if is_new { partner.shared_tags().into() } else { Arc::default() }
+                    if is_new { storable(partner.tags()) } else { Arc::default() }
                 }
                 _ if unread => Arc::default(),
-                _ => shared.clone(),
+                _ => inheritance.clone(),
             }
         };
         let now = old
@@ -106,8 +136,6 @@ impl Lineage {
             .chain(new.iter().map(|it| (it, tags_of(it))));
         let now: Vec<_> = now.collect();
 
-        // A shard that did not answer keeps its streams. One that has left the topology has none.
-        let is_silent = |shard: &str| shards.get(shard) == Some(&false);
         let mut others = lineage.shards.iter_mut().filter(|(_, known)| !known.tags.is_empty());
         lineage.gone = if streams.is_empty() {
             lineage.gone || others.all(|(shard, _)| !is_silent(shard))
@@ -127,6 +155,14 @@ impl Lineage {
         lineage.seen_unfrozen |= !streams.is_empty() && !streams.iter().any(|it| it.frozen);
         lineage
     }
+}
+
+/// As many of these tags as the column holds. Several streams may have had more between them.
+fn storable(mut list: String) -> Arc<str> {
+    while list.len() > LONGEST_LIST {
+        list.truncate(list.rfind(',').unwrap_or(0));
+    }
+    list.into()
 }
 
 #[cfg(test)]

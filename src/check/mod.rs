@@ -14,12 +14,16 @@ use std::collections::BTreeSet;
 
 use futures_util::{StreamExt, stream};
 
-use crate::cluster::{Address, ShardSpec};
+use crate::cluster::{Address, Rpc, ShardSpec};
 use crate::config::{Config, Grpc, TopologySource};
 use crate::vitess::Vtctld;
+use crate::workflow::{Need, checks};
 pub(crate) use account::lack;
 pub(crate) use report::{Report, printable};
 use report::{Section, count};
+
+const LOCKS_UNSEEN: &str =
+    "Vitess's locks are not seen: a cutover shows once it has marked a stream";
 
 /// How many shards are tried at once.
 const PARALLEL_SHARDS: usize = 32;
@@ -30,8 +34,8 @@ pub(crate) async fn run(config: &Config) -> Report {
     let specs = match &config.topology {
         TopologySource::Listed(specs) => {
             let mut section = Section::new("listed shards".into());
-            section
-                .note("Vitess's locks are not seen: a cutover shows once it has marked a stream");
+            section.note(LOCKS_UNSEEN);
+            section.note(checks_left_out(specs));
             sections.push(section);
             specs.clone()
         }
@@ -55,6 +59,19 @@ pub(crate) async fn run(config: &Config) -> Report {
     Report(sections)
 }
 
+/// What `ready` and `vrproxy.problems` go without where the shards are listed.
+fn checks_left_out(specs: &[ShardSpec]) -> String {
+    use Need::*;
+    let mut lacking = vec![Tablets, Routing, Serving, Records, Locks];
+    if specs.iter().any(|spec| !matches!(spec.rpc, Rpc::At(_))) {
+        lacking.extend([Primaries, Privileges, Schemas]);
+    }
+    format!(
+        "ready and problems go without these checks, or a part of them: {}",
+        checks::needing(&lacking).join(", ")
+    )
+}
+
 async fn discover(
     address: &Address,
     grpc: &Grpc,
@@ -67,7 +84,9 @@ async fn discover(
             let timeout = config.limits.shard_timeout;
             let (discovery, locks) =
                 tokio::join!(vtctld.discover(timeout), vtctld.locks(&[], timeout));
-            if let (Ok(_), Err(cause)) = (&discovery, locks) {
+            if vtctld.hides_locks() {
+                section.note(LOCKS_UNSEEN);
+            } else if let (Ok(_), Err(cause)) = (&discovery, locks) {
                 section.warning(format!(
                     "Vitess's locks cannot be read: {cause}. Until they can, only tags and stops \
                      go through."

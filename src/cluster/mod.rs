@@ -5,6 +5,6 @@ mod names;
 mod shard;
 mod user;
 
-pub(crate) use names::{StreamKey, TabletAlias, WorkflowKey};
+pub(crate) use names::{ShardName, StreamKey, TabletAlias, WorkflowKey};
 pub(crate) use shard::{Address, Replica, Rpc, ShardSpec};
 pub(crate) use user::{Role, User};

@@ -1,4 +1,4 @@
-//! The names of tablets, workflows and streams.
+//! The names of tablets, shards, workflows and streams.
 
 use std::fmt;
 use std::sync::Arc;
@@ -28,6 +28,19 @@ impl TabletAlias {
 impl fmt::Display for TabletAlias {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}-{:010}", self.cell, self.uid)
+    }
+}
+
+/// A shard's name in the cluster, whether or not the topology has it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct ShardName {
+    pub keyspace: String,
+    pub shard: String,
+}
+
+impl fmt::Display for ShardName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.keyspace, self.shard)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
-use super::TabletAlias;
+use super::{ShardName, TabletAlias};
 
 /// A shard and its primary, as listed in the configuration or found through vtctld.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,6 +17,12 @@ pub(crate) struct ShardSpec {
     pub rpc: Rpc,
     pub db_name: String,
     pub sidecar: String,
+}
+
+impl ShardSpec {
+    pub fn name(&self) -> ShardName {
+        ShardName { keyspace: self.keyspace.clone(), shard: self.shard.clone() }
+    }
 }
 
 /// The MySQL server of a `replica` or `rdonly` tablet.

@@ -1,6 +1,10 @@
 //! What a tablet is doing with a stream that the stream's own row does not show: a VDiff, or the
 //! build of deferred indexes.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::shard_sql;
 use crate::cluster::ShardSpec;
 use crate::row::Row;
 use crate::sql;
@@ -18,14 +22,19 @@ const RETRIED: [u16; 30] = [
     1815, 1874, 2000, 2002, 2003, 2005, 2006, 2012, 2013, 2018, 2026, 2027, 3024, 3168,
 ];
 
+/// Whether the row `v` of `vdiff` has failed for naming no table of its workflow. It is retried for
+/// ever, and never gets as far as the streams.
+pub(super) const VDIFF_IS_FUTILE: &str =
+    "(v.state = 'error' and instr(ifnull(last_error, ''), 'no tables found to diff') > 0)";
+
 /// Whether the row `v` of `vdiff` is going to run. Its error may quote the application's rows, so
 /// it is judged on the shard.
 pub(super) fn vdiff_will_run() -> String {
-    let errno = "substring_index(substring(last_error, instr(last_error, '(errno ') + 7), ')', 1)";
     format!(
-        "(v.state in ('pending', 'started') or v.state = 'error' \
+        "(v.state in ('pending', 'started') or v.state = 'error' and not {VDIFF_IS_FUTILE} \
          and json_unquote(json_extract(options, '$.core_options.auto_retry')) = 'true' \
-         and (instr(ifnull(last_error, ''), '(errno ') = 0 or {errno} in ({})))",
+         and (instr(ifnull(last_error, ''), '(errno ') = 0 or {} in ({})))",
+        shard_sql::errno("last_error"),
         sql::list(RETRIED.map(|number| format!("'{number}'")))
     )
 }
@@ -53,14 +62,17 @@ pub(super) fn is_activity(row: &Row) -> bool {
     row.get(0).bytes().is_some_and(|kind| [VDIFF, INDEX_BUILD].map(str::as_bytes).contains(&kind))
 }
 
-/// Notes an activity in the streams that it concerns.
-pub(super) fn apply(activity: Row, streams: &mut [Stream]) {
-    let [kind, subject, name] = [0, 1, 2].map(|at| activity.get(at).bytes().unwrap_or_default());
-    if kind == INDEX_BUILD.as_bytes() {
-        let building = streams.iter_mut().filter(|it| it.bytes(Column::Id) == subject);
-        building.for_each(|stream| stream.indexed_table = Some(shown(name).into()));
-    } else {
-        let compared = streams.iter_mut().filter(|it| it.bytes(Column::Workflow) == subject);
-        compared.for_each(|stream| stream.vdiff = Some(shown(name).into()));
+/// Notes each activity in the streams that it concerns.
+pub(super) fn apply<'a>(activities: impl Iterator<Item = Row<'a>>, streams: &mut [Stream]) {
+    let (mut builds, mut vdiffs) = (HashMap::new(), HashMap::new());
+    for activity in activities {
+        let [kind, subject, name] =
+            [0, 1, 2].map(|at| activity.get(at).bytes().unwrap_or_default());
+        let of_kind = if kind == INDEX_BUILD.as_bytes() { &mut builds } else { &mut vdiffs };
+        of_kind.insert(subject, Arc::<str>::from(shown(name)));
+    }
+    for stream in streams.iter_mut().filter(|_| !builds.is_empty() || !vdiffs.is_empty()) {
+        stream.indexed_table = builds.get(stream.bytes(Column::Id)).cloned();
+        stream.vdiff = vdiffs.get(stream.bytes(Column::Workflow)).cloned();
     }
 }

@@ -230,8 +230,11 @@ impl From<ShardFaults> for Error {
                 let (them, condition) =
                     (if faults.0.len() > 1 { "them" } else { "it" }, faults.exclusion());
                 let is_lock = matches!(fault, ShardFault::Blocked);
+                let names =
+                    sql::list(faults.0.iter().map(|(shard, _)| sql::text(&shard.to_string())));
                 if is_lock { Kind::LockTimeout } else { Kind::Unreachable }
-                    .error(format!("{message} Try again, or leave {them} out: AND {condition}."))
+                    .error(format!("{message} Try again, or leave {them} out:"))
+                    .advise(format!("AND {condition}."), format!("EXCEPT SHARD {names}."))
             }
             _ => Kind::Unreachable.error(format!("{message} Run vrproxy check.")),
         }

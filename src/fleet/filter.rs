@@ -10,6 +10,8 @@ use crate::cluster::{ShardSpec, WorkflowKey};
 pub(crate) struct Filter {
     pub workflows: Option<BTreeSet<String>>,
     pub ids: Option<BTreeSet<i64>>,
+    /// Beside those of `workflows`, at least the streams that have this tag.
+    pub or_tagged: Option<String>,
 }
 
 /// A shard to ask.
@@ -24,17 +26,21 @@ impl Filter {
     pub const LONGEST_LIST: usize = 1024;
 
     pub fn ids(ids: impl IntoIterator<Item = i64>) -> Self {
-        Self { workflows: None, ids: Some(ids.into_iter().collect()) }
+        Self { ids: Some(ids.into_iter().collect()), ..Self::default() }
+    }
+
+    pub fn workflows(names: Option<BTreeSet<String>>) -> Self {
+        Self { workflows: names, ..Self::default() }
     }
 
     /// At least those of these workflows that are in a shard's keyspace.
-    fn of(workflows: &BTreeSet<WorkflowKey>, shard: &ShardSpec) -> Self {
+    pub fn of(workflows: &BTreeSet<WorkflowKey>, shard: &ShardSpec) -> Self {
         let own = workflows.iter().filter(|workflow| workflow.keyspace == shard.keyspace);
         let names: BTreeSet<_> = own.map(|workflow| workflow.name.clone()).collect();
         // A name that is NULL, or is not UTF-8, is not stored as it is shown.
         let is_exact =
             |name: &String| !name.is_empty() && !name.contains(char::REPLACEMENT_CHARACTER);
-        Self { workflows: names.iter().all(is_exact).then_some(names), ids: None }
+        Self::workflows(names.iter().all(is_exact).then_some(names))
     }
 
     /// The rows that both want.
@@ -45,7 +51,11 @@ impl Filter {
                 (a, b) => a.or(b),
             }
         }
-        Self { workflows: both(self.workflows, other.workflows), ids: both(self.ids, other.ids) }
+        Self {
+            workflows: both(self.workflows, other.workflows),
+            ids: both(self.ids, other.ids),
+            or_tagged: None,
+        }
     }
 
     /// At least the rows that either wants.
@@ -58,11 +68,12 @@ impl Filter {
         Self {
             workflows: either(self.workflows, other.workflows),
             ids: either(self.ids, other.ids),
+            or_tagged: None,
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.workflows.as_ref().is_some_and(BTreeSet::is_empty)
+        (self.workflows.as_ref().is_some_and(BTreeSet::is_empty) && self.or_tagged.is_none())
             || self.ids.as_ref().is_some_and(BTreeSet::is_empty)
     }
 }
@@ -83,7 +94,7 @@ impl ShardRead {
     /// The memory that asking takes: the filter as planned, and its SQL as the driver sends it.
     pub fn footprint(&self) -> usize {
         const ITEM_BYTES: usize = 64;
-        let Filter { workflows, ids } = &self.filter;
+        let Filter { workflows, ids, .. } = &self.filter;
         let names = workflows.iter().flatten().map(|name| ITEM_BYTES + 6 * name.len());
         names.sum::<usize>() + ITEM_BYTES * ids.as_ref().map_or(0, BTreeSet::len)
     }

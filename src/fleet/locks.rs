@@ -9,7 +9,7 @@ use crate::cluster::{ShardSpec, WorkflowKey};
 use crate::error::{Error, Kind};
 use crate::row::Warning;
 use crate::stream::{Column, Columns, Hold, Holds, Protection, Stream, WorkflowType, shown};
-use crate::vitess::VitessLock;
+use crate::workflow::VitessLock;
 
 /// Why vtctld did not tell Vitess's locks, any of which may be held.
 #[derive(Clone, Debug)]

@@ -3,16 +3,18 @@
 pub(crate) mod account;
 mod activity;
 mod connect;
-pub(crate) mod copies;
 pub(crate) mod creations;
 mod fault;
 mod filter;
 mod lane;
 mod link;
 pub(crate) mod locks;
+pub(crate) mod logs;
 mod pool;
+mod recent;
 pub(crate) mod shard_sql;
 pub(crate) mod streams;
+pub(crate) mod tables;
 mod topology;
 mod transaction;
 pub(crate) mod trip;
@@ -21,7 +23,7 @@ pub(crate) mod vdiffs;
 
 use std::collections::HashSet;
 use std::pin::pin;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -38,8 +40,8 @@ pub(crate) use topology::{Freshness, Topology};
 pub(crate) use transaction::{ShardTransaction, Updates};
 
 use self::account::Keeper;
-use self::copies::Copies;
 use self::link::Link;
+use self::tables::Remembered;
 use self::topology::Provider;
 use self::trip::Trips;
 use crate::cluster::{Address, Rpc, ShardSpec};
@@ -47,7 +49,8 @@ use crate::config::{Config, Limits};
 use crate::error::Result;
 use crate::lock;
 use crate::metrics::Metrics;
-use crate::vitess::{Tablet, VitessLock, WorkflowService};
+use crate::vitess::{Tablet, Vtctld, WorkflowService};
+use crate::workflow::{CopyRates, VitessLock};
 
 /// The shards of one configuration, as one [`Lane`] reaches them. Connections are made when first
 /// needed.
@@ -62,7 +65,8 @@ struct Shared {
     provider: Provider,
     links: Mutex<Links>,
     trips: Trips,
-    copies: Arc<Copies>,
+    rates: Arc<Mutex<CopyRates>>,
+    remembered: Remembered,
 }
 
 #[derive(Default)]
@@ -82,12 +86,12 @@ impl Shards {
         previous: Option<&Self>,
     ) -> Result<Self> {
         let provider = Provider::new(&config, previous.map(|previous| &previous.shared.provider))?;
-        let copies = previous.map(|previous| previous.shared.copies.clone()).unwrap_or_default();
+        let rates = previous.map(|previous| previous.shared.rates.clone()).unwrap_or_default();
         if let Provider::Listed(topology) = &provider {
             expect_errors(&metrics, topology);
         }
-        let shared =
-            Shared { metrics, provider, links: Mutex::default(), trips: Trips::default(), copies };
+        let (links, trips, remembered) = Default::default();
+        let shared = Shared { metrics, provider, links, trips, rates, remembered };
         Ok(Self { config, lane: Lane::Read, shared: shared.into() })
     }
 
@@ -121,14 +125,19 @@ impl Shards {
     }
 
     /// Vitess's locks: every workflow's, and at least those of these keyspaces. A read may get an
-    /// answer that is a second old. `None` where the shards are listed, so that there is no vtctld.
+    /// answer that is a second old. `None` where the shards are listed, so that there is no vtctld; and
+    /// in place of the failure of one that would not have shown any.
     pub async fn locks(
         &self,
         topology: &Topology,
         access: Access,
         keyspaces: &[&str],
     ) -> Result<Option<Arc<[VitessLock]>>, String> {
-        self.shared.provider.locks(topology, access, keyspaces, self.limits().shard_timeout).await
+        let provider = &self.shared.provider;
+        match provider.locks(topology, access, keyspaces, self.limits().shard_timeout).await {
+            Err(_) if provider.vtctld().is_some_and(Vtctld::hides_locks) => Ok(None),
+            locks => locks,
+        }
     }
 
     /// vtctld's calls about workflows, each with this time limit. `None` where the shards are listed.
@@ -136,8 +145,9 @@ impl Shards {
         Some(self.shared.provider.vtctld()?.workflows(timeout))
     }
 
-    pub fn copies(&self) -> &Copies {
-        &self.shared.copies
+    /// How fast each workflow copies. The monitor keeps that up.
+    pub fn rates(&self) -> MutexGuard<'_, CopyRates> {
+        lock(&self.shared.rates)
     }
 
     fn link(&self, shard: &ShardSpec) -> Result<Arc<Link>, ShardFault> {
@@ -175,14 +185,18 @@ impl Shards {
                 return Err(ShardFault::Tablet("the topology says that it is shut down".into()));
             }
         };
-        let mut links = lock(&self.shared.links);
-        if !links.tablets.contains_key(address) {
-            let tablet = Tablet::new(address, &self.config.tablets);
-            links
-                .tablets
-                .insert(address.clone(), tablet.map_err(|e| ShardFault::Tablet(e.to_string()))?);
+        self.tablet_at(address).map(Some)
+    }
+
+    /// The tablet that has this gRPC address, of whatever type.
+    pub fn tablet_at(&self, address: &Address) -> Result<Tablet, ShardFault> {
+        let tablets = &mut lock(&self.shared.links).tablets;
+        if let Some(known) = tablets.get(address) {
+            return Ok(known.clone());
         }
-        Ok(links.tablets.get(address).cloned())
+        let new = Tablet::new(address, &self.config.tablets)
+            .map_err(|it| ShardFault::Tablet(it.to_string()))?;
+        Ok(tablets.entry(address.clone()).or_insert(new).clone())
     }
 
     /// Whether a shard's tablet could reload a stream now.

@@ -4,7 +4,7 @@ use super::ShardRead;
 use crate::catalog::Table;
 use crate::row::ColumnDef;
 use crate::sql;
-use crate::stream::{Column, Columns};
+use crate::stream::{Column, Columns, WorkflowType};
 
 /// The stored columns that a shard's row has for these columns of the table.
 pub(crate) fn stored(columns: Columns) -> Columns {
@@ -26,15 +26,30 @@ pub(crate) fn streams(read: &ShardRead, columns: Columns, missing: Columns) -> S
             ", unix_timestamp(), exists(select 1 from {sidecar}.copy_state where vrepl_id = v.id)"
         );
     }
-    ["select ", &list, " from ", &sidecar, ".vreplication v where ", &condition(read)].concat()
+    let tag = read.filter.or_tagged.as_deref().filter(|_| !missing.contains(Column::Tags));
+    ["select ", &list, " from ", &sidecar, ".vreplication v where ", &condition_or_tag(read, tag)]
+        .concat()
 }
 
 /// The WHERE of a read, on a table `v` that has `db_name`, `workflow` and `id`.
-pub(super) fn condition(ShardRead { shard, filter }: &ShardRead) -> String {
+pub(super) fn condition(read: &ShardRead) -> String {
+    condition_or_tag(read, None)
+}
+
+fn condition_or_tag(ShardRead { shard, filter }: &ShardRead, tag: Option<&str>) -> String {
     let mut condition = ["db_name = ", &sql::bytes(shard.db_name.as_bytes())].concat();
     if let Some(names) = &filter.workflows {
         let names = sql::list(names.iter().map(|name| sql::bytes(name.as_bytes())));
-        condition.extend([" and workflow in (", &names, ")"]);
+        let named =
+            if names.is_empty() { "false".into() } else { format!("workflow in ({names})") };
+        condition += &match tag.map(|tag| format!(",{},", tag.replace(' ', ""))) {
+            None => format!(" and {named}"),
+            // Any tool may have stored the list, with spaces in it.
+            Some(item) => format!(
+                " and ({named} or tags <> '' and locate({}, concat(',', replace(tags, ' ', ''), ',')))",
+                sql::bytes(item.as_bytes())
+            ),
+        };
     }
     if let Some(ids) = &filter.ids {
         condition.extend([" and ", &has_id("v.id", &Vec::from_iter(ids.iter().copied()))]);
@@ -62,6 +77,21 @@ pub(crate) fn tables_left(read: &ShardRead) -> String {
          join {sidecar}.vreplication v on v.id = vrepl_id where {}",
         condition(read)
     )
+}
+
+/// The name and the `source` of each MoveTables, once.
+pub(crate) fn moves(read: &ShardRead) -> String {
+    let (sidecar, condition) = (sql::name(&read.shard.sidecar), condition(read));
+    format!(
+        "select workflow, source from {sidecar}.vreplication where id in (select min(id) from \
+         {sidecar}.vreplication v where {condition} and workflow_type = {} group by workflow)",
+        WorkflowType::MoveTables as i64
+    )
+}
+
+/// The number of MySQL's error in a column that has one of Vitess's messages, as text.
+pub(super) fn errno(column: &str) -> String {
+    format!("substring_index(substring({column}, instr({column}, '(errno ') + 7), ')', 1)")
 }
 
 /// The columns of `vreplication_log` and `copy_state` that come from the shard.

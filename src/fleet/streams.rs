@@ -208,7 +208,7 @@ pub(super) fn streams_of(answer: Answer, read: &ShardRead, columns: Columns) -> 
     };
     let activities = rows.rows().take_while(activity::is_activity).count();
     let mut streams: Vec<_> = (activities..rows.len()).map(stream).collect();
-    rows.rows().take(activities).for_each(|row| activity::apply(row, &mut streams));
+    activity::apply(rows.rows().take(activities), &mut streams);
     streams.sort_unstable_by_key(|stream| stream.id);
     streams
 }

@@ -10,7 +10,8 @@ use crate::config::{Config, TopologySource};
 use crate::error::{Result, bail};
 use crate::lock;
 use crate::row::Warning;
-use crate::vitess::{Discovery, VitessLock, Vtctld};
+use crate::vitess::{Discovery, Vtctld};
+use crate::workflow::VitessLock;
 
 /// How old a topology may be for a read. Vitess takes longer to give a new shard a workflow.
 const RECENT: Duration = Duration::from_millis(500);

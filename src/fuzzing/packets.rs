@@ -62,6 +62,10 @@ pub async fn packets(input: &[u8]) {
     tokio::join!(serve, answers.read_to_end(&mut received)).1.unwrap();
     assert_eq!(MEMORY.reserved(), 0);
 
+    // Compressed frames have another header.
+    if mode % 3 == 0 && rest.get(4).is_some_and(|flags| flags & 0x20 != 0) {
+        return;
+    }
     let mut frames = &received[..];
     while !frames.is_empty() {
         let length = frames.get_uint_le(3) as usize;

@@ -99,9 +99,7 @@ pub fn statement(input: &[u8]) {
 
 fn plan(sql: &[u8], context: &Context, scope: &Scope) -> Result<Option<ReadPlan>> {
     Ok(match statement::parse(sql, context)?.statement {
-        Statement::Select(query) | Statement::ShowWorkflow(query) | Statement::Do(query) => {
-            Some(plan_select(&query, scope)?)
-        }
+        Statement::Select(query) | Statement::Do(query) => Some(plan_select(&query, scope)?),
         Statement::Write(Write::Update(update)) => Some(plan_update(&update, scope)?.read),
         _ => None,
     })

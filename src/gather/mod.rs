@@ -18,7 +18,7 @@ use crate::lock;
 use crate::plan::{Route, Scope};
 use crate::row::{Grid, Row, Warning};
 use crate::stream::{Column, Columns, Stream};
-use crate::vitess::{VitessLock, WorkflowService};
+use crate::workflow::VitessLock;
 
 /// Asks the shards on behalf of one statement, and keeps track of what they have sent.
 pub(crate) struct Gatherer<'a> {
@@ -45,6 +45,15 @@ pub(crate) type Tagged = BTreeMap<WorkflowKey, BTreeMap<String, Vec<i64>>>;
 pub(crate) struct Contacted {
     pub answered: Vec<Arc<ShardSpec>>,
     pub failed: Vec<Arc<ShardSpec>>,
+}
+
+impl Contacted {
+    /// The shards that have answered, each once, in the order of their names.
+    pub fn answered(mut self) -> Vec<Arc<ShardSpec>> {
+        self.answered.sort_by(|a, b| (&a.keyspace, &a.shard).cmp(&(&b.keyspace, &b.shard)));
+        self.answered.dedup();
+        self.answered
+    }
 }
 
 /// The streams of a [`Route`].
@@ -155,13 +164,14 @@ impl<'a> Gatherer<'a> {
     }
 
     /// Each shard's answer to one of the proxy's own queries, which `name` tells from the others. A
-    /// shard whose Vitess is too old for the query's tables has no rows.
-    pub async fn sidecar_rows(
+    /// shard whose Vitess is too old for the query's tables has no rows. Only the statement's own
+    /// limits fail it as a whole.
+    pub async fn sidecar_answers(
         &self,
         name: &'static str,
         reads: &[ShardRead],
         sql: fn(&ShardRead) -> String,
-    ) -> Result<Vec<Arc<Grid>>> {
+    ) -> Result<Vec<Result<Answer, ShardFault>>> {
         self.reserve(reads.iter())?;
         let admit = &|row: Row| self.admit(row);
         let ask = |read, pool: Arc<Pool>| async move {
@@ -173,30 +183,39 @@ impl<'a> Gatherer<'a> {
             Ok(Answer { rows: rows.into(), ..Answer::default() })
         };
         let answers = trip::ask_each(self.shards, Question::Named(name), reads, admit, ask).await;
+        let own = |answer| match answer {
+            Err(ShardFault::Statement(error)) => Err(error),
+            answer => Ok(answer),
+        };
+        answers.into_iter().map(own).collect()
+    }
+
+    /// The same, where a shard that fails counts as in [`Self::answers`].
+    pub async fn sidecar_rows(
+        &self,
+        name: &'static str,
+        reads: &[ShardRead],
+        sql: fn(&ShardRead) -> String,
+    ) -> Result<Vec<Arc<Grid>>> {
+        let answers = self.sidecar_answers(name, reads, sql).await?;
         Ok(self.answers(reads.iter().zip(answers))?.into_iter().map(|answer| answer.rows).collect())
     }
 
-    /// vtctld's answer. `None` where the shards are listed, or `what` is [unknown](Self::unknown).
-    pub async fn ask_vtctld<T>(
-        &self,
-        what: &str,
-        ask: impl AsyncFnOnce(WorkflowService) -> Result<T, String>,
-    ) -> Result<Option<T>> {
-        let Some(vtctld) = self.shards.workflow_service(self.shards.limits().shard_timeout) else {
-            return Ok(None);
-        };
-        let answer = match &self.topology.stale {
-            Some(cause) => Err(cause.clone()),
-            None => ask(vtctld).await,
-        };
-        answer.map(Some).or_else(|cause| self.unknown(what, &cause).map(|()| None))
+    /// Whether nothing is going to be changed on the strength of what it gathers.
+    pub fn is_for_read(&self) -> bool {
+        self.shards.lane == Lane::Read
+    }
+
+    /// The workflows whose tags the client's open transaction has written.
+    pub fn retagged_workflows(&self) -> BTreeSet<WorkflowKey> {
+        self.caller.uncommitted.iter().flat_map(|set| set.retagged_workflows()).collect()
     }
 
     /// Notes that some facts cannot be had. A read goes on without them, and says so. A write must
     /// not take the workflows that it would have matched for none.
     pub fn unknown(&self, what: &str, cause: &str) -> Result<()> {
         let sentence = format!("{what} are unknown: {}.", cause.trim_end_matches('.'));
-        if self.shards.lane != Lane::Read {
+        if !self.is_for_read() {
             bail!(Unreachable, "{sentence}");
         }
         self.warn(Warning { code: 1429, ..Warning::new(sentence) });

@@ -15,7 +15,7 @@ use super::lock::{key, name_key};
 use super::store::StoredRow;
 use crate::change::{Lineage, Lineages, ShardLineage};
 use crate::cluster::WorkflowKey;
-use crate::sql::list;
+use crate::sql::{hex, list};
 
 #[derive(Serialize, Deserialize)]
 struct StoredLineage {
@@ -44,6 +44,14 @@ pub(super) fn select(workflows: Option<&BTreeSet<WorkflowKey>>) -> String {
         names if names.is_empty() => own,
         names => format!("{own} UNION ALL {all} WHERE name IN ({names})"),
     }
+}
+
+/// Selects at least the lineages in which some stream has this tag.
+pub(super) fn select_tagged(tag: &str) -> String {
+    // A list of tags is a string in the JSON. Without spaces and quotes, each lies between commas.
+    let item = serde_json::Value::from(tag).to_string().replace(' ', "").replace('"', ",");
+    let plain = "REPLACE(REPLACE(lineage, ' ', ''), '\"', ',')";
+    format!("{} WHERE INSTR({plain}, {}) > 0", select(None), hex(item.as_bytes()))
 }
 
 /// Reads a row of [`select`].

@@ -47,6 +47,7 @@ use crate::cluster::WorkflowKey;
 use crate::config::{JournalLocation, Limits};
 use crate::error::{Error, Result};
 use crate::sql::list;
+use crate::stream::tags;
 
 /// How many changes one transaction prunes, so that it holds up no writer.
 const PRUNED_AT_ONCE: usize = 200;
@@ -215,7 +216,18 @@ impl Journal {
     /// The lineages of these workflows, with those that may be their partners'; or else all.
     pub async fn lineages(&self, workflows: Option<&BTreeSet<WorkflowKey>>) -> Result<Lineages> {
         let kind = if workflows.is_some() { BatchKind::Read } else { BatchKind::History };
-        let rows = self.run(kind, vec![lineages::select(workflows)]).await?;
+        self.select_lineages(kind, lineages::select(workflows)).await
+    }
+
+    /// The lineages in which some stream has this tag.
+    pub async fn lineages_tagged(&self, tag: &str) -> Result<Lineages> {
+        let mut found = self.select_lineages(BatchKind::Read, lineages::select_tagged(tag)).await?;
+        found.retain(|_, lineage| tags::has(&lineage.tags(), tag));
+        Ok(found)
+    }
+
+    async fn select_lineages(&self, kind: BatchKind, select: String) -> Result<Lineages> {
+        let rows = self.run(kind, vec![select]).await?;
         let lineages: Result<_, _> = rows.iter().map(lineages::decode).collect();
         lineages.map_err(|fault| self.explain(&fault))
     }

@@ -17,7 +17,6 @@ use crate::budget::Budget;
 use crate::cluster::ShardSpec;
 use crate::error::Result;
 use crate::fleet::{Access, Filter, Freshness, ShardRead, Shards, Topology, streams};
-use crate::lock;
 use crate::metrics::Metrics;
 use crate::row::Row;
 use crate::stream::{Column, Columns, Stream};
@@ -34,44 +33,54 @@ struct Look {
     streams: Vec<Stream>,
     /// By keyspace and name.
     answered: Vec<Arc<ShardSpec>>,
+    silent: Vec<Arc<ShardSpec>>,
     /// What the streams count for.
     budget: Budget,
 }
 
-/// One round. `budget` makes that of each part of it.
-pub(crate) async fn round(
-    backends: &Arc<Backends>,
-    metrics: &Metrics,
-    budget: impl Fn() -> Budget,
-) -> Result<()> {
-    let config = &backends.shards.config;
-    let columns = match config.metrics {
-        Some(_) => Column::health(),
-        None => Columns::of(&[Column::Workflow, Column::Tags, Column::RowsCopied]),
-    };
-    let look = Look::take(&backends.shards, columns, budget()).await?;
-    let counts = look.budget.compute(|| {
-        let count = |it: Workflow| (it.key.clone(), it.is_whole.then(|| it.rows_copied()));
-        Ok(Vec::from_iter(look.workflows().into_iter().map(count)))
-    })?;
-    lock(&backends.shards.copies().rates).observe(Instant::now(), counts.into_iter());
+/// What lasts from one round to the next.
+#[derive(Default)]
+pub(crate) struct Monitor {
+    carrier: carry::Carrier,
+}
 
-    let carried = if config.monitor.carry_tags {
-        carry::carry_tags(&look, backends, &budget).await
-    } else {
-        Ok(())
-    };
-    if config.metrics.is_some() {
-        let last = metrics.last_round();
-        metrics.set_round(Some(gauges::measure(look, last.as_deref(), backends, &budget()).await?));
+impl Monitor {
+    /// One round. `budget` makes that of each part of it.
+    pub async fn round(
+        &mut self,
+        backends: &Arc<Backends>,
+        metrics: &Metrics,
+        budget: impl Fn() -> Budget + Send + Sync + 'static,
+    ) -> Result<()> {
+        let config = &backends.shards.config;
+        let columns = match config.metrics {
+            Some(_) => Column::assessed(),
+            None => Columns::of(&[Column::Workflow, Column::Tags, Column::RowsCopied]),
+        };
+        let look = Look::take(&backends.shards, columns, budget()).await?;
+        let counts = look.budget.compute(|| {
+            let count = |it: Workflow| (it.key.clone(), it.is_whole.then(|| it.rows_copied()));
+            Ok(Vec::from_iter(look.workflows().into_iter().map(count)))
+        })?;
+        backends.shards.rates().observe(Instant::now(), counts.into_iter());
+
+        let mut measured = Ok(());
+        if config.metrics.is_some() {
+            let last = metrics.last_round();
+            let round = gauges::measure(&look, last.as_deref(), backends, &budget()).await;
+            measured = round.map(|round| metrics.set_round(Some(round)));
+        }
+        if config.monitor.carry_tags {
+            self.carrier.carry_tags(&look, backends, budget).await?;
+        }
+        measured
     }
-    carried
 }
 
 impl Look {
     async fn take(shards: &Shards, columns: Columns, budget: Budget) -> Result<Self> {
         let topology = shards.topology(Freshness::Recent).await?;
-        let (mut streams, mut answered) = (Vec::new(), Vec::new());
+        let (mut streams, mut answered, mut silent) = (Vec::new(), Vec::new(), Vec::new());
         {
             let counter = budget.counter();
             let admit = |row: Row| counter.admit(row);
@@ -86,17 +95,17 @@ impl Look {
                 if let Some(error) = faults.of_statement() {
                     return Err(error.clone());
                 }
-                answered.extend(faults.0.is_empty().then_some(shard));
+                if faults.0.is_empty() { &mut answered } else { &mut silent }.push(shard);
                 streams.extend(found);
             }
         }
         answered.sort_by(|a, b| (&a.keyspace, &a.shard).cmp(&(&b.keyspace, &b.shard)));
-        Ok(Self { topology, streams, answered, budget })
+        Ok(Self { topology, streams, answered, silent, budget })
     }
 
     /// The keyspaces in which some shard has not answered.
     fn silent_keyspaces(&self) -> BTreeSet<&str> {
-        self.topology.keyspaces_beyond(&self.answered)
+        self.silent.iter().map(|shard| &*shard.keyspace).collect()
     }
 
     fn workflows(&self) -> Vec<Workflow<'_>> {

@@ -3,11 +3,16 @@
 
 use std::error::Error;
 
-use super::{ReadPlan, Scope, plan_select, plan_update};
+use super::{
+    ReadPlan, Scope, plan_condition, plan_group, plan_group_write, plan_select, plan_update,
+};
+use crate::catalog::views;
 use crate::cluster::{Role, ShardSpec, User};
 use crate::config::Limits;
 use crate::row::{Charset, Parameter, Value};
-use crate::statement::{self, Context, Fact, Parameters, Parsed, Policy, Query, Statement, Write};
+use crate::statement::{
+    self, Context, Fact, Parameters, Parsed, Policy, Query, Statement, Verb, Write,
+};
 
 #[test]
 fn grammar_tests() {
@@ -150,26 +155,29 @@ impl Client {
         let parsed = self.parse(sql)?;
         self.with_scope(|scope| Policy::of(&parsed).check_role(scope.user))?;
         Ok(match parsed.statement {
-            Statement::Select(query) | Statement::ShowWorkflow(query) | Statement::Do(query) => {
+            Statement::Select(query) | Statement::Do(query) => {
                 self.with_scope(|scope| plan_select(&query, scope))?.to_string()
             }
             Statement::Write(Write::Update(update)) => {
                 self.with_scope(|scope| plan_update(&update, scope))?.to_string()
             }
-            Statement::Action(action) => {
-                format!(
-                    "{:?}\n{}",
-                    action.verb,
-                    self.with_scope(|scope| plan_update(&action.members, scope))?
-                )
+            Statement::Write(Write::Group(write)) => {
+                self.with_scope(|scope| plan_group_write(&write, scope))?.to_string()
             }
-            Statement::Wait(wait) => {
-                format!(
-                    "wait {:?}\n{}",
-                    wait.timeout,
-                    self.with_scope(|scope| plan_select(&wait.query, scope))?
-                )
-            }
+            Statement::Group(group, verb) => self.with_scope(|scope| {
+                let (columns, rest) = match verb {
+                    Verb::View(view) => (views::stream_columns(view), format!("{view:?}")),
+                    Verb::Act(action) => (Default::default(), format!("{action:?}")),
+                    Verb::Wait(wait) => {
+                        let plan = plan_condition(&wait.condition, scope)?;
+                        (
+                            plan.sources[0].stream_columns(),
+                            format!("wait {:?} until {}", wait.timeout, plan.body),
+                        )
+                    }
+                };
+                plan_group(&group, columns, scope).map(|plan| format!("{plan}{rest}"))
+            })?,
             Statement::Set(settings) => settings.iter().map(|it| format!("{it:?}\n")).collect(),
             other => format!("{other:?}"),
         })

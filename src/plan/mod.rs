@@ -7,6 +7,7 @@
 mod cost;
 mod evaluator_sql;
 mod explain;
+mod group;
 mod guard;
 mod history;
 mod ids;
@@ -22,11 +23,14 @@ mod update;
 mod golden;
 
 pub(crate) use cost::{Cost, Joins, Load, Restraints, SHARD_LIMIT_MIB, Variables, too_deep};
+pub(crate) use group::{GroupPlan, GroupWritePlan, plan_group, plan_group_write};
 pub(crate) use guard::NamedWorkflow;
 pub(crate) use history::Take;
 pub(crate) use local::Shortcut;
 pub(crate) use origin::Origins;
 pub(crate) use route::Route;
 pub(crate) use scope::{Place, Scope};
-pub(crate) use select::{ReadPlan, Source, compared_columns, plan_listing, plan_select};
+pub(crate) use select::{
+    ReadPlan, Source, compared_columns, plan_condition, plan_listing, plan_select,
+};
 pub(crate) use update::{UpdatePlan, plan_update};

@@ -61,12 +61,19 @@ impl Route {
         Self::new(&Restriction::keys(keys), &Place::default(), shards.iter())
     }
 
+    /// Makes sure that these shards are not contacted.
+    pub fn leave_out(&mut self, shards: &[Arc<ShardSpec>]) {
+        self.reads.retain(|read| !shards.contains(&read.shard));
+        self.siblings.retain(|read| !shards.contains(&read.shard));
+        self.left_out.extend_from_slice(shards);
+    }
+
     /// Adds the reads that complete every workflow that the route touches.
     pub fn with_siblings(mut self, shards: &[Arc<ShardSpec>]) -> Self {
         let mut wanted = BTreeMap::<&str, Filter>::new();
         let mut own = BTreeMap::new();
         for ShardRead { shard, filter } in &self.reads {
-            let whole = Filter { workflows: filter.workflows.clone(), ids: None };
+            let whole = Filter::workflows(filter.workflows.clone());
             let known = wanted.remove(shard.keyspace.as_str());
             wanted.insert(
                 &shard.keyspace,

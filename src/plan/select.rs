@@ -91,6 +91,11 @@ pub(crate) fn plan_select(query: &Query, scope: &Scope) -> Result<ReadPlan> {
     ReadPlan::new(query, sources, shortcut)
 }
 
+/// The plan of a WAIT's condition. The members' rows stand for its first source.
+pub(crate) fn plan_condition(query: &Query, scope: &Scope) -> Result<ReadPlan> {
+    ReadPlan::new(query, plan_sources(query, scope, true)?, None)
+}
+
 /// The plan of a SHOW's WHERE, over a listing with these columns.
 pub(crate) fn plan_listing(query: &Query, columns: &[ColumnDef]) -> Result<ReadPlan> {
     if query.tables.len() > 1 {
@@ -281,6 +286,10 @@ impl Source {
     pub fn stream_columns(&self) -> Columns {
         let behind = |column: &ColumnDef| self.table.map(|it| it.stream_columns(column.name));
         self.columns.iter().filter_map(behind).fold(Columns::default(), Columns::union)
+    }
+
+    pub fn column_names(&self) -> Vec<&'static str> {
+        self.columns.iter().map(|column| column.name).collect()
     }
 
     /// Whether the query may select this row.

@@ -22,8 +22,6 @@ pub(crate) struct UpdatePlan {
     /// The columns to gather from the table that is updated.
     pub gathered: Columns,
     pub named: Vec<NamedWorkflow>,
-    /// See [`Update::needs_match`].
-    pub needs_match: bool,
     /// The most streams that may match.
     limit: Option<u64>,
     /// Only if it may start a stream.
@@ -31,11 +29,6 @@ pub(crate) struct UpdatePlan {
 }
 
 impl UpdatePlan {
-    /// Whether it assigns only `state`. Its streams are then reloaded even if they have that state.
-    pub fn restates(&self) -> bool {
-        self.assigned == [Column::State]
-    }
-
     /// Refuses a LIMIT that would leave some of the matching streams out.
     pub fn check_limit(&self, matched: usize) -> Result<()> {
         match self.limit {
@@ -82,22 +75,15 @@ pub(crate) fn plan_update(update: &Update, scope: &Scope) -> Result<UpdatePlan> 
     // A typo, or a primary that has been replaced, must not pass for a tablet with no such stream.
     scope.require_tablets(&guard.named_tablets())?;
 
-    let mut gathered = target.stream_columns().union(Columns::of(&assigned));
-    let mut compared = compared_columns(gathered);
-    if assigned.iter().any(|column| column.writer() == Some(Role::Operator)) {
-        compared = compared.with(Column::Protected);
-        target.route = std::mem::take(&mut target.route).with_siblings(scope.shards);
-    }
-    gathered = gathered.union(compared).with(Column::Workflow);
     let may_start = |(column, assignment): (&Column, &Assignment)| {
         *column == Column::State
             && !assignment.constant.as_ref().is_some_and(|it| it.eq_ignore_ascii_case("Stopped"))
     };
-    let mut naming = None;
-    if assigned.iter().zip(&update.assignments).any(may_start) {
-        // It says whether the start can last.
-        gathered = gathered.with(Column::Source);
-        naming = Some(Naming::of(guard.condition, &target.columns, &guard));
+    let starts = assigned.iter().zip(&update.assignments).any(may_start);
+    let naming = starts.then(|| Naming::of(guard.condition, &target.columns, &guard));
+    let (compared, gathered) = compared_and_gathered(target.stream_columns(), &assigned, starts);
+    if needs_operator(&assigned) {
+        target.route = std::mem::take(&mut target.route).with_siblings(scope.shards);
     }
 
     let constant = |it: &Assignment| Some(Output::Constant(it.constant.as_deref()?.into()));
@@ -106,17 +92,37 @@ pub(crate) fn plan_update(update: &Update, scope: &Scope) -> Result<UpdatePlan> 
         [key.map(Output::Column)].into_iter().chain(update.assignments.iter().map(constant));
     let outputs = outputs.collect::<Option<_>>().filter(|_| scope.shortcuts);
     let shortcut = outputs.and_then(|outputs| Shortcut::of_update(&update.query, target, outputs));
-    let (named, needs_match, limit) = (guard.named_workflows(), update.needs_match, update.limit);
+    let (named, limit) = (guard.named_workflows(), update.limit);
     Ok(UpdatePlan {
         read: ReadPlan::new(&update.query, sources, shortcut)?,
         assigned,
         compared,
         gathered,
         named,
-        needs_match,
         limit,
         naming,
     })
+}
+
+fn needs_operator(assigned: &[Column]) -> bool {
+    assigned.iter().any(|column| column.writer() == Some(Role::Operator))
+}
+
+/// The columns that a write compares at its commit, and those that it gathers. `read` are those by
+/// which it selects, and `starts` says whether it may start a stream.
+pub(super) fn compared_and_gathered(
+    read: Columns,
+    assigned: &[Column],
+    starts: bool,
+) -> (Columns, Columns) {
+    let read = read.union(Columns::of(assigned));
+    let mut compared = compared_columns(read);
+    if needs_operator(assigned) {
+        compared = compared.with(Column::Protected);
+    }
+    let gathered = read.union(compared).with(Column::Workflow);
+    // The source says whether a start can last.
+    (compared, if starts { gathered.with(Column::Source) } else { gathered })
 }
 
 fn plan_assignments(assignments: &[Assignment], scope: &Scope) -> Result<Vec<Column>> {
@@ -159,15 +165,20 @@ fn plan_assignments(assignments: &[Assignment], scope: &Scope) -> Result<Vec<Col
     }
     // A single assignment is checked before any shard is asked. Several are not: an ORM saves every
     // column, and a value that may not be written is harmless if the column has it already.
-    if let ([column], [assignment]) = (&assigned[..], assignments)
-        && let Some(role) = column.writer()
-    {
-        if scope.user.role < role {
-            return Err(values::denied(*column, scope.user));
-        }
-        if let Some(constant) = &assignment.constant {
-            values::validate(*column, Some(constant.as_bytes()), Surroundings::UNKNOWN)?;
-        }
+    if let ([column], [assignment]) = (&assigned[..], assignments) {
+        check_constant(*column, assignment.constant.as_deref(), scope)?;
     }
     Ok(assigned)
+}
+
+/// Checks the user's right to a column, and its new value if that is known.
+pub(super) fn check_constant(column: Column, value: Option<&str>, scope: &Scope) -> Result<()> {
+    let Some(role) = column.writer() else { return Ok(()) };
+    if scope.user.role < role {
+        return Err(values::denied(column, scope.user));
+    }
+    if let Some(value) = value {
+        values::validate(column, Some(value.as_bytes()), Surroundings::UNKNOWN)?;
+    }
+    Ok(())
 }

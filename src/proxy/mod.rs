@@ -16,10 +16,11 @@ use crate::config::Config;
 use crate::error::Result;
 use crate::fleet::{Freshness, Shards};
 use crate::journal::Journal;
+use crate::lock;
 use crate::metrics::Metrics;
+use crate::monitor::Monitor;
 use crate::read::Evaluations;
 use crate::write::{Backends, Recovery};
-use crate::{lock, monitor};
 
 /// How often the configuration is looked at while recovery or the monitor is switched off.
 const IDLE_ROUND: Duration = Duration::from_secs(2);
@@ -159,22 +160,19 @@ async fn upkeep(proxy: Weak<Proxy>, stopping: CancellationToken) {
 
 /// Runs the monitor's rounds, for as long as the proxy lives.
 async fn watch_streams(proxy: Weak<Proxy>, stopping: CancellationToken) {
-    let mut last_fault = None;
+    let (mut monitor, mut last_fault) = (Monitor::default(), None);
     while let Some((backends, memory, metrics)) =
         proxy.upgrade().map(|it| (it.backends(), it.memory.clone(), it.metrics()))
     {
-        let (config, limits) = (&backends.shards.config.monitor, backends.shards.limits());
-        let pause = Some(config.interval).filter(|it| !it.is_zero());
-        let budget = || {
-            let until = tokio::time::Instant::now() + limits.statement_timeout;
-            Budget::new(
-                limits,
-                Deadline::new(until, stopping.clone()),
-                memory.reservation(Priority::Ordinary),
-            )
+        let pause = Some(backends.shards.config.monitor.interval).filter(|it| !it.is_zero());
+        let (config, interrupted) = (backends.shards.config.clone(), stopping.clone());
+        let budget = move || {
+            let until = tokio::time::Instant::now() + config.limits.statement_timeout;
+            let deadline = Deadline::new(until, interrupted.clone());
+            Budget::new(&config.limits, deadline, memory.reservation(Priority::Ordinary))
         };
         if pause.is_some() {
-            let round = stopping.run_until_cancelled(monitor::round(&backends, &metrics, budget));
+            let round = stopping.run_until_cancelled(monitor.round(&backends, &metrics, budget));
             let Some(fault) = round.await.map(Result::err) else { return };
             if let Some(error) = fault.as_ref().filter(|_| fault != last_fault) {
                 tracing::warn!(%error, "a round of the monitor has failed");

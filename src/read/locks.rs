@@ -6,7 +6,7 @@ use crate::fleet::Access;
 use crate::gather::Gatherer;
 use crate::plan::Source;
 use crate::row::{Grid, Value, Warning};
-use crate::vitess::VitessLock;
+use crate::workflow::VitessLock;
 
 pub(super) async fn rows(source: &Source, gatherer: &Gatherer<'_>) -> Result<Grid> {
     let locks = match gatherer.shards.locks(gatherer.topology, Access::Read, &[]).await {
@@ -14,7 +14,7 @@ pub(super) async fn rows(source: &Source, gatherer: &Gatherer<'_>) -> Result<Gri
         Ok(None) => {
             // Tools that browse or dump a database read every table in it.
             let unseen =
-                "Vitess's locks are not shown: they are read through vtctld. Configure [vitess].";
+                "Vitess's locks are not shown: that takes [vitess], and a topology in etcd.";
             gatherer.warn(Warning::new(unseen));
             return Ok(Grid::default());
         }
@@ -25,7 +25,7 @@ pub(super) async fn rows(source: &Source, gatherer: &Gatherer<'_>) -> Result<Gri
 }
 
 fn row(lock: &VitessLock) -> Vec<Value> {
-    let VitessLock { keyspace, workflow, holder, waiting } = lock;
+    let VitessLock { keyspace, workflow, holder, waiting, .. } = lock;
     let text = |text: &str| Value::from(text.chars().take(255).collect::<String>());
     vec![
         keyspace.as_str().into(),

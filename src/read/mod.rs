@@ -3,6 +3,7 @@
 
 mod details;
 mod evaluate;
+pub(crate) mod group;
 mod history;
 mod json;
 mod locks;

@@ -1,13 +1,15 @@
 //! Where each table's rows come from.
 
 use super::typing::typed;
-use super::workflows::{self, problems, progress, summaries, vdiffs};
+use super::workflows::progress::{self, Progress};
+use super::workflows::{problems, summaries, vdiffs};
 use super::{details, history, locks, shards};
 use crate::budget::Budget;
 use crate::catalog::{Table, information_schema};
 use crate::error::Result;
 use crate::fleet::Access;
 use crate::gather::Gatherer;
+use crate::group::{self, Inquiry};
 use crate::journal::Journal;
 use crate::plan::Source;
 use crate::row::{ColumnDef, Datum, Grid, Output};
@@ -26,7 +28,7 @@ pub(crate) async fn rows_of_source(
     let (reads, keyspaces) = (&source.route.reads, &source.route.keyspaces);
     let summarize = async |summary: fn(&[Workflow]) -> Grid| -> Result<Grid> {
         let streams = streams().await?.streams;
-        budget.compute(|| Ok(summary(&workflows::of(&streams, reads, gatherer))))
+        budget.compute(|| Ok(summary(&group::workflows(&streams, reads, gatherer))))
     };
     let Some(table) = source.table else { return Ok(Grid::default()) };
     let whole = match table {
@@ -35,18 +37,17 @@ pub(crate) async fn rows_of_source(
         Table::Workflows => summarize(summaries::workflows).await?,
         Table::Tags => summarize(summaries::tags).await?,
         // These are boxed, so that every other query need not have room for their state.
-        Table::Progress => {
+        Table::Progress | Table::Problems => {
             let streams = streams().await?.streams;
-            Box::pin(progress::rows(&workflows::of(&streams, reads, gatherer), source, gatherer))
-                .await?
-        }
-        Table::Problems => {
-            let streams = streams().await?.streams;
-            let workflows = workflows::of(&streams, reads, gatherer);
-            problems::rows(
-                &workflows,
-                Box::pin(problems::find(&workflows, keyspaces, gatherer, journal)).await?,
-            )
+            let workflows = group::workflows(&streams, reads, gatherer);
+            let inquiry = Inquiry::new(gatherer, journal, &source.route.left_out);
+            if table == Table::Problems {
+                Box::pin(problems::rows(&workflows, keyspaces, &inquiry)).await?
+            } else {
+                let rows =
+                    Box::pin(progress::of(&workflows, &source.column_names(), &inquiry)).await?;
+                budget.compute(|| Ok(rows.iter().map(Progress::row).collect()))?
+            }
         }
         Table::Vdiffs => Box::pin(vdiffs::rows(reads, gatherer)).await?,
         Table::Shards => shards::rows(source, gatherer).await,
@@ -58,6 +59,11 @@ pub(crate) async fn rows_of_source(
             information_schema::rows(table, scope.user, &scope.schemas()).into_iter().collect()
         }
     };
+    project(whole, table, source, budget)
+}
+
+/// A source's columns, of rows that have all their table's.
+pub(super) fn project(whole: Grid, table: Table, source: &Source, budget: &Budget) -> Result<Grid> {
     let position = |column: &ColumnDef| table.definition().position(column.name);
     let outputs: Vec<_> = source.columns.iter().filter_map(position).map(Output::Column).collect();
     budget.memory.grow(whole.footprint())?;

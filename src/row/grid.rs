@@ -157,10 +157,6 @@ impl Grid {
         size_of_val(&*self.rows) + size_of_val(&*self.slots) + self.bytes.len()
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.rows.is_empty()
-    }
-
     pub fn row(&self, at: usize) -> Row<'_> {
         self.lend(&self.rows[at])
     }

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use super::query::{self, recent_topology};
 use super::transaction::Transaction;
-use super::{Commit, Run, Session, set, show, table_locks, wait};
-use crate::action;
+use super::{Commit, Run, Session, group, set, show, table_locks};
+use crate::catalog::views;
 use crate::cluster::Role;
 use crate::error::{Result, bail};
-use crate::plan::{Scope, plan_select, plan_update};
+use crate::plan::{Scope, plan_group, plan_group_write, plan_select, plan_update};
 use crate::row::{Done, Reply, Rows};
-use crate::statement::{Action, Query, Setting, Statement, TransactionControl, Write, no_member};
+use crate::statement::{Query, Setting, Statement, TransactionControl, Write};
 use crate::write::{self, Audit, Decision, Origin, Request, Resolved};
 
 pub(super) async fn statement(
@@ -21,14 +21,9 @@ pub(super) async fn statement(
     let done = |rows_affected| Reply::Done(Done { rows_affected, info: String::new() });
     Ok(match statement {
         Statement::Select(query) => Reply::Rows(select(session, &query, run).await?),
-        Statement::ShowWorkflow(query) => match select(session, &query, run).await? {
-            found if found.rows.is_empty() => return Err(no_member()),
-            found => Reply::Rows(found),
-        },
         Statement::Do(query) => select(session, &query, run).await.map(|_| done(0))?,
         Statement::Write(write) => Reply::Done(change_streams(session, write, run).await?),
-        Statement::Action(action) => Reply::Rows(Box::pin(act(session, action, run)).await?),
-        Statement::Wait(it) => Reply::Done(Box::pin(wait::wait(session, &it, run)).await?),
+        Statement::Group(it, verb) => Box::pin(group::run(session, &it, verb, run)).await?,
         Statement::Explain(write) => {
             let (caller, warnings) = (session.caller(run), &mut session.warnings);
             Reply::Rows(write::explain(write, &run.backends, &caller, &run.budget, warnings).await?)
@@ -38,6 +33,15 @@ pub(super) async fn statement(
         }
         Statement::ExplainUpdate(update) => {
             explain(session, run, |scope| Ok(plan_update(&update, scope)?.to_string())).await?
+        }
+        Statement::ExplainView(it, view) => {
+            explain(session, run, |scope| {
+                Ok(plan_group(&it, views::stream_columns(view), scope)?.to_string())
+            })
+            .await?
+        }
+        Statement::ExplainGroupWrite(it) => {
+            explain(session, run, |scope| Ok(plan_group_write(&it, scope)?.to_string())).await?
         }
         Statement::Show(listed) => Reply::Rows(show::show(session, &listed, run).await?),
         Statement::Set(settings) => set(session, &settings, run).await.map(|()| done(0))?,
@@ -103,18 +107,6 @@ async fn change_streams(session: &mut Session, write: Write, run: &Run) -> Resul
     })
 }
 
-async fn act(session: &mut Session, action: Action, run: &Run) -> Result<Rows> {
-    if session.transactions.open.is_some() {
-        bail!(
-            InTransaction,
-            "{} cannot be rolled back, so it cannot be part of a transaction. COMMIT first, and have autocommit on.",
-            action.verb.name()
-        );
-    }
-    let (caller, budget, audit) = (session.caller(run), run.budget.clone(), audit(run)?.clone());
-    action::run(action, &run.backends, caller, budget, audit, &mut session.warnings).await
-}
-
 /// Commits the transaction, if there is one. Whatever the outcome, it is over.
 async fn commit(session: &mut Session, run: &mut Run) -> Result<()> {
     let is_due = |transaction: &Transaction| !transaction.changes().is_empty();
@@ -140,7 +132,7 @@ async fn decide(session: &mut Session, decision: Decision, id: u64, run: &Run) -
 }
 
 /// Nothing can be written without this, and only a statement whose policy says that it writes has it.
-fn audit(run: &Run) -> Result<&Arc<Audit>> {
+pub(super) fn audit(run: &Run) -> Result<&Arc<Audit>> {
     let Some(audit) = &run.audit else { bail!(Internal, "The statement may not write.") };
     Ok(audit)
 }

@@ -2,6 +2,7 @@
 
 mod encode;
 mod execute;
+mod group;
 mod help;
 mod protocol;
 mod query;
@@ -152,7 +153,9 @@ impl Session {
             run.set_deadline(run.budget.deadline.extended(policy.waits + wait::PAUSE));
         }
         let deadline = run.budget.deadline.clone();
-        deadline.run(pin!(execute::statement(self, parsed.statement, run))).await
+        let is_about_group = parsed.statement.is_about_group();
+        let reply = deadline.run(pin!(execute::statement(self, parsed.statement, run))).await;
+        reply.map_err(|error| if is_about_group { error.of_group() } else { error })
     }
 
     /// Lists a statement as running, and starts its clock.

@@ -10,12 +10,12 @@ use tokio_util::sync::CancellationToken;
 use super::variables::Endpoint;
 use super::{Session, Variables, encode, execute, priority, query, show};
 use crate::budget::{Priority, Reservation};
-use crate::catalog::SIDECAR;
+use crate::catalog::{SIDECAR, views};
 use crate::error::{Result, bail};
 use crate::plan::Scope;
 use crate::proxy::Proxy;
-use crate::row::{Field, Parameter};
-use crate::statement::{self, Parameters, Statement};
+use crate::row::{Field, Parameter, Rows};
+use crate::statement::{self, Parameters, Statement, Verb};
 use crate::wire::{self, Answer, Login, Prepared, Status};
 
 impl wire::Sessions for Arc<Proxy> {
@@ -74,9 +74,12 @@ async fn describe(session: &mut Session, sql: &[u8]) -> Result<Prepared> {
     // As in MySQL, the other statements that have rows describe them when they are run.
     let fields = async {
         match &parsed.statement {
-            Statement::Select(query) | Statement::ShowWorkflow(query) => {
+            Statement::Select(query) => {
                 statement::Policy::of(&parsed).check_role(&run.user)?;
                 query::describe(query, session.caller(&run), &run, &mut session.warnings).await
+            }
+            Statement::Group(_, Verb::View(view)) => {
+                Ok(Rows::new(&views::columns(*view), Vec::new()).fields)
             }
             Statement::Show(show) => {
                 let unfiltered = statement::Show { subject: show.subject.clone(), filter: None };

@@ -1,63 +1,73 @@
-//! `WAIT UNTIL`: asks again and again, and holds nothing in between.
+//! `WAIT UNTIL`: looks again and again, and holds nothing in between.
 
 use std::pin::pin;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::query::{self, Options};
+use super::query::recent_topology;
 use super::{Run, Session};
-use crate::error::{Kind, Result, bail, excerpt, listing};
-use crate::row::{Cell, Done, Rows};
-use crate::statement::{Wait, no_member};
-use crate::stream::shown;
+use crate::error::{Kind, Result, bail, listing};
+use crate::gather::{Caller, Gatherer};
+use crate::plan::{plan_condition, plan_group};
+use crate::read::Evaluator;
+use crate::read::group::{self, Look};
+use crate::row::{Done, Warning};
+use crate::statement::{Group, Wait};
+use crate::write::Backends;
 
 /// The time between one look and the next.
 pub(super) const PAUSE: Duration = Duration::from_secs(1);
+/// The time that is left for the last look, which begins at the TIMEOUT.
+const LAST_LOOK: Duration = Duration::from_millis(500);
+/// How many members a wait that has run out warns of, one by one.
+const MOST_WARNINGS: usize = 256;
 
 pub(super) async fn wait(
     session: &mut Session,
-    Wait { query, timeout }: &Wait,
+    group: &Group,
+    wait: &Wait,
     run: &Run,
 ) -> Result<Done> {
-    let until = Instant::now() + *timeout;
-    loop {
-        let look = run.renewed(session)?;
-        session.warnings.clear();
-        let select = query::select(
-            query,
-            Options::default(),
-            session.caller(&look),
-            &look,
-            &mut session.warnings,
-        );
-        let obstacle = match look.budget.deadline.run(pin!(select)).await {
-            Ok((members, _)) if members.rows.is_empty() => return Err(no_member()),
-            Ok((members, _)) => match falling_short(&members) {
-                short if short.is_empty() => {
-                    let info = format!("Workflows: {}", members.rows.len());
-                    return Ok(Done { rows_affected: 0, info });
-                }
-                short => format!("It does not hold for {}.", listing(short)),
-            },
-            // A reparent, or a busy moment, is what a long wait has to outlast.
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    Kind::Unreachable | Kind::Timeout | Kind::OutOfMemory
-                ) =>
-            {
-                error.to_string()
-            }
-            Err(error) => return Err(error),
+    let until = Instant::now() + wait.timeout;
+    // A TIMEOUT of 0 asks for just one look, however long that takes.
+    let end = until
+        + if wait.timeout.is_zero() {
+            run.backends.shards.limits().statement_timeout
+        } else {
+            LAST_LOOK
         };
-        drop(look);
+    let mut obstacle = "The first look at the shards has not ended.".to_owned();
+    loop {
+        let (own, mut warnings) = (run.renewed(session)?, Vec::new());
+        // What the session has not committed is not so yet.
+        let caller = Caller { uncommitted: None, ..session.caller(&own) };
+        let seen = timeout_at(
+            end,
+            own.budget.deadline.run(pin!(look(group, wait, &caller, &own, &mut warnings))),
+        )
+        .await;
+        drop(own);
+        if let Ok(seen) = seen {
+            session.warnings = warnings;
+            obstacle = match seen {
+                Ok(Look { short, .. }) if !short.is_empty() => {
+                    // Clients cut a message short.
+                    session.warnings.extend(short.iter().take(MOST_WARNINGS).map(Warning::new));
+                    format!("It does not hold for {}.", listing(short))
+                }
+                Ok(Look { doubt: Some(doubt), .. }) => doubt,
+                Ok(Look { members, .. }) => {
+                    return Ok(Done { rows_affected: 0, info: format!("Workflows: {members}") });
+                }
+                // A reparent, a backup's lock or a busy moment is what a long wait has to outlast.
+                Err(error) if is_passing(error.kind()) => error.of_group().to_string(),
+                Err(error) => return Err(error),
+            };
+        }
         if Instant::now() >= until {
-            bail!(
-                Timeout,
-                "The condition was not met in {}. {obstacle}",
-                humantime::format_duration(*timeout)
-            );
+            let timeout = humantime::format_duration(wait.timeout);
+            bail!(Timeout, "The condition was not met in {timeout}. {obstacle}");
         }
         let pause = sleep_until(until.min(Instant::now() + PAUSE));
         if session.proxy.closing().run_until_cancelled(pause).await.is_none() {
@@ -66,10 +76,27 @@ pub(super) async fn wait(
     }
 }
 
-fn falling_short(members: &Rows) -> Vec<String> {
-    let short =
-        members.rows.rows().filter(|row| !matches!(row.get(2), Cell::Int(1) | Cell::UInt(1)));
-    let names =
-        short.map(|row| [0, 1].map(|at| excerpt(&shown(row.get(at).bytes().unwrap_or_default()))));
-    names.map(|name| name.join(".")).collect()
+fn is_passing(kind: Kind) -> bool {
+    matches!(kind, Kind::Unreachable | Kind::LockTimeout | Kind::Timeout | Kind::OutOfMemory)
+}
+
+async fn look(
+    group: &Group,
+    wait: &Wait,
+    caller: &Caller,
+    run: &Run,
+    warnings: &mut Vec<Warning>,
+) -> Result<Look> {
+    let (Backends { shards, journal, evaluations, .. }, budget) = (&*run.backends, &*run.budget);
+    let topology = recent_topology(run, warnings).await?;
+    let scope = caller.scope(&topology);
+    let mut condition = budget.compute(|| plan_condition(&wait.condition, &scope))?;
+    let members = plan_group(group, condition.sources[0].stream_columns(), &scope)?;
+    condition.sources.iter_mut().for_each(|source| source.route.leave_out(&members.left_out));
+
+    let gatherer = Gatherer::new(shards, &topology, caller, budget);
+    let evaluator = Evaluator::new(shards, evaluations, &topology, caller, budget);
+    let look = group::look(&members, &condition, &gatherer, &evaluator, journal).await?;
+    warnings.extend(gatherer.take_warnings().into_iter().chain(evaluator.take_warnings()));
+    Ok(look)
 }

@@ -3,8 +3,8 @@
 use super::cursor::Cursor;
 use super::lexer::first_word;
 use super::token::{self, Token};
-use super::{Context, Parameters, Query, Statement, TransactionControl, Update, Write};
-use super::{set, show, table_locks, workflow};
+use super::{Context, Parameters, Query, Statement, TransactionControl, Update, Verb, Write};
+use super::{group, set, show, table_locks};
 use crate::cluster::TabletAlias;
 use crate::error::{Result, bail, excerpt};
 use crate::row::Charset;
@@ -35,8 +35,8 @@ pub(super) fn parse(tokens: &[Token], context: &Context) -> Result<Statement> {
         "show" => return Ok(Statement::Show(show::parse(cursor, context)?)),
         "help" => return Ok(Statement::Show(show::parse_help(cursor))),
         "explain" | "describe" | "desc" => return parse_explain(cursor, context),
-        "workflow" => workflow::parse_named(&mut cursor, context)?,
-        "workflows" => workflow::parse_tagged(&mut cursor, context)?,
+        "workflow" => group::parse_named(&mut cursor, context)?,
+        "workflows" => group::parse_tagged(&mut cursor, context)?,
         "vreplicationexec" => parse_vreplication_exec(&mut cursor, context)?,
         "use" => Statement::Use(cursor.argument()?),
         "kill" => {
@@ -132,12 +132,12 @@ fn parse_explain(mut cursor: Cursor, context: &Context) -> Result<Statement> {
         return Ok(Statement::Show(show::parse_describe(cursor)?));
     }
     Ok(match parse(cursor.rest, context)? {
-        Statement::Select(query) | Statement::ShowWorkflow(query) => {
-            Statement::ExplainSelect(query)
-        }
-        Statement::Write(Write::Update(update)) if tree => Statement::ExplainUpdate(*update),
+        Statement::Select(query) => Statement::ExplainSelect(query),
+        Statement::Group(group, Verb::View(view)) => Statement::ExplainView(group, view),
+        Statement::Write(Write::Update(update)) if tree => Statement::ExplainUpdate(update),
+        Statement::Write(Write::Group(write)) if tree => Statement::ExplainGroupWrite(write),
         Statement::Write(write) => Statement::Explain(write),
-        Statement::Action(_) | Statement::Wait(_) => {
+        Statement::Group(..) => {
             bail!(
                 NotSupported,
                 "An action or a wait has no plan to explain. STATUS lists its workflows."
@@ -162,8 +162,8 @@ fn parse_vreplication_exec(cursor: &mut Cursor, context: &Context) -> Result<Sta
     Ok(statement)
 }
 
-/// Parses a SELECT or an UPDATE that another statement holds, or stands for.
-pub(super) fn parse_inner(text: &str, context: &Context) -> Result<Statement> {
+/// Parses a SELECT or an UPDATE that another statement holds.
+fn parse_inner(text: &str, context: &Context) -> Result<Statement> {
     let (charset, parameters) = (Charset::Utf8mb4, Parameters::None);
     let context = Context { charset, parameters, user_variables: None, ..*context };
     let verb = String::from_utf8_lossy(first_word(text.as_bytes())).to_ascii_lowercase();

@@ -16,6 +16,7 @@ mod cursor;
 mod footprint;
 mod functions;
 mod grammar;
+mod group;
 mod ids;
 mod lexer;
 mod outline;
@@ -31,12 +32,12 @@ mod table_locks;
 mod token;
 mod update;
 mod user_variables;
-mod workflow;
 
 pub(crate) use audit::abridged;
 pub(crate) use condition::{ColumnName, Condition, Junction, Literal, Test};
 pub(crate) use footprint::{footprint, is_update};
 pub(crate) use functions::names as function_names;
+pub(crate) use group::{Action, Group, GroupWrite, Selector, Verb, Wait};
 pub(crate) use ids::LooseId;
 pub(crate) use lexer::split;
 pub(crate) use plain::{Aggregate, Item, Limit, Plain, SortKey};
@@ -46,8 +47,8 @@ pub(crate) use set::{Setting, SettingValue, UserSetting};
 pub(crate) use show::{Show, ShowFilter, Subject};
 pub(crate) use update::{Assignment, Update};
 pub(crate) use user_variables::{UserValue, UserVariables};
-pub(crate) use workflow::{Action, Verb, Wait, no_member};
 
+use crate::catalog::views::View;
 use crate::config::Limits;
 use crate::error::{Result, bail};
 use crate::row::{Charset, Parameter, Value};
@@ -56,19 +57,20 @@ use crate::row::{Charset, Parameter, Value};
 #[derive(Debug)]
 pub(crate) enum Statement {
     Select(Query),
-    /// `WORKFLOW ... SHOW` or `STATUS`: a SELECT for which no rows is an error.
-    ShowWorkflow(Query),
     /// A SELECT whose rows are not wanted.
     Do(Query),
     Write(Write),
-    Action(Action),
-    Wait(Wait),
+    Group(Group, Verb),
     /// The changes that a write would make.
     Explain(Write),
     /// The plan of a SELECT.
     ExplainSelect(Query),
     /// The plan of an UPDATE.
-    ExplainUpdate(Update),
+    ExplainUpdate(Box<Update>),
+    /// The plan of a group's SHOW or STATUS.
+    ExplainView(Group, View),
+    /// The plan of a group's START, STOP or TAGS.
+    ExplainGroupWrite(GroupWrite),
     Show(Show),
     Set(Vec<Setting>),
     Use(String),
@@ -85,6 +87,7 @@ pub(crate) enum Statement {
 #[derive(Debug)]
 pub(crate) enum Write {
     Update(Box<Update>),
+    Group(GroupWrite),
     Undo(u64),
 }
 
@@ -158,7 +161,10 @@ pub(crate) fn parse(text: &[u8], context: &Context) -> Result<Parsed> {
     }
     let statement = command::parse(&list, context)?;
     let mut text = String::new();
-    if matches!(statement, Statement::Write(_) | Statement::Explain(_) | Statement::Action(_)) {
+    if matches!(
+        statement,
+        Statement::Write(_) | Statement::Explain(_) | Statement::Group(_, Verb::Act(_))
+    ) {
         if has_versioned_comment {
             bail!(NotSupported, "A write may not have a /*! ... */ comment: remove it.");
         }
@@ -173,15 +179,27 @@ impl Statement {
         matches!(self, Self::Set(_) | Self::Use(_) | Self::Transaction(_))
     }
 
+    /// Whether it has a workflow or a tag for its subject, and so no WHERE.
+    pub fn is_about_group(&self) -> bool {
+        matches!(
+            self,
+            Self::Group(..) | Self::Write(Write::Group(_)) | Self::Explain(Write::Group(_))
+        )
+    }
+
     /// A label for metrics.
     pub fn kind(&self) -> &'static str {
         match self {
-            Self::Select(_) | Self::ShowWorkflow(_) | Self::Do(_) => "select",
-            Self::Write(Write::Update(_)) => "update",
+            Self::Select(_) | Self::Group(_, Verb::View(_)) | Self::Do(_) => "select",
+            Self::Write(Write::Update(_) | Write::Group(_)) => "update",
             Self::Write(Write::Undo(_)) => "undo",
-            Self::Action(_) => "action",
-            Self::Wait(_) => "wait",
-            Self::Explain(_) | Self::ExplainSelect(_) | Self::ExplainUpdate(_) => "explain",
+            Self::Group(_, Verb::Act(_)) => "action",
+            Self::Group(_, Verb::Wait(_)) => "wait",
+            Self::Explain(_)
+            | Self::ExplainSelect(_)
+            | Self::ExplainUpdate(_)
+            | Self::ExplainView(..)
+            | Self::ExplainGroupWrite(_) => "explain",
             Self::Show(_) => "show",
             Self::Set(_) | Self::Use(_) => "set",
             Self::Transaction(TransactionControl::Commit { .. }) => "commit",

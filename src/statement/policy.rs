@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::{Parsed, Query, Setting, ShowFilter, Statement, Write};
+use super::{Parsed, Query, Setting, ShowFilter, Statement, Verb, Write};
 use crate::cluster::{Role, User};
 use crate::error::Result;
 
@@ -28,18 +28,19 @@ impl Policy {
         let write = |role, text| Self { role: Some(role), write: Some(text), ..harmless };
         let explain = |role| Self { role, write: None, urgent: false, ..harmless };
         match statement {
-            Statement::Select(query) | Statement::ShowWorkflow(query) | Statement::Do(query) => {
-                Self {
-                    role: role_to_read(query),
-                    write: None,
-                    urgent: query.tables.is_empty() && query.plain.is_some(),
-                    is_select: true,
-                    ..harmless
-                }
-            }
+            Statement::Select(query) | Statement::Do(query) => Self {
+                role: role_to_read(query),
+                write: None,
+                urgent: query.tables.is_empty() && query.plain.is_some(),
+                is_select: true,
+                ..harmless
+            },
             Statement::Write(it) => write(role_to_write(it), text.clone()),
-            Statement::Action(it) => write((Role::Operator, it.verb.name()), text.clone()),
-            Statement::Wait(it) => Self { waits: it.timeout, ..explain(role_to_read(&it.query)) },
+            Statement::Group(_, Verb::View(_)) => Self { is_select: true, ..explain(None) },
+            Statement::Group(_, Verb::Act(it)) => write((Role::Operator, it.name()), text.clone()),
+            Statement::Group(_, Verb::Wait(it)) => {
+                Self { waits: it.timeout, ..explain(role_to_read(&it.condition)) }
+            }
             Statement::RetryChange(id) => {
                 write((Role::Operator, "RETRY CHANGE"), format!("RETRY CHANGE {id}"))
             }
@@ -47,7 +48,8 @@ impl Policy {
                 write((Role::Operator, "ABANDON CHANGE"), format!("ABANDON CHANGE {id}"))
             }
             Statement::Explain(it) => explain(Some(role_to_write(it))),
-            Statement::ExplainUpdate(_) => explain(Some(UPDATE)),
+            Statement::ExplainUpdate(_) | Statement::ExplainGroupWrite(_) => explain(Some(UPDATE)),
+            Statement::ExplainView(..) => explain(None),
             Statement::ExplainSelect(query) => explain(role_to_read(query)),
             Statement::Show(show) => {
                 Self { urgent: !matches!(show.filter, Some(ShowFilter::Where(_))), ..harmless }
@@ -75,7 +77,7 @@ fn role_to_read(query: &Query) -> Option<(Role, &'static str)> {
 /// Each column has a role of its own besides, which is checked where its value changes.
 fn role_to_write(write: &Write) -> (Role, &'static str) {
     match write {
-        Write::Update(_) => UPDATE,
+        Write::Update(_) | Write::Group(_) => UPDATE,
         Write::Undo(_) => (Role::Tagger, "UNDO CHANGE"),
     }
 }

@@ -21,8 +21,6 @@ pub(crate) struct Update {
     pub query: Query,
     /// How often the WHERE names `id`, outside its subqueries.
     pub id_mentions: usize,
-    /// Whether it is an error to match nothing, as it is for a group with no member.
-    pub needs_match: bool,
     /// The LIMIT, which is no part of `query`: it never picks among the streams that match.
     pub limit: Option<u64>,
 }
@@ -89,7 +87,6 @@ impl Update {
         Ok(Self {
             assignments,
             id_mentions: id_mentions.count(),
-            needs_match: false,
             limit: parts.limit,
             query: Query::parse(select, context)?,
         })

@@ -88,20 +88,12 @@ impl Column {
         settings.map(|writable| writable.column).collect()
     }
 
-    /// The columns that show how a stream is doing, without the long ones: `pos` and `source`.
-    pub fn health() -> Columns {
+    /// The columns that an assessment of a workflow reads.
+    pub fn assessed() -> Columns {
         use Column::*;
-        let own = [
-            Tags,
-            Status,
-            LagSeconds,
-            RowsCopied,
-            TimeThrottled,
-            ComponentThrottled,
-            ReasonThrottled,
-        ];
-        let settings = Self::settings().without(Columns::of(&[OnDdl]));
-        Columns::of(&own).union(Protected.inputs()).union(settings)
+        let own = [Source, Pos, Tags, Status, Protected, LagSeconds, RowsCopied, Options];
+        let throttling = [TimeThrottled, ComponentThrottled, ReasonThrottled];
+        own.into_iter().chain(throttling).chain(Self::settings().iter()).collect()
     }
 
     /// Whether a running stream keeps changing the value.

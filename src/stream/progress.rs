@@ -14,7 +14,8 @@ const RECENT_SECONDS: i64 = 10;
 /// A new row holds `YYYYMMDDhhmmss` in `time_updated`, not Unix seconds, until it first runs.
 const NEVER_RAN: i64 = 10_000_000_000_000;
 
-fn last_update(stream: &Stream) -> Option<i64> {
+/// When a stream last touched its row, if it ever has.
+pub(crate) fn last_update(stream: &Stream) -> Option<i64> {
     Some(stream.number(Column::TimeUpdated)).filter(|time| (1..NEVER_RAN).contains(time))
 }
 

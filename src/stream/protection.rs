@@ -36,7 +36,7 @@ impl Protection {
         let message = stream.bytes(Column::Message).to_ascii_lowercase();
         let atomic = stream.number(Column::WorkflowSubType) == ATOMIC_COPY;
         Some(match &message[..] {
-            b"frozen" => Self::Frozen,
+            _ if stream.is_frozen() => Self::Frozen,
             b"stopped for cutover" | b"for cutover" | b"synchronizing for cutover" => Self::Cutover,
             b"stopped for online ddl cutover" => Self::OnlineDdl,
             _ if stream.is_of_type(WorkflowType::OnlineDdl) => Self::OnlineDdl,

@@ -9,7 +9,7 @@ use bytes::Bytes;
 
 use super::source::{self, Field, OnDdlSite};
 use super::{Column, Columns, Hold, Protection, overrides, progress, values};
-use crate::cluster::{ShardSpec, StreamKey, WorkflowKey};
+use crate::cluster::{ShardName, ShardSpec, StreamKey, WorkflowKey};
 use crate::row::{Cell, Grid};
 
 /// A compressed position that expands past this is shown as it is stored.
@@ -126,6 +126,11 @@ impl Stream {
         self.bytes(Column::State) == b"Stopped"
     }
 
+    /// Whether its writes are switched, so that its partner replicates now.
+    pub fn is_frozen(&self) -> bool {
+        self.bytes(Column::Message).eq_ignore_ascii_case(b"frozen")
+    }
+
     /// Whether its `status` is Error. It may be retrying all the same.
     pub fn is_failing(&self) -> bool {
         progress::status(self) == "Error"
@@ -141,10 +146,10 @@ impl Stream {
     }
 
     /// The keyspace and the shard that it reads from, if they are of this cluster.
-    pub fn source_shard(&self) -> Option<(String, String)> {
+    pub fn source_shard(&self) -> Option<ShardName> {
         let source = self.stored(Column::Source).filter(|source| !source::is_external(source))?;
         let name = |field| String::from_utf8(source::get(source, field)?).ok();
-        name(Field::Keyspace).zip(name(Field::Shard))
+        Some(ShardName { keyspace: name(Field::Keyspace)?, shard: name(Field::Shard)? })
     }
 
     /// Every reason why it is protected, its own or its workflow's.

@@ -7,6 +7,10 @@ pub(crate) fn items(list: &str) -> impl Iterator<Item = &str> {
     list.split(',').map(|item| item.trim_matches(' ')).filter(|item| !item.is_empty())
 }
 
+pub(crate) fn has(list: &str, tag: &str) -> bool {
+    items(list).any(|item| item == tag)
+}
+
 /// The list as the proxy stores it: order and letter case are kept.
 pub(crate) fn normalize(list: &str) -> String {
     let mut seen = BTreeSet::new();

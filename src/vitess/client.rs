@@ -27,6 +27,9 @@ const LARGEST_REPLY: usize = 64 << 20;
 /// The most of a server's own message that goes into a cause.
 const LONGEST_CAUSE: usize = 200;
 
+/// How the cause ends where a server lacks the method.
+pub(super) const UNIMPLEMENTED: &str = "(is the port right, and its --service-map?)";
+
 /// TCP's keepalive holds an idle connection open through a firewall. Vitess hangs up on HTTP/2's.
 const KEEPALIVE: Duration = Duration::from_secs(30);
 
@@ -203,7 +206,7 @@ fn cause(status: &Status) -> String {
     let said = message[..message.floor_char_boundary(LONGEST_CAUSE)].replace(char::is_control, " ");
     match status.code() {
         Code::Unauthenticated | Code::PermissionDenied => format!("gRPC login refused: {said}"),
-        Code::Unimplemented => format!("{said} (is the port right, and its --service-map?)"),
+        Code::Unimplemented => format!("{said} {UNIMPLEMENTED}"),
         code if said.is_empty() => format!("gRPC status {code:?}"),
         _ => said,
     }

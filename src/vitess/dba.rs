@@ -43,7 +43,8 @@ impl Dba {
     }
 }
 
-fn texts(row: &Row) -> Vec<String> {
+/// A row's values, with NULL as empty text.
+pub(super) fn texts(row: &Row) -> Vec<String> {
     let mut rest = &row.values[..];
     let next = |length: &i64| {
         let value = rest.split_off(..usize::try_from(*length).unwrap_or(0));

@@ -9,13 +9,13 @@ mod dba;
 mod locks;
 mod proto;
 mod tablet;
+mod topo_server;
 mod topology;
 mod vtctld;
 mod workflows;
 
 pub(crate) use client::root_cause;
 pub(crate) use dba::Dba;
-pub(crate) use locks::VitessLock;
 pub(crate) use tablet::Tablet;
 pub(crate) use vtctld::{Discovery, Vtctld};
-pub(crate) use workflows::WorkflowService;
+pub(crate) use workflows::{TabletRecord, WorkflowService};

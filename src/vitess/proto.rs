@@ -18,6 +18,26 @@ pub(super) struct VReplicationExecResponse {
 }
 
 #[derive(Clone, Message)]
+pub(super) struct ExecuteFetchAsAppRequest {
+    #[prost(bytes = "vec", tag = "1")]
+    pub query: Vec<u8>,
+    #[prost(uint64, tag = "2")]
+    pub max_rows: u64,
+}
+
+#[derive(Message)]
+pub(super) struct ExecuteFetchAsAppResponse {
+    #[prost(message, required, tag = "1")]
+    pub result: QueryResult,
+}
+
+#[derive(Message)]
+pub(super) struct ValidateVReplicationPermissionsResponse {
+    #[prost(bool, tag = "2")]
+    pub ok: bool,
+}
+
+#[derive(Clone, Message)]
 pub(super) struct GetSchemaRequest {
     #[prost(string, repeated, tag = "1")]
     pub tables: Vec<String>,
@@ -105,7 +125,7 @@ pub(super) struct Keyspace {
     pub sidecar_db_name: String,
 }
 
-#[derive(Message)]
+#[derive(PartialEq, Message)]
 pub(super) struct ThrottlerConfig {
     #[prost(bool, tag = "1")]
     pub enabled: bool,
@@ -160,6 +180,18 @@ pub(super) struct Shard {
     /// Set when a tablet first becomes the primary, and never cleared. Only its presence matters.
     #[prost(message, optional, tag = "8")]
     pub primary_term_start_time: Option<()>,
+    #[prost(message, repeated, tag = "6")]
+    pub tablet_controls: Vec<TabletControl>,
+    #[prost(bool, tag = "7")]
+    pub is_primary_serving: bool,
+}
+
+#[derive(PartialEq, Message)]
+pub(super) struct TabletControl {
+    #[prost(int32, tag = "1")]
+    pub tablet_type: i32,
+    #[prost(string, repeated, tag = "4")]
+    pub denied_tables: Vec<String>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -172,6 +204,9 @@ pub(super) struct TabletAlias {
 
 #[derive(Clone, Message)]
 pub(super) struct GetTabletsRequest {
+    /// Empty for all.
+    #[prost(string, tag = "1")]
+    pub keyspace: String,
     #[prost(string, repeated, tag = "3")]
     pub cells: Vec<String>,
     /// Fail where a cell cannot be read, instead of leaving its tablets out.
@@ -221,7 +256,13 @@ pub(super) struct GetCellInfoNamesResponse {
 #[derive(Message)]
 pub(super) struct GetCellsAliasesResponse {
     #[prost(btree_map = "string, message", tag = "1")]
-    pub aliases: BTreeMap<String, ()>,
+    pub aliases: BTreeMap<String, CellsAlias>,
+}
+
+#[derive(PartialEq, Message)]
+pub(super) struct CellsAlias {
+    #[prost(string, repeated, tag = "2")]
+    pub cells: Vec<String>,
 }
 
 #[derive(Clone, Message)]

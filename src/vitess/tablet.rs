@@ -97,6 +97,37 @@ impl Tablet {
             .collect())
     }
 
+    /// Whether the tablet's process answers, whatever its type.
+    pub async fn ping(&self, timeout: Duration) -> Result<(), String> {
+        const METHOD: &str = "/tabletmanagerservice.TabletManager/Ping";
+        self.client.call(METHOD, (), CallDeadline::after(timeout)).await
+    }
+
+    /// Whether its `vt_filtered` user may create and run streams. The tablet tries that in a
+    /// transaction, which it rolls back. SwitchTraffic passes one that is too old to tell.
+    pub async fn may_replicate(&self, timeout: Duration) -> Result<bool, String> {
+        const METHOD: &str = "/tabletmanagerservice.TabletManager/ValidateVReplicationPermissions";
+        match self.client.call(METHOD, (), CallDeadline::after(timeout)).await {
+            Ok(proto::ValidateVReplicationPermissionsResponse { ok }) => Ok(ok),
+            Err(cause) if cause.starts_with("unknown method") => Ok(true),
+            Err(cause) => Err(cause),
+        }
+    }
+
+    /// Runs `SELECT <rest>` in the keyspace's database, as the tablet's `vt_app` user. No client's
+    /// text comes here. NULL is returned as empty text.
+    pub async fn select(&self, rest: &str, timeout: Duration) -> Result<Vec<Vec<String>>, String> {
+        const METHOD: &str = "/tabletmanagerservice.TabletManager/ExecuteFetchAsApp";
+        /// The tablet fails a query that has more.
+        const MOST_ROWS: u64 = 100_000;
+        // The tablet ignores a call's deadline, and a table may be locked.
+        let query = format!("select /*+ MAX_EXECUTION_TIME({}) */ {rest}", timeout.as_millis());
+        let request = proto::ExecuteFetchAsAppRequest { query: query.into(), max_rows: MOST_ROWS };
+        let proto::ExecuteFetchAsAppResponse { result } =
+            self.client.call(METHOD, request, CallDeadline::after(timeout)).await?;
+        Ok(result.rows.iter().map(super::dba::texts).collect())
+    }
+
     /// The `server_uuid` of the MySQL server that the tablet runs on, if it tells.
     pub async fn server_uuid(&self, timeout: Duration) -> Option<String> {
         // The tablet takes a SELECT only from its own tables, and `count` makes sure of a row.

@@ -142,7 +142,7 @@ impl Tablets {
     }
 }
 
-fn grpc_address(tablet: &proto::Tablet) -> Option<Address> {
+pub(super) fn grpc_address(tablet: &proto::Tablet) -> Option<Address> {
     address(&tablet.hostname, *tablet.port_map.get("grpc")?)
 }
 
@@ -176,7 +176,11 @@ mod tests {
         ShardRecord::new(
             &keyspace,
             "-80".into(),
-            proto::Shard { primary_alias: primary.map(alias), primary_term_start_time: Some(()) },
+            proto::Shard {
+                primary_alias: primary.map(alias),
+                primary_term_start_time: Some(()),
+                ..Default::default()
+            },
         )
     }
 

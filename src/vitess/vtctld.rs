@@ -9,13 +9,15 @@ use std::time::{Duration, Instant};
 use futures_util::StreamExt;
 use futures_util::future::{join_all, try_join_all};
 use futures_util::stream::FuturesUnordered;
+use tokio::sync::OnceCell;
 
 use super::client::{CallDeadline, Client};
 use super::topology::{LastSeen, ShardRecord, Tablets};
-use super::{VitessLock, WorkflowService, locks, proto};
+use super::{WorkflowService, locks, proto, topo_server};
 use crate::cluster::{Address, Replica, Rpc, ShardSpec, TabletAlias};
 use crate::config::Grpc;
 use crate::error::Result;
+use crate::workflow::VitessLock;
 
 /// What vtctld knows of the cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,6 +39,8 @@ pub(crate) struct Vtctld {
     /// Where each primary's MySQL was last seen. A vttablet that shuts down takes the address out
     /// of its record, while the rows can still be read and tagged.
     last_seen: Arc<Mutex<HashMap<TabletAlias, LastSeen>>>,
+    /// Learnt with the first topology.
+    hides_locks: Arc<OnceCell<bool>>,
 }
 
 impl Vtctld {
@@ -45,6 +49,7 @@ impl Vtctld {
             client: Client::new(address, grpc)?,
             excluded: BTreeSet::new(),
             last_seen: Arc::default(),
+            hides_locks: Arc::default(),
         })
     }
 
@@ -60,6 +65,12 @@ impl Vtctld {
     /// Takes over what an earlier client of the same cluster has seen.
     pub fn succeed(&mut self, earlier: &Self) {
         self.last_seen = earlier.last_seen.clone();
+        self.hides_locks = earlier.hides_locks.clone();
+    }
+
+    /// Whether [`Self::locks`] is known to find none in this cluster, whatever is held.
+    pub fn hides_locks(&self) -> bool {
+        self.hides_locks.get() == Some(&true)
     }
 
     /// Reads the topology as it is now. A cell that cannot be read fails nothing: the shards that
@@ -78,6 +89,10 @@ impl Vtctld {
         let (excluded, keyspaces): (Vec<_>, Vec<_>) =
             keyspaces.keyspaces.into_iter().partition(|it| self.excluded.contains(&it.name));
         let (records, tablets) = self.records(&keyspaces, &cells.names, deadline).await?;
+
+        self.hides_locks
+            .get_or_init(|| topo_server::hides_locks(&self.client, CallDeadline::after(timeout)))
+            .await;
 
         let mut last_seen = self.last_seen();
         let shards: Vec<_> =
@@ -189,7 +204,11 @@ impl Vtctld {
 
     /// The tablets of a cell, if it can be read.
     async fn tablets(&self, cell: &str, deadline: CallDeadline) -> Option<Vec<proto::Tablet>> {
-        let request = proto::GetTabletsRequest { cells: vec![cell.to_owned()], strict: true };
+        let request = proto::GetTabletsRequest {
+            cells: vec![cell.to_owned()],
+            strict: true,
+            ..Default::default()
+        };
         match self.client.call("/vtctlservice.Vtctld/GetTablets", request, deadline).await {
             Ok(proto::GetTabletsResponse { tablets }) => Some(tablets),
             Err(cause) => {

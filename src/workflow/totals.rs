@@ -1,10 +1,11 @@
 //! How many rows a workflow has to copy, from its streams' rules and the sizes of its source's tables.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use sqlparser::ast::{Expr, Query, SetExpr, TableFactor};
 
 use super::{CopyRate, Workflow};
+use crate::cluster::ShardName;
 use crate::parser;
 use crate::stream::source::{self, Rule};
 use crate::stream::{Column, Stream};
@@ -20,8 +21,7 @@ const TOLERATED_EXCESS: f64 = 1.5;
 
 /// What a workflow copies from one shard of its source.
 pub(crate) struct Origin {
-    pub keyspace: String,
-    pub shard: String,
+    pub shard: ShardName,
     /// How many times each table is copied: once if the streams divide it by key range, else once
     /// for each stream.
     named: BTreeMap<String, u64>,
@@ -37,8 +37,8 @@ impl Origin {
         for &stream in &workflow.streams {
             readers.entry(stream.source_shard()?).or_insert((stream, 0)).1 += 1;
         }
-        let origin = |((keyspace, shard), (stream, streams)): (_, (&Stream, u64))| {
-            let mut origin = Self { keyspace, shard, named: BTreeMap::new(), others: 0 };
+        let origin = |(shard, (stream, streams)): (_, (&Stream, u64))| {
+            let mut origin = Self { shard, named: BTreeMap::new(), others: 0 };
             // The streams from one shard differ only in their key ranges.
             for rule in source::rules(stream.bytes(Column::Source))? {
                 origin.add(&rule, streams)?;
@@ -69,8 +69,8 @@ impl Origin {
     }
 
     /// The tables whose sizes it needs. `None` is all of them.
-    pub fn tables(&self) -> Option<BTreeSet<String>> {
-        (self.others == 0).then(|| self.named.keys().cloned().collect())
+    pub fn tables(&self) -> Vec<Option<String>> {
+        if self.others == 0 { self.named.keys().cloned().map(Some).collect() } else { vec![None] }
     }
 
     /// `None` if a table that it copies is not among these.
@@ -109,16 +109,24 @@ pub(crate) struct Estimate {
 }
 
 impl Estimate {
-    /// `source_rows` is the sum of [`Origin::rows`], for a workflow that has more to copy.
+    /// Whether it takes the sizes of the source's tables. A short copy ends before Vitess first
+    /// stores its count, and a reverse workflow copies nothing.
+    pub fn needs_sizes(workflow: &Workflow) -> bool {
+        let is_uncounted = workflow.rows_copied() == 0 && !workflow.key.is_reverse();
+        workflow.is_whole && (!workflow.has_copied() || is_uncounted)
+    }
+
+    /// `source_rows` is the sum of [`Origin::rows`], for a workflow that [needs it](Self::needs_sizes).
     pub fn of(workflow: &Workflow, source_rows: Option<u64>, rate: CopyRate) -> Self {
         let copied = workflow.rows_copied().max(0);
         if !workflow.is_whole {
             return Self::default();
         }
-        if workflow.has_copied() {
-            return Self { rows_total: Some(copied), percent: Some(100), eta_seconds: Some(0) };
-        }
         let total = source_rows.and_then(|rows| i64::try_from(rows).ok());
+        if workflow.has_copied() {
+            let rows_total = if Self::needs_sizes(workflow) { total } else { Some(copied) };
+            return Self { rows_total, percent: Some(100), eta_seconds: Some(0) };
+        }
         let Some(total) = total.filter(|total| copied as f64 <= TOLERATED_EXCESS * *total as f64)
         else {
             return Self::default();
@@ -142,8 +150,8 @@ mod tests {
     /// The rows that two streams with these rules copy between them.
     fn rows(rules: &[(&str, &str)]) -> Option<u64> {
         let sizes = [("item", 100), ("order", 20), ("country", 3), ("_vt_hld_x", 5000)];
-        let (keyspace, shard, named) = Default::default();
-        let mut origin = Origin { keyspace, shard, named, others: 0 };
+        let shard = ShardName { keyspace: "commerce".into(), shard: "0".into() };
+        let mut origin = Origin { shard, named: BTreeMap::new(), others: 0 };
         for &(table, filter) in rules {
             origin.add(&Rule { table: table.into(), filter: filter.into() }, 2)?;
         }

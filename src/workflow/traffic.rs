@@ -4,11 +4,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Workflow;
-use crate::stream::{Column, source};
+use super::throttler::Throttler;
+use super::{Facts, Workflow};
+use crate::stream::WorkflowType;
 
-/// The `workflow_sub_type` of a MoveTables that goes shard by shard.
-const PARTIAL: &[u8] = b"1";
 /// What follows a table or a keyspace in the rules for primaries, replicas and rdonly tablets.
 const SUFFIXES: [&str; 3] = ["", "@replica", "@rdonly"];
 
@@ -23,20 +22,38 @@ pub(crate) enum Traffic {
 }
 
 /// One cell's routing rules, by which a MoveTables switches.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct CellRouting {
     /// From `keyspace.table`, with a suffix, to the keyspace that serves it.
     pub tables: BTreeMap<String, String>,
     /// From a tenant's keyspace, with a suffix, to the keyspace that serves it.
     pub keyspaces: BTreeMap<String, String>,
-    /// For each shard that has a rule, the keyspace that serves it.
-    pub shards: Vec<String>,
+    /// From `keyspace/shard` to the keyspace that serves it.
+    pub shards: BTreeMap<String, String>,
+    /// By keyspace and table, the column that vtgate fills from a sequence.
+    pub sequenced: BTreeMap<String, BTreeMap<String, AutoIncrement>>,
+    /// By the name of each sequence, the keyspaces that have one so called.
+    pub sequences: BTreeMap<String, BTreeSet<String>>,
 }
 
-/// The shards of a keyspace that serve in one cell, by which a Reshard switches: as primaries, as
-/// replicas and as rdonly tablets.
-#[derive(Debug, Default)]
-pub(crate) struct CellServing(pub [BTreeSet<String>; 3]);
+#[derive(Clone, Debug)]
+pub(crate) struct AutoIncrement {
+    pub column: String,
+    /// As the vschema has it: with or without a keyspace, and backticks.
+    pub sequence: String,
+}
+
+/// What one cell knows of a keyspace.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct CellServing {
+    pub cell: String,
+    /// The shards that serve, by which a Reshard switches: as primaries, as replicas and as rdonly
+    /// tablets.
+    pub shards: [BTreeSet<String>; 3],
+    /// The shards whose primaries refuse all queries.
+    pub closed: BTreeSet<String>,
+    pub throttler: Throttler,
+}
 
 impl Traffic {
     pub fn name(self) -> &'static str {
@@ -49,47 +66,51 @@ impl Traffic {
         }
     }
 
-    pub fn of_move_tables(workflow: &Workflow, cells: &[CellRouting]) -> Option<Self> {
-        let stream = workflow.streams[0];
-        let (mut from, mut to) = (stream.source_shard()?.0, workflow.key.keyspace.clone());
+    /// The `traffic` column.
+    pub fn of(workflow: &Workflow, facts: &Facts) -> Option<Self> {
+        if workflow.is_of_type(WorkflowType::MoveTables) {
+            Self::of_move_tables(workflow, facts.routing.as_ref().ok()?)
+        } else if workflow.is_of_type(WorkflowType::Reshard) {
+            Self::of_reshard(workflow, facts.serving.get(&workflow.key.keyspace).ok()?)
+        } else {
+            None
+        }
+    }
+
+    fn of_move_tables(workflow: &Workflow, cells: &[CellRouting]) -> Option<Self> {
+        let (mut from, mut to) = (workflow.source_keyspace()?, &*workflow.key.keyspace);
         if workflow.key.is_reverse() {
             std::mem::swap(&mut from, &mut to);
         }
-        let options = serde_json::from_slice::<serde_json::Value>(stream.bytes(Column::Options));
-        if options.is_ok_and(|it| it["tenant_id"].as_str().is_some_and(|id| !id.is_empty())) {
+        if workflow.moves_one_tenant() {
             let of_cell = |cell: &CellRouting| {
-                SUFFIXES.map(|it| cell.keyspaces.get(&format!("{from}{it}")) == Some(&to))
+                SUFFIXES
+                    .map(|it| cell.keyspaces.get(&format!("{from}{it}")).is_some_and(|it| it == to))
             };
-            return Self::of(cells.iter().map(of_cell));
+            return Self::of_places(cells.iter().map(of_cell));
         }
-        if stream.bytes(Column::WorkflowSubType) == PARTIAL {
-            let shards =
-                cells.iter().flat_map(|cell| &cell.shards).filter(|it| [&from, &to].contains(it));
-            return Self::of(shards.map(|keyspace| [*keyspace == to; 3])).or(Some(Self::None));
+        if workflow.moves_by_shard() {
+            let shards = cells.iter().flat_map(|cell| cell.shards.values());
+            let shards = shards.filter(|keyspace| *keyspace == from || *keyspace == to);
+            return Self::of_places(shards.map(|keyspace| [keyspace == to; 3]))
+                .or(Some(Self::None));
         }
         // Its tables switch together.
-        let table =
-            source::rules(stream.bytes(Column::Source))?.into_iter().map(|it| it.table).min()?;
+        let table = workflow.tables().ok()?.named.first()?;
         let is_elsewhere = |cell: &CellRouting, suffix| {
-            cell.tables
-                .get(&format!("{from}.{table}{suffix}"))
-                .is_some_and(|keyspace| *keyspace != from)
+            cell.tables.get(&format!("{from}.{table}{suffix}")).is_some_and(|it| it != from)
         };
-        Self::of(cells.iter().map(|cell| SUFFIXES.map(|suffix| is_elsewhere(cell, suffix))))
+        Self::of_places(cells.iter().map(|cell| SUFFIXES.map(|suffix| is_elsewhere(cell, suffix))))
     }
 
-    pub fn of_reshard(workflow: &Workflow, cells: &[CellServing]) -> Option<Self> {
-        let stream = workflow.streams[0];
-        let old = if workflow.key.is_reverse() {
-            stream.shard.shard.clone()
-        } else {
-            stream.source_shard()?.1
-        };
-        Self::of(cells.iter().map(|cell| cell.0.each_ref().map(|serving| !serving.contains(&old))))
+    fn of_reshard(workflow: &Workflow, cells: &[CellServing]) -> Option<Self> {
+        let old = if workflow.key.is_reverse() { workflow.targets() } else { workflow.sources() };
+        let old = &old.first()?.shard;
+        Self::of_places(cells.iter().map(|cell| cell.shards.each_ref().map(|it| !it.contains(old))))
     }
 
     /// From whether primaries, replicas and rdonly tablets are switched in each place, if there is any.
-    fn of(mut places: impl Iterator<Item = [bool; 3]>) -> Option<Self> {
+    fn of_places(mut places: impl Iterator<Item = [bool; 3]>) -> Option<Self> {
         let first = places.next()?;
         Some(match first {
             _ if places.any(|other| other != first) => Self::Partial,

@@ -1,26 +1,25 @@
 //! Keeps groups whole: gives a workflow's tags to the streams that Vitess makes in place of its own.
 //!
-//! The journal has a [`Lineage`] for each workflow. Every write of tags updates it in the transaction
+//! The journal has a [`Lineage`](crate::change::Lineage) for each workflow. Every write of tags updates it in the transaction
 //! that records the write, and a *carry* brings it up to date with the shards. A carry is a write
 //! like any other, by the user `vrproxy`; most have nothing to store but lineages.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::{BoxFuture, try_join_all};
+use futures_util::future::BoxFuture;
 
 use super::{Audit, Backends, Origin, Request, Resolved, submit};
 use crate::budget::Budget;
-use crate::change::{Lineage, Lineages, Sighted, Sighting};
 use crate::cluster::{ShardSpec, WorkflowKey};
 use crate::config::Monitor;
-use crate::error::Result;
-use crate::fleet::{Access, ShardFaults, ShardRead, Shards, Topology, creations};
+use crate::error::{Kind, Result};
+use crate::fleet::{Access, Topology};
 use crate::gather::{Caller, Gatherer, Tagged};
+use crate::group::due;
 use crate::journal::Journal;
-use crate::plan::Route;
-use crate::stream::{Column, Columns, Protection, Stream, shown};
+use crate::stream::{Column, Columns};
 
 /// Some workflows whose lineages may be out of date.
 #[derive(Clone)]
@@ -48,118 +47,49 @@ pub(crate) fn run<'a>(
     Box::pin(async move { submit(backends, request, &mut Vec::new()).await.map(drop) })
 }
 
+/// Runs the carry that a write needs first. Error 1180 would promise that write too, so a carry that
+/// is left pending is like any other change in its way: it is rolled forward, or the write fails.
+pub(super) async fn run_first(
+    backends: &Arc<Backends>,
+    carry: Carry,
+    budget: &Budget,
+) -> Result<()> {
+    match run(backends, carry, budget).await {
+        Err(error) if error.kind() == Kind::Incomplete => Ok(()),
+        outcome => outcome,
+    }
+}
+
 /// The tags that are due, and the lineages once they are stored.
 pub(super) async fn resolve(
-    Carry { workflows, topology, shards, .. }: &Carry,
+    Carry { workflows, shards, .. }: &Carry,
     gatherer: &Gatherer<'_>,
     journal: &Journal,
 ) -> Result<Resolved> {
-    use Column::*;
-    let mut lineages = journal.lineages(Some(workflows)).await?;
-    let route = Route { reads: ShardRead::of_workflows(workflows, shards), ..Route::default() };
-    let has_partner =
-        |it: &WorkflowKey| gatherer.shards.config.monitor.reverse_tags && it.is_reverse();
-    let mut columns = Columns::of(&[Workflow, Tags, Message, MaxTps]);
-    if workflows.iter().any(has_partner) {
-        columns = columns.with(SourceKeyspace);
-    }
-    let streams = gatherer.streams(&route, columns, Access::Write).await?.streams;
-    let mut by_workflow = by_workflow(&streams);
-
-    let mut resolved = Resolved::new(Columns::of(&[Tags]), gatherer.budget);
-    // A reverse workflow inherits from its partner, which therefore comes first.
-    let (reverse, forward): (Vec<_>, Vec<_>) = workflows.iter().partition(|it| it.is_reverse());
-    for workflow in forward.into_iter().chain(reverse) {
-        let streams = by_workflow.remove(workflow).unwrap_or_default();
-        let before = lineages.get(workflow);
-        if before.is_none() && streams.is_empty() {
-            continue;
-        }
-        let mut sighted = Vec::new();
-        for stream in &streams {
-            let source = has_partner(workflow).then(|| stream.value(SourceKeyspace)).flatten();
-            let partner = source.map(|keyspace| WorkflowKey {
-                keyspace: shown(&keyspace).into_owned(),
-                name: workflow.partner_name(),
-            });
-            sighted.push(Sighted {
-                frozen: Protection::of(stream) == Some(Protection::Frozen),
-                // This shows at once what the log shows only a moment after the row.
-                created: stream.bytes(MaxTps) == b"0",
-                partner: partner.and_then(|partner| lineages.get(&partner)),
-                ..sighted_as_is(stream)
-            });
-        }
-        mark_created(gatherer.shards, workflow, before, &streams, &mut sighted).await?;
-        let read = &shards_read(&workflow.keyspace, topology, shards);
-        let after = Lineage::after(before, &Sighting { shards: read, streams: sighted });
-
-        for stream in streams.iter().filter(|it| !it.missing.contains(Tags)) {
-            let due = &after.shards[&stream.shard.shard].tags[&stream.id];
-            if **due != shown(stream.bytes(Tags)) {
-                let writes = vec![(Tags, Some(due.to_string().into()))];
-                resolved
-                    .add(stream, Columns::of(&[Tags]), writes, gatherer.scope.user, || false)?;
-            }
-        }
-        if before != Some(&after) {
-            resolved.lineages.insert(workflow.clone(), after.clone());
-            lineages.insert(workflow.clone(), after);
-        }
+    let due = due::of(workflows, shards, Access::Write, gatherer, journal).await?;
+    let tags = Columns::of(&[Column::Tags]);
+    let mut resolved = Resolved { lineages: due.lineages, ..Resolved::new(tags, gatherer.budget) };
+    for (stream, due) in &due.streams {
+        let writes = vec![(Column::Tags, Some(due.to_string().into()))];
+        resolved.add(stream, tags, writes, gatherer.scope.user, || false)?;
     }
     Ok(resolved)
 }
 
-/// Asks the shards' logs about the new streams that might inherit something.
-async fn mark_created(
-    shards: &Shards,
-    workflow: &WorkflowKey,
-    lineage: Option<&Lineage>,
-    streams: &[&Stream],
-    sighted: &mut [Sighted<'_>],
-) -> Result<()> {
-    let is_new = |it: &Sighted| !lineage.is_some_and(|known| known.knows(it.shard, it.id));
-    let is_open =
-        |it: &Sighted| is_new(it) && !it.created && (lineage.is_some() || it.partner.is_some());
-    let mut after = BTreeMap::new();
-    for (stream, _) in streams.iter().zip(&*sighted).filter(|(_, it)| is_open(it)) {
-        // Since the last known stream, a namesake may have come and been succeeded itself.
-        let name = stream.shard.shard.as_str();
-        let known = lineage.filter(|it| !it.unread.contains(name));
-        let last = known.map_or(stream.id - 1, |it| it.shards.get(name).map_or(0, |it| it.last_id));
-        after.entry(name).or_insert((&stream.shard, last));
+/// A caller who sees the streams as they would be after a carry. Nothing is written.
+pub(super) async fn imagine(
+    carry: &Carry,
+    backends: &Backends,
+    caller: &Caller,
+    budget: &Budget,
+) -> Result<Caller> {
+    let proxy = Caller::proxy();
+    let gatherer = Gatherer::new(&backends.shards, &carry.topology, &proxy, budget);
+    let mut carried = resolve(carry, &gatherer, &backends.journal).await?.set;
+    if let Some(own) = &caller.uncommitted {
+        Arc::make_mut(&mut carried).extend(own);
     }
-    let asked = after.into_iter().map(|(name, (shard, last))| async move {
-        let ids = creations::created(shards, shard, &workflow.name, last).await;
-        ids.map(|ids| (name, ids)).map_err(|fault| ShardFaults::one(shard, fault))
-    });
-    let created = BTreeMap::from_iter(try_join_all(asked.collect::<Vec<_>>()).await?);
-    for stream in sighted.iter_mut().filter(|it| is_new(it)) {
-        stream.created |=
-            created.get(stream.shard).and_then(BTreeSet::first).is_some_and(|id| *id <= stream.id);
-    }
-    Ok(())
-}
-
-/// The workflows whose lineages differ from these streams, which are all that some shards have.
-pub(crate) fn outdated(
-    streams: &[Stream],
-    topology: &Topology,
-    answered: &[Arc<ShardSpec>],
-    lineages: &Lineages,
-) -> BTreeSet<WorkflowKey> {
-    let mut found = by_workflow(streams);
-    lineages.keys().for_each(|workflow| _ = found.entry(workflow.clone()).or_default());
-    let mut keyspaces = BTreeMap::new();
-    found.retain(|workflow, streams| {
-        let read = || shards_read(&workflow.keyspace, topology, answered);
-        let shards = keyspaces.entry(workflow.keyspace.clone()).or_insert_with(read);
-        let sighting =
-            Sighting { shards, streams: streams.iter().map(|it| sighted_as_is(it)).collect() };
-        let before = lineages.get(workflow);
-        before != Some(&Lineage::after(before, &sighting))
-    });
-    found.into_keys().collect()
+    Ok(Caller { uncommitted: Some(carried), ..caller.clone() })
 }
 
 /// Updates the lineages for what a statement writes, or else says which workflows have to be carried
@@ -176,7 +106,7 @@ pub(super) async fn follow(
         return Ok(());
     }
     let mut lineages = journal.lineages(Some(&workflows)).await?;
-    let tagged = lineages.iter().filter(|(_, lineage)| !lineage.shared_tags().is_empty());
+    let tagged = lineages.iter().filter(|(_, lineage)| !lineage.tags().is_empty());
     let tagged: BTreeSet<_> = tagged.map(|(workflow, _)| workflow).collect();
     let tagged_names: BTreeSet<_> = tagged.iter().map(|workflow| &workflow.name).collect();
     for (workflow, shards) in seen {
@@ -198,44 +128,11 @@ pub(super) async fn follow(
         if new.any(|stream| may_inherit || is_written(stream)) {
             resolved.to_carry.insert(workflow.clone());
             let partners = seen.keys().filter(|it| joins && it.name == workflow.partner_name());
-            resolved.to_carry.extend(partners.cloned());
+            resolved.partners.extend(partners.cloned());
         }
     }
     lineages.retain(|workflow, _| retagged.contains(workflow));
     resolved.set.update_lineages(&mut lineages);
     resolved.lineages = lineages;
     Ok(())
-}
-
-fn by_workflow(streams: &[Stream]) -> BTreeMap<WorkflowKey, Vec<&Stream>> {
-    let mut workflows = BTreeMap::<_, Vec<_>>::new();
-    for run in streams.chunk_by(Stream::is_beside) {
-        workflows.entry(run[0].workflow_key()).or_default().extend(run);
-    }
-    workflows
-}
-
-/// A stream of which only the tags are known.
-fn sighted_as_is(stream: &Stream) -> Sighted<'_> {
-    let tags = shown(stream.bytes(Column::Tags)).into();
-    Sighted {
-        shard: &stream.shard.shard,
-        id: stream.id,
-        tags,
-        frozen: true,
-        created: false,
-        partner: None,
-    }
-}
-
-/// Each shard of a keyspace, with whether it is among those that were read.
-fn shards_read<'a>(
-    keyspace: &str,
-    topology: &'a Topology,
-    read: &[Arc<ShardSpec>],
-) -> BTreeMap<&'a str, bool> {
-    let read: BTreeSet<_> =
-        read.iter().filter(|it| it.keyspace == keyspace).map(|it| &it.shard).collect();
-    let shards = topology.shards.iter().filter(|shard| shard.keyspace == keyspace);
-    shards.map(|it| (it.shard.as_str(), read.contains(&it.shard))).collect()
 }

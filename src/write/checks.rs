@@ -11,6 +11,7 @@ use crate::stream::overrides::{self, Spelling};
 use crate::stream::{Cells, Column, Hold, Stream, Surroundings, WorkflowType, shown, tags, values};
 
 /// What a statement has learnt of the cluster, to check its values against.
+#[derive(Default)]
 pub(super) struct Known<'a> {
     pub cells: Cells<'a>,
     /// For each shard, if the statement assigns `overrides`. An error counts only where they change.
@@ -85,12 +86,13 @@ fn too_old(stream: &Stream, column: Column) -> Error {
 }
 
 fn protected(stream: &Stream, hold: &Hold) -> Error {
-    Kind::Protected.error(format!(
-        "Stream {} of workflow '{}' is protected {hold}. To leave such streams out, add AND \
-         protected IS NULL.",
-        stream.key(),
-        excerpt(&stream.workflow()),
-    ))
+    let (key, workflow) = (stream.key(), excerpt(&stream.workflow()));
+    Kind::Protected
+        .error(format!("Stream {key} of workflow '{workflow}' is protected {hold}."))
+        .advise(
+            "To leave such streams out, add AND protected IS NULL.".into(),
+            "An UPDATE can leave such streams out by its WHERE.".into(),
+        )
 }
 
 /// The cells against which a stream's new `cell` is checked. A Migrate's are those of the cluster

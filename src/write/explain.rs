@@ -1,16 +1,14 @@
 //! `EXPLAIN UPDATE` and `EXPLAIN UNDO`: a change set as rows.
 
-use std::sync::Arc;
-
 use bytes::Bytes;
 
 use super::plan::plan;
 use super::resolve::resolve;
-use super::{Backends, Origin, Resolved, carry};
+use super::{Backends, Origin, Resolved};
 use crate::budget::Budget;
 use crate::error::Result;
 use crate::fleet::Topology;
-use crate::gather::{Caller, Gatherer};
+use crate::gather::Caller;
 use crate::row::Type::Varchar;
 use crate::row::{Cell, ColumnDef, Rows, Value, Warning};
 use crate::statement::Write;
@@ -37,17 +35,6 @@ pub(crate) async fn explain(
     let (origin, Backends { shards, journal, .. }) = (Origin::InTransaction(write), backends);
     let plan = plan(&origin, shards, journal, caller, budget, warnings).await?;
     let mut resolved = resolve(&plan, None, backends, caller, budget).await?;
-    // The write would carry tags first. Here they are only laid over the rows.
-    if let Some(first) = plan.carry_for(&mut resolved, shards.limits()) {
-        let proxy = Caller::proxy();
-        let gatherer = Gatherer::new(shards, &plan.topology, &proxy, budget);
-        let mut carried = carry::resolve(&first, &gatherer, journal).await?;
-        if let Some(own) = &caller.uncommitted {
-            Arc::make_mut(&mut carried.set).extend(own);
-        }
-        let caller = Caller { uncommitted: Some(carried.set), ..caller.clone() };
-        resolved = resolve(&plan, None, backends, &caller, budget).await?;
-    }
     warnings.append(&mut resolved.warnings);
     rows(&resolved, &plan.topology, budget)
 }

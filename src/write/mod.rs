@@ -5,11 +5,13 @@
 //! file here. What a fault leaves pending, [`recovery`] rolls forward. A client's text never reaches
 //! a connection that writes.
 
+mod assign;
 mod audit;
 pub(crate) mod carry;
 mod checks;
 mod commit;
 mod explain;
+mod group;
 mod lock;
 mod named;
 mod pipeline;
@@ -25,6 +27,7 @@ mod roll_forward;
 mod search;
 mod starts;
 mod undo;
+mod update;
 mod withdraw;
 
 use std::sync::Arc;
@@ -47,6 +50,7 @@ use crate::journal::Journal;
 use crate::read::Evaluations;
 use crate::row::Warning;
 use crate::statement::Write;
+use crate::stream::Column;
 
 /// What statements run against, under one configuration.
 pub(crate) struct Backends {
@@ -96,6 +100,7 @@ impl Request {
         let sets_state = match &self.origin {
             Origin::Autocommit(write) | Origin::InTransaction(write) => match write {
                 Write::Update(update) => update.sets_state(),
+                Write::Group(write) => write.column == Column::State,
                 Write::Undo(_) => true,
             },
             Origin::Commit(set) => set.sets_state(),

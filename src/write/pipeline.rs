@@ -37,7 +37,7 @@ pub(super) async fn run(
                 search.widen(&resolved)?;
                 if let Some(first) = plan.carry_for(&mut resolved, shards.limits()) {
                     lock.release().await;
-                    carry::run(backends, first, budget).await?;
+                    carry::run_first(backends, first, budget).await?;
                 }
                 continue;
             }

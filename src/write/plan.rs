@@ -1,6 +1,7 @@
 //! Plans a write on the topology as it is now.
 
 use std::collections::BTreeSet;
+use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,7 +17,7 @@ use crate::error::Result;
 use crate::fleet::{Freshness, ShardRead, Shards, Topology};
 use crate::gather::Caller;
 use crate::journal::Journal;
-use crate::plan::{UpdatePlan, plan_update};
+use crate::plan::{GroupWritePlan, UpdatePlan, plan_group_write, plan_update};
 use crate::row::Warning;
 use crate::statement::Write;
 use crate::stream::Column;
@@ -33,6 +34,7 @@ pub(super) struct Plan<'a> {
 
 pub(super) enum Action<'a> {
     Update(Box<UpdatePlan>),
+    Group(GroupWritePlan),
     Undo(Change),
     Commit(&'a Arc<ChangeSet>),
     Carry(&'a Carry),
@@ -54,6 +56,9 @@ pub(super) async fn plan<'a>(
                 Write::Update(update) => {
                     let plan = budget.compute(|| plan_update(update, &caller.scope(&topology)))?;
                     Action::Update(Box::new(plan))
+                }
+                Write::Group(write) => {
+                    Action::Group(plan_group_write(write, &caller.scope(&topology))?)
                 }
                 Write::Undo(id) => Action::Undo(undo::find(journal, *id, &caller.user).await?),
             },
@@ -92,6 +97,9 @@ impl Plan<'_> {
             Action::Update(plan) if let Some(only) = plan.only_keyspace() => {
                 Some(vec![only.into()])
             }
+            Action::Group(plan) if let Some(only) = plan.members.only_keyspace() => {
+                Some(vec![only.into()])
+            }
             _ => caller.user.keyspaces.clone(),
         }
     }
@@ -99,22 +107,8 @@ impl Plan<'_> {
     /// The workflows that it is known to concern before any stream is read.
     pub fn workflows(&self) -> BTreeSet<WorkflowKey> {
         match &self.action {
-            Action::Update(plan) => {
-                let alike = |a: &ShardRead, b: &ShardRead| {
-                    a.shard.keyspace == b.shard.keyspace && a.filter.workflows == b.filter.workflows
-                };
-                let reads = target(plan).reads.chunk_by(alike).map(|run| &run[0]);
-                let keys = reads.flat_map(|ShardRead { shard, filter }| {
-                    let names = filter.workflows.iter().flatten().cloned();
-                    names.map(|name| WorkflowKey { keyspace: shard.keyspace.clone(), name })
-                });
-                let keys: Vec<_> = keys.take(MOST_LOCKED_UNSEEN + 1).collect();
-                if keys.len() > MOST_LOCKED_UNSEEN {
-                    BTreeSet::new()
-                } else {
-                    BTreeSet::from_iter(keys)
-                }
-            }
+            Action::Update(plan) => named_by(&target(plan).reads),
+            Action::Group(plan) => named_by(&plan.members.reads),
             Action::Undo(change) => change.workflows(),
             Action::Commit(set) => set.workflows(),
             Action::Carry(carry) => carry.workflows.clone(),
@@ -124,11 +118,11 @@ impl Plan<'_> {
     /// The shards that may be contacted on its behalf.
     pub fn reach(&self) -> Reach {
         let of_workflows = || self.workflows().into_iter().map(|it| it.keyspace).collect();
+        let of_reads =
+            |reads: &[ShardRead]| reads.iter().map(|it| it.shard.keyspace.clone()).collect();
         let (keyspaces, left_out) = match &self.action {
-            Action::Update(plan) => {
-                let keyspaces = target(plan).reads.iter().map(|read| read.shard.keyspace.clone());
-                (keyspaces.collect(), target(plan).left_out.clone())
-            }
+            Action::Update(plan) => (of_reads(&target(plan).reads), target(plan).left_out.clone()),
+            Action::Group(plan) => (of_reads(&plan.members.reads), plan.members.left_out.clone()),
             Action::Undo(_) => (of_workflows(), Vec::new()),
             Action::Commit(set) => (of_workflows(), set.left_out.clone()),
             Action::Carry(carry) => {
@@ -153,6 +147,7 @@ impl Plan<'_> {
     pub fn may_write(&self, key: &StreamKey) -> bool {
         match &self.action {
             Action::Update(plan) => target(plan).reads.iter().any(|read| key.is_on(&read.shard)),
+            Action::Group(plan) => plan.members.reads.iter().any(|read| key.is_on(&read.shard)),
             Action::Undo(_) => true,
             Action::Commit(set) => set.get(&key.keyspace, &key.shard, key.id).is_some(),
             Action::Carry(carry) => carry.shards.iter().any(|shard| key.is_on(shard)),
@@ -169,12 +164,30 @@ impl Plan<'_> {
         if resolved.to_carry.is_empty() {
             return None;
         }
-        let mut shards = std::mem::take(&mut resolved.read);
-        shards.sort_by(|a, b| (&a.keyspace, &a.shard).cmp(&(&b.keyspace, &b.shard)));
-        shards.dedup();
-        let (workflows, topology) = (std::mem::take(&mut resolved.to_carry), self.topology.clone());
-        Some(Carry { workflows, topology, shards, wait: limits.turn_timeout })
+        let (shards, mut workflows) = (take(&mut resolved.read), take(&mut resolved.to_carry));
+        let names: BTreeSet<_> = workflows.iter().map(WorkflowKey::partner_name).collect();
+        workflows
+            .extend(take(&mut resolved.partners).into_iter().filter(|it| names.contains(&it.name)));
+        Some(Carry {
+            workflows,
+            topology: self.topology.clone(),
+            shards,
+            wait: limits.turn_timeout,
+        })
     }
+}
+
+/// The workflows that these reads ask for by name.
+fn named_by(reads: &[ShardRead]) -> BTreeSet<WorkflowKey> {
+    let alike = |a: &ShardRead, b: &ShardRead| {
+        a.shard.keyspace == b.shard.keyspace && a.filter.workflows == b.filter.workflows
+    };
+    let keys = reads.chunk_by(alike).map(|run| &run[0]).flat_map(|ShardRead { shard, filter }| {
+        let names = filter.workflows.iter().flatten().cloned();
+        names.map(|name| WorkflowKey { keyspace: shard.keyspace.clone(), name })
+    });
+    let keys: Vec<_> = keys.take(MOST_LOCKED_UNSEEN + 1).collect();
+    if keys.len() > MOST_LOCKED_UNSEEN { BTreeSet::new() } else { BTreeSet::from_iter(keys) }
 }
 
 /// The route to the table under change.

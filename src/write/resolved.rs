@@ -31,6 +31,8 @@ pub(crate) struct Resolved {
     /// The workflows with streams that are new to the journal, and may lack tags that it selects by.
     /// It holds only once they have been carried.
     pub(super) to_carry: BTreeSet<WorkflowKey>,
+    /// The forward workflows from which those may inherit. They are carried with them.
+    pub(super) partners: BTreeSet<WorkflowKey>,
     /// The shards that it has read.
     pub(super) read: Vec<Arc<ShardSpec>>,
     /// The columns that it assigns.
@@ -48,7 +50,8 @@ pub(crate) struct Tally {
 impl Resolved {
     /// A write that has matched no stream yet.
     pub(super) fn new(assigned: Columns, budget: &Budget) -> Self {
-        let (set, tallies, warnings, workflows, lineages, to_carry, read) = Default::default();
+        let (set, tallies, warnings, workflows, lineages, to_carry, partners, read) =
+            Default::default();
         Self {
             set,
             memory: budget.memory.sibling(),
@@ -57,6 +60,7 @@ impl Resolved {
             workflows,
             lineages,
             to_carry,
+            partners,
             read,
             assigned,
         }

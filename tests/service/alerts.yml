@@ -35,6 +35,26 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'vrproxy_workflow_problems{instance="a",keyspace="k",workflow="w",kind="writes refused"}', values: _ 2}
+      - {series: 'vrproxy_problems{instance="a",kind="unchecked"}', values: 3x10}
+      - {series: 'vrproxy_problems{instance="b",kind="unchecked"}', values: 0 0 3x8}
+    alert_rule_test:
+      - {eval_time: 0m, alertname: WorkflowWritesRefused}
+      - eval_time: 1m
+        alertname: WorkflowWritesRefused
+        exp_alerts:
+          - exp_labels: {severity: critical, keyspace: k, workflow: w, kind: writes refused}
+            exp_annotations: {summary: "A cutover of k.w has died. vrproxy.problems has the way out."}
+      - {eval_time: 6m, alertname: WorkflowsUnchecked}
+      - eval_time: 8m
+        alertname: WorkflowsUnchecked
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: unchecked}
+            exp_annotations:
+              summary: "3 workflows cannot be checked, and may have problems. vrproxy.problems has the cause."
+
+  - interval: 1m
+    input_series:
       - {series: 'up{job="vrproxy",instance="a"}', values: 1 1 0x8}
       - {series: 'vrproxy_monitor_round_timestamp_seconds{instance="a"}', values: 0 60 120x8}
       - {series: vrproxy_pending_change_age_seconds, values: 0 0 30 90}

@@ -124,6 +124,7 @@ fn prometheus_sees_the_workflows_and_a_shards_first_failure() {
     prometheus.finds("vrproxy_shard_errors_total{shard='80-'}", "keyspace", &["customer=0"]);
     relay.cut();
     prometheus.finds(&streams("move_events"), "status", &["Copying=1", "Unknown=1"]);
+    prometheus.finds("vrproxy_workflow_problems{workflow='move_events'}", "kind", &["unchecked=1"]);
     prometheus.finds(
         "ALERTS{alertname='VrproxyShardFailing', alertstate='firing'}",
         "shard",
@@ -152,4 +153,38 @@ fn a_scrape_asks_no_shard_and_counters_begin_at_zero() {
         assert_eq!(monitor.metric(series), Some(0.0), "{series}");
     }
     assert_eq!(relay.take_sent(), "");
+}
+
+#[test]
+fn a_carry_that_waits_for_a_row_holds_up_no_round_and_is_logged() {
+    let cluster = Cluster::start();
+    let config = cluster.config().set("monitor.interval", "100ms").set("limits.lock_timeout", "4s");
+    let (proxy, monitor) = Monitor::start(config);
+    proxy.client().execute("workflow commerce.sales tags 'g'");
+    let id = cluster.shard(100).add_stream("unnamed", "max_tps = 1");
+    let (mut admin, mut holder) = (cluster.shard(100).admin(), cluster.shard(100).admin());
+    // The holder queues for the new stream's row before any carry can see that it is of `sales`.
+    admin.execute(&format!("begin; update vreplication set workflow = 'sales' where id = {id}"));
+    let holder = std::thread::spawn(move || {
+        holder.execute(&format!("begin; select id from vreplication where id = {id} for update"));
+        holder
+    });
+    let is_waiting = |words: &str| {
+        cluster.running_statements().iter().any(|it| it.to_lowercase().contains(words))
+    };
+    eventually("the holder waits", || is_waiting(&format!("where id = {id} for update")));
+    admin.execute("commit");
+    let mut holder = holder.join().unwrap();
+
+    eventually("the carry waits", || is_waiting("for update"));
+    for _ in 0..3 {
+        let round = monitor.metric("monitor_round_timestamp_seconds");
+        eventually("another round ends", || {
+            monitor.metric("monitor_round_timestamp_seconds") > round
+        });
+    }
+    assert!(!proxy.log().contains("cannot be carried"), "the rounds have waited for the carry");
+    assert!(proxy.wait_for_log("tags cannot be carried yet").contains("row locked"));
+    holder.execute("commit");
+    eventually("the tags are carried", || cluster.column("sales", "tags") == ["g"; 3]);
 }

@@ -1,6 +1,8 @@
 //! Tags stay when streams are recreated, which the tests do here as Vitess does. `tests/vitess` has
 //! Vitess do it.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use crate::stage::*;
 use crate::support::*;
 
@@ -69,6 +71,82 @@ fn a_statement_that_selects_by_tag_first_carries_what_is_due() {
         s.db.execute(stop);
         assert_eq!(s.cluster.column("sales", "concat(tags, ' ', state)"), ["g,h Stopped"]);
         assert_eq!(carries(&mut s.db), ["2"]);
+    }
+}
+
+#[test]
+fn every_verb_counts_the_members_that_are_due_the_tag_and_only_a_write_carries() {
+    let mut s = Stage::new();
+    s.db.execute(
+        "update vreplication set tags = 'g' where stream_key in ('commerce/0/5', 'customer/-80/3')",
+    );
+    recreate(&s.cluster, 100, "sales");
+    s.db.execute("workflow customer.move_events tags 'g'");
+    add_successor(&s.cluster, 100, "move_events_reverse");
+    let before = s.cluster.snapshot();
+    let members = ["move_events_reverse", "sales", "move_events"];
+    let names = s.db.rows("workflows tagged 'g' status").into_iter().map(|mut row| row.remove(1));
+    assert_eq!(Vec::from_iter(names), members);
+    assert_eq!(s.db.rows("workflows tagged 'g' show").len(), 4);
+    assert_eq!(s.db.rows("explain workflows tagged 'g' stop").len(), 4);
+    assert_eq!(
+        s.db.execute("workflows tagged 'g' wait until has_tag(tags, 'g')").info,
+        "Workflows: 3"
+    );
+    s.cluster.assert_unchanged(&before);
+
+    assert_eq!(s.db.execute("workflows tagged 'g' stop").affected, 4);
+    for workflow in members {
+        let rows = s.cluster.column(workflow, "concat(find_in_set('g', tags) > 0, state)");
+        assert!(rows.iter().all(|row| row == "1Stopped"), "{workflow}: {rows:?}");
+    }
+}
+
+#[test]
+fn a_stop_carries_only_what_could_gain_its_tag() {
+    for stop in [STOP, "workflows tagged 'g' stop"] {
+        let mut s = Stage::on(Cluster::builder().private(400).start());
+        s.db.execute(
+            "workflow commerce.sales tags 'g'; workflow customer.move_events tags 'other'",
+        );
+        recreate(&s.cluster, 100, "sales");
+        recreate(&s.cluster, 400, "move_events");
+        let mut backup = s.cluster.shard(400).admin();
+        backup.execute("flush tables with read lock");
+        s.db.execute(stop);
+        assert_eq!(s.cluster.column("sales", "concat(tags, ' ', state)"), ["g Stopped"]);
+        assert_eq!(s.cluster.column("move_events", "tags"), ["other", ""]);
+    }
+}
+
+#[test]
+fn a_stop_whose_carry_loses_a_commit_is_made_or_says_that_it_was_not() {
+    for (stop, is_back_at_once) in
+        [(STOP, true), ("workflows tagged 'g' stop", true), ("workflows tagged 'g' stop", false)]
+    {
+        let cluster = Cluster::start();
+        let relay = cluster.shard(400).relay();
+        let mut s = Stage::with(cluster, |config| config.via(400, &relay));
+        s.db.execute("workflow customer.move_events tags 'g'");
+        [300, 400].into_iter().for_each(|uid| _ = recreate(&s.cluster, uid, "move_events"));
+        let lost = AtomicBool::new(false);
+        relay.intercept(move |_, _, bytes| {
+            let is_commit = bytes.windows(12).any(|it| it == b"/* commit */");
+            match is_commit && !(lost.swap(true, Relaxed) && is_back_at_once) {
+                true => Verdict::Close,
+                false => Verdict::Pass,
+            }
+        });
+        if is_back_at_once {
+            s.db.execute(stop);
+            assert_eq!(
+                s.cluster.column("move_events", "concat(tags, ' ', state)"),
+                ["g Stopped"; 2]
+            );
+        } else {
+            s.db.refused(1205, stop).mentions("still pending").mentions("Nothing changed");
+            assert_eq!(s.cluster.column("move_events", "state"), ["Running"; 2]);
+        }
     }
 }
 

@@ -102,7 +102,7 @@ fn a_group_goes_from_the_copy_to_the_cutover() {
         "it is the one problem",
         || matches!(&db.lines(&problems)[..], [only] if only.starts_with("account|throttled|") && only.contains("UNTHROTTLE")),
     );
-    assert_eq!(db.rows(&status)[0][2], "throttled");
+    assert_eq!([2, 9].map(|at| db.rows(&status)[0][at].clone()), ["replicating", "1"]);
 
     let [unthrottle, wait] = page.section("Let it go, and wait for the copy", &vitess);
     let outcomes = |db: &mut Client, action: &str| {

@@ -182,6 +182,28 @@ fn while_locks_cannot_be_read_only_tags_and_stops_go_through() {
 }
 
 #[test]
+fn where_locks_are_never_seen_no_write_waits_for_vtctld() {
+    let vitess = Fixture::take();
+    let relay = Relay::to(vitess.vtctld());
+    // vtctld quotes a path that is not valid, and so gives the answer of Consul and ZooKeeper.
+    relay.intercept(|_, _, bytes| {
+        const ANSWER: &[u8] = b"GetVersion not supported";
+        if let Some(at) = bytes.windows(20).position(|it| it == b"/global/vrproxy-asks") {
+            bytes[at..at + ANSWER.len()].copy_from_slice(ANSWER);
+        }
+        Verdict::Pass
+    });
+    let config = vitess.config().set("vitess.vtctld", relay.address().to_string());
+    Checked::run(&config).assert_says("vtctld", "locks are not seen");
+    let proxy = config.start();
+    let mut client = proxy.client();
+    client.rows("select shard from vrproxy.shards");
+    relay.cut();
+    assert_eq!(set(&mut client, CATALOG, "on_ddl = 'STOP'").affected, 2);
+    assert_warns_of_vtctld(&mut client);
+}
+
+#[test]
 fn while_vtctld_is_down_the_last_topology_serves_with_a_warning() {
     let mut vitess = Fixture::take();
     let proxy = vitess.config().set("limits.shard_timeout", "5s").start();

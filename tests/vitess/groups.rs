@@ -74,11 +74,12 @@ fn a_move_is_switched_as_its_status_says_and_ready_as_its_dry_run_says() {
     item.forward.assert_flows(&vitess);
 
     let verify = |db: &mut Client| {
+        db.execute("workflow customer.item wait until phase = 'replicating'");
         db.execute("workflow customer.item vdiff");
         db.execute("workflow customer.item wait until vdiff <> 'running'");
     };
     let ready = "select ready, blockers from vrproxy.progress where workflow = 'item'";
-    assert_eq!(db.lines(ready), ["0|no VDiff has run"]);
+    eventually("only a VDiff is missing", || db.lines(ready) == ["0|vdiff: no VDiff has run"]);
 
     // A row that differs is counted, and shown nowhere.
     let alter = |note| {
@@ -93,7 +94,9 @@ fn a_move_is_switched_as_its_status_says_and_ready_as_its_dry_run_says() {
         db.lines("select state, mismatched, extra_source + extra_target from vrproxy.vdiffs"),
         ["completed|1|0"]
     );
-    assert_eq!(db.lines(ready), ["0|the last VDiff found a mismatch"]);
+    eventually("only that is in the way", || {
+        db.lines(ready) == ["0|vdiff: the last VDiff found a mismatch"]
+    });
     assert_eq!(db.column("select kind from vrproxy.problems"), ["vdiff mismatch"]);
     assert!(
         vitess
@@ -117,17 +120,22 @@ fn a_move_is_switched_as_its_status_says_and_ready_as_its_dry_run_says() {
     // It lags, since it cannot write.
     let mut blocker = vitess.tablet(200).admin();
     blocker.execute("lock tables vt_customer.item read");
-    assert_agrees(&vitess, "0|the lag is");
+    assert_agrees(&vitess, "0|lagging: the lag is");
     blocker.execute("unlock tables");
     assert_agrees(&vitess, "1|");
     // It fails, since a row is in its way.
     blocker.execute("insert into vt_customer.item (id) values (4000001)");
     vitess.tablet(100).admin().execute("insert into vt_commerce.item (id) values (4000001)");
-    assert_agrees(&vitess, "0|1 of 1 streams have an error");
+    assert_agrees(&vitess, "0|error: stream customer/0/");
     blocker.execute("delete from vt_customer.item where id = 4000001");
     proxy
         .client()
         .execute("update vreplication set state = 'Running', message = '' where workflow = 'item'");
+    // The data may have gone wrong meanwhile, and a run that begins in the error's second may not see it.
+    proxy
+        .client()
+        .execute("workflow customer.item wait until blockers like 'vdiff: %' and vdiff = 'stale'");
+    verify(&mut proxy.client());
     assert_agrees(&vitess, "1|");
     // Its source has gone.
     drop(traffic);

@@ -35,8 +35,16 @@ fn listed(lineage: &Lineage) -> String {
 }
 
 #[test]
-fn a_successor_gets_the_tags_that_all_streams_shared() {
-    let first = ("a", "a/1=x,y a/2=z,y,x");
+fn a_successor_gets_the_tags_that_all_streams_shared_and_those_that_would_be_lost() {
+    assert_eq!(after(&[("a", "a/1=x,y a/2=z,x"), ("a", "a/1=x,y a/3=")]), "a/1=x,y a/3=x,z");
+    assert_eq!(after(&[("a b", "a/1=x b/1="), ("a? b", "b/2=")]), "a/1=x b/2=");
+    assert_eq!(after(&[("a b", "a/1=x b/1="), ("a b", "a/2= b/2=")]), "a/2=x b/2=x");
+    let [long, longer] = ["l".repeat(600), "m".repeat(600)];
+    assert_eq!(
+        after(&[("a", &format!("a/1={long} a/2={longer}")), ("a", "a/3=")]),
+        format!("a/3={long}")
+    );
+    let first = ("a", "a/1=x,y a/2=y,x");
     assert_eq!(after(&[first, ("a", "a/1=x,y a/3= a/4=")]), "a/1=x,y a/3=x,y a/4=x,y");
     // Its keyspace is resharded, with and without a look in the middle.
     assert_eq!(after(&[first, ("b c", "b/1= c/1=")]), "b/1=x,y c/1=x,y");

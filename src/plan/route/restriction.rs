@@ -78,7 +78,11 @@ fn sendable(filter: &Filter) -> Filter {
     fn short<T: Clone>(list: Option<&BTreeSet<T>>) -> Option<BTreeSet<T>> {
         list.filter(|list| list.len() <= Filter::LONGEST_LIST).cloned()
     }
-    Filter { workflows: short(filter.workflows.as_ref()), ids: short(filter.ids.as_ref()) }
+    Filter {
+        workflows: short(filter.workflows.as_ref()),
+        ids: short(filter.ids.as_ref()),
+        or_tagged: None,
+    }
 }
 
 impl Restriction {
@@ -116,11 +120,11 @@ impl Restriction {
                 Self::keys(texts(values)?.iter().filter_map(|key| StreamKey::parse(key)))
             }
             (Workflow, Test::In(values)) if values.len() <= Filter::LONGEST_LIST => {
-                Self::Rows(Filter { workflows: Some(texts(values)?), ids: None })
+                Self::Rows(Filter::workflows(Some(texts(values)?)))
             }
             (Id, Test::In(values)) if values.len() <= Filter::LONGEST_LIST => {
                 let ids = values.iter().map(Literal::integer).collect::<Option<_>>()?;
-                Self::Rows(Filter { workflows: None, ids: Some(ids) })
+                Self::Rows(Filter { ids: Some(ids), ..Filter::default() })
             }
             _ => return None,
         })
@@ -158,7 +162,7 @@ impl Restriction {
             }
             Self::Keys(ids) => {
                 let ids = ids.get(shard.keyspace.as_str())?.get(shard.shard.as_str())?;
-                Some(Filter { workflows: None, ids: Some(ids.clone()) })
+                Some(Filter::ids(ids.iter().copied()))
             }
             Self::Rows(filter) => (!filter.is_empty()).then(|| sendable(filter)),
             Self::Lookup { by, cases } => cases.get(&names_of(shard, by)?).map(sendable),

@@ -122,7 +122,7 @@ fn union(a: Filter, b: Filter) -> Filter {
         all.extend(b?);
         Some(all)
     }
-    Filter { workflows: either(a.workflows, b.workflows), ids: either(a.ids, b.ids) }
+    Filter { workflows: either(a.workflows, b.workflows), ids: either(a.ids, b.ids), ..a }
 }
 
 /// The operands of an AND or OR with none of the same kind nested among them, and at most one list

@@ -1,109 +1,124 @@
 //! The rows of `vrproxy.progress`.
 
-use std::collections::{BTreeSet, HashSet};
-
-use futures_util::future::join_all;
+use std::collections::BTreeSet;
 
 use super::summaries::count;
-use super::{copies, throttlers, traffic, vdiffs};
-use crate::cluster::Rpc;
-use crate::error::Result;
-use crate::gather::Gatherer;
-use crate::plan::Source;
-use crate::row::{Grid, Value};
-use crate::stream::progress::is_throttled;
-use crate::workflow::{Phase, Workflow, readiness};
+use super::vdiffs;
+use crate::error::{Result, excerpt};
+use crate::group::{self, Inquiry, copies};
+use crate::row::{Value, Warning};
+use crate::workflow::checks::verdict::{self, Verdict};
+use crate::workflow::traffic::Traffic;
+use crate::workflow::{Assessment, Estimate, Need, Purpose, Workflow, throttler};
 
-pub(in crate::read) async fn rows(
-    workflows: &[Workflow<'_>],
-    source: &Source,
-    gatherer: &Gatherer<'_>,
-) -> Result<Grid> {
-    let names = |wanted: &[&str]| source.columns.iter().any(|column| wanted.contains(&column.name));
-    let (tables_left, estimates, throttlers, traffic, vdiffs, down) = tokio::try_join!(
-        only_if(names(&["tables_left"]), copies::tables_left(workflows, gatherer)),
-        only_if(
-            names(&["rows_total", "percent", "eta_seconds"]),
-            copies::estimates(workflows, gatherer)
-        ),
-        only_if(names(&["throttled"]), throttlers(gatherer)),
-        only_if(names(&["traffic"]), traffic::of(workflows, gatherer)),
-        only_if(
-            names(&["vdiff", "vdiff_time", "ready", "blockers"]),
-            vdiffs::last(workflows, gatherer)
-        ),
-        only_if(names(&["ready", "blockers"]), async { Ok(down(workflows, gatherer).await) }),
+/// How many workflows a query of `ready` warns of, one by one.
+const MOST_WARNINGS: usize = 64;
+
+/// One row. What is unknown, or was not asked for, is `None`.
+pub(in crate::read) struct Progress<'a> {
+    pub workflow: &'a Workflow<'a>,
+    pub estimate: Estimate,
+    pub is_throttled: Option<bool>,
+    pub traffic: Option<Traffic>,
+    pub verdict: Option<Verdict>,
+    /// Only for a type of workflow that has a cutover.
+    pub blockers: Option<Vec<String>>,
+    tables_left: Option<usize>,
+    vdiff_time: Option<i64>,
+}
+
+/// With the values of at least these columns.
+pub(in crate::read) async fn of<'a>(
+    workflows: &'a [Workflow<'a>],
+    columns: &[&str],
+    inquiry: &Inquiry<'_>,
+) -> Result<Vec<Progress<'a>>> {
+    let names = |wanted: &[&str]| columns.iter().any(|column| wanted.contains(column));
+    let needs = columns.iter().flat_map(|column| match *column {
+        "throttled" => &[Need::Serving][..],
+        "traffic" => &[Need::Routing, Need::Serving],
+        "vdiff" | "vdiff_time" => &[Need::Vdiffs],
+        _ => &[],
+    });
+    let (needs, all) = (Vec::from_iter(needs.copied()), Vec::from_iter(workflows));
+    let purpose = names(&["ready", "blockers"]).then_some(Purpose::Cutover);
+    let (tables_left, estimates, (assessments, facts)) = tokio::try_join!(
+        only_if(names(&["tables_left"]), copies::tables_left(workflows, inquiry.gatherer)),
+        only_if(names(&["rows_total", "percent", "eta_seconds"]), copies::estimates(&all, inquiry)),
+        Box::pin(group::assess(workflows, purpose, &needs, inquiry)),
     )?;
-    let row = |(at, workflow): (usize, &Workflow)| {
-        let estimate = estimates.get(at).copied().unwrap_or_default();
-        let rule =
-            throttlers.get(&workflow.key.keyspace).and_then(|it| it.rule_for(&workflow.key.name));
-        // A verdict on some of its shards is none on the workflow.
-        let vdiff = vdiffs.get(&workflow.key).filter(|_| workflow.is_whole);
-        let verdict = vdiff.map(|vdiff| vdiff.verdict(workflow));
-        let blockers = down.get(at).filter(|_| workflow.switches_traffic()).map(|down| {
-            let mut blockers = readiness::blockers(workflow, verdict, down);
-            blockers.extend(gatherer.topology.stale.clone());
-            blockers
-        });
-        vec![
-            workflow.key.keyspace.as_str().into(),
-            workflow.name().into(),
-            workflow.type_name().into(),
-            workflow.tags().into(),
-            workflow.phase().name().into(),
-            tables_left.get(at).copied().flatten().map_or(Value::NULL, count),
-            workflow.rows_copied().into(),
-            estimate.rows_total.into(),
-            estimate.percent.into(),
-            estimate.eta_seconds.into(),
-            workflow.max_lag_seconds().into(),
-            Value::Int((rule.is_some() || workflow.any(is_throttled)).into()),
-            traffic.get(at).copied().flatten().map(|it| it.name()).into(),
-            verdict.map(|it| it.name()).into(),
-            vdiffs::time(vdiff.map(|it| it.completion().unwrap_or(&it.created))),
-            blockers.as_ref().map(|it| i64::from(it.is_empty())).into(),
-            blockers.map(|it| it.join("; ")).into(),
-        ]
+    warnings(workflows, &assessments).for_each(|warning| inquiry.gatherer.warn(warning));
+
+    let [throttled, traffic, vdiff] = ["throttled", "traffic", "vdiff"].map(|it| names(&[it]));
+    let progress = |(at, workflow): (usize, &'a Workflow<'a>)| Progress {
+        workflow,
+        estimate: estimates.get(at).copied().unwrap_or_default(),
+        is_throttled: throttled.then(|| throttler::is_throttled(workflow, &facts)).flatten(),
+        traffic: traffic.then(|| Traffic::of(workflow, &facts)).flatten(),
+        verdict: vdiff.then(|| Verdict::of(workflow, &facts).ok()?).flatten(),
+        blockers: assessments
+            .get(at)
+            .filter(|_| workflow.switches_traffic())
+            .map(Assessment::blockers),
+        tables_left: tables_left.get(at).copied().flatten(),
+        vdiff_time: facts
+            .vdiffs
+            .get(&workflow.key)
+            .ok()
+            .filter(|_| workflow.is_whole)
+            .and_then(|runs| Some(verdict::last_run(runs)?.time())),
     };
-    gatherer.budget.compute(|| Ok(workflows.iter().enumerate().map(row).collect()))
+    inquiry.gatherer.budget.compute(|| Ok(workflows.iter().enumerate().map(progress).collect()))
 }
 
 async fn only_if<T: Default>(wanted: bool, fetch: impl Future<Output = Result<T>>) -> Result<T> {
     if wanted { fetch.await } else { Ok(T::default()) }
 }
 
-/// For each workflow that could be switched, the shards on either side whose primary does not answer.
-async fn down(workflows: &[Workflow<'_>], gatherer: &Gatherer<'_>) -> Vec<Vec<String>> {
-    let Gatherer { shards, topology, .. } = *gatherer;
-    let sides = |workflow: &Workflow| -> BTreeSet<_> {
-        let streams = workflow.streams.iter().filter(|_| workflow.switches_traffic());
-        let targets = streams.clone().map(|it| (it.shard.keyspace.clone(), it.shard.shard.clone()));
-        targets.chain(streams.filter_map(|stream| stream.source_shard())).collect()
-    };
-    let sides: Vec<_> = workflows
-        .iter()
-        .map(|it| if it.phase() == Phase::Frozen { BTreeSet::new() } else { sides(it) })
-        .collect();
-    let probe = async |name: &(String, String)| {
-        let is_down = match topology.find(&name.0, &name.1) {
-            Some(shard) => shard.rpc != Rpc::Unconfigured && shards.probe(shard).await.is_err(),
-            // A list of shards in the configuration need not have every source.
-            None => topology.is_discovered(),
-        };
-        is_down.then(|| name.clone())
-    };
-    let all: BTreeSet<_> = sides.iter().flatten().collect();
-    let down: HashSet<_> = join_all(all.into_iter().map(probe).collect::<Vec<_>>())
-        .await
-        .into_iter()
-        .flatten()
-        .collect();
-    let names = |side: &BTreeSet<_>| {
-        side.iter()
-            .filter(|it| down.contains(*it))
-            .map(|(keyspace, shard)| format!("{keyspace}/{shard}"))
-            .collect()
-    };
-    sides.iter().map(names).collect()
+/// What `ready` does not vouch for.
+fn warnings(workflows: &[Workflow], assessments: &[Assessment]) -> impl Iterator<Item = Warning> {
+    let skipped: BTreeSet<_> = assessments.iter().flat_map(Assessment::unconfigured).collect();
+    let skipped = (!skipped.is_empty()).then(|| {
+        format!(
+            "ready goes without these checks, or a part of them, since the configuration lacks vtctld, \
+             a tablet's address or a source's shard: {}.",
+            Vec::from_iter(skipped).join(", ")
+        )
+    });
+    let own = workflows.iter().zip(assessments).flat_map(|(Workflow { key, .. }, assessment)| {
+        assessment
+            .warnings()
+            .map(move |it| format!("Workflow {}.{}: {it}.", key.keyspace, excerpt(&key.name)))
+    });
+    skipped.into_iter().chain(own.take(MOST_WARNINGS)).map(Warning::new)
+}
+
+impl Progress<'_> {
+    pub fn is_ready(&self) -> Option<bool> {
+        self.blockers.as_ref().map(Vec::is_empty)
+    }
+
+    /// In the order of the table's columns.
+    pub fn row(&self) -> Vec<Value> {
+        let Self { workflow, estimate, .. } = self;
+        vec![
+            workflow.key.keyspace.as_str().into(),
+            workflow.name().into(),
+            workflow.type_name().into(),
+            workflow.tags().into(),
+            workflow.phase().name().into(),
+            self.tables_left.map_or(Value::NULL, count),
+            workflow.rows_copied().into(),
+            estimate.rows_total.into(),
+            estimate.percent.into(),
+            estimate.eta_seconds.into(),
+            workflow.max_lag_seconds().into(),
+            self.is_throttled.map(i64::from).into(),
+            self.traffic.map(Traffic::name).into(),
+            self.verdict.map(Verdict::name).into(),
+            vdiffs::time(self.vdiff_time),
+            self.is_ready().map(i64::from).into(),
+            self.blockers.as_ref().map(|it| it.join("; ")).into(),
+        ]
+    }
 }

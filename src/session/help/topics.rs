@@ -61,6 +61,7 @@ WHERE has_tag(tags, 'nightly') AND protected IS NULL;",
   ... UNTHROTTLE
   ... VDIFF, VDIFF STOP               vrproxy.vdiffs has the results
   ... WAIT UNTIL condition [TIMEOUT '10m']    a condition on vrproxy.progress
+  ... EXCEPT SHARD 'customer/-80'     after any verb: leaves shards out
 
 THROTTLE and VDIFF go through vtctld, for operators and outside transactions.
 The keyspace can be left out where only one has a workflow of that name.

@@ -11,11 +11,15 @@ use std::time::{Duration, SystemTime};
 use self::proto::{PRIMARY, RDONLY, REPLICA};
 use super::client::{CallDeadline, Client};
 use super::proto::{
-    GetKeyspacesResponse, KeyspaceRequest, NamedKeyspace, Seconds, ThrottledAppRule,
+    FindAllShardsInKeyspaceResponse, GetCellsAliasesResponse, GetKeyspacesResponse,
+    GetTabletsRequest, GetTabletsResponse, KeyspaceRequest, Seconds, ThrottledAppRule,
     ThrottlerConfig,
 };
-use crate::cluster::WorkflowKey;
-use crate::workflow::{CellRouting, CellServing, ThrottleRule, Throttler};
+use super::topology::grpc_address;
+use crate::cluster::{Address, TabletAlias, WorkflowKey};
+use crate::workflow::facts::ShardState;
+use crate::workflow::throttler::{ThrottleRule, Throttler};
+use crate::workflow::traffic::{AutoIncrement, CellRouting, CellServing};
 
 /// The last second that RFC 3339 can express.
 const END_OF_TIME: i64 = 253_402_300_799;
@@ -27,62 +31,87 @@ pub(crate) struct WorkflowService {
     pub(super) timeout: Duration,
 }
 
+/// A tablet of any type.
+pub(crate) struct TabletRecord {
+    pub alias: TabletAlias,
+    pub shard: String,
+    /// As `tablet_types` names it; empty for a type that no stream reads.
+    pub tablet_type: &'static str,
+    /// `None` once it has shut down in good order.
+    pub address: Option<Address>,
+}
+
 impl WorkflowService {
-    /// The routing rules of each cell that has any keyspace.
+    /// The routing rules and the sequences of each cell that has any keyspace.
     pub async fn routing(&self) -> Result<Vec<CellRouting>, String> {
         let proto::GetSrvVSchemasResponse { srv_v_schemas } =
             self.client.call("/vtctlservice.Vtctld/GetSrvVSchemas", (), self.deadline()).await?;
-        let pairs = |rules: proto::RoutingRules| {
-            let keyspace = |to: &str| to.split('.').next().unwrap_or_default().to_owned();
-            rules.rules.into_iter().map(move |rule| (rule.from, keyspace(&rule.to)))
-        };
         let cells = srv_v_schemas.into_values().filter(|cell| !cell.keyspaces.is_empty());
-        let routing = cells.map(|cell| CellRouting {
-            tables: pairs(cell.routing_rules).collect(),
-            keyspaces: pairs(cell.keyspace_routing_rules).collect(),
-            shards: pairs(cell.shard_routing_rules).map(|(_, to)| to).collect(),
-        });
-        Ok(routing.collect())
+        Ok(cells.map(cell_routing).collect())
     }
 
-    /// A keyspace's serving shards, in each cell that serves it.
+    /// A keyspace's serving shards and its throttler, in each cell that serves it.
     pub async fn serving(&self, keyspace: &str) -> Result<Vec<CellServing>, String> {
         let request = KeyspaceRequest { keyspace: keyspace.to_owned() };
         let proto::GetSrvKeyspacesResponse { srv_keyspaces } = self
             .client
             .call("/vtctlservice.Vtctld/GetSrvKeyspaces", request, self.deadline())
             .await?;
-        let serving = |cell: proto::SrvKeyspace| {
-            CellServing([PRIMARY, REPLICA, RDONLY].map(|ty| {
-                let partitions = cell.partitions.iter().filter(|it| it.served_type == ty);
-                partitions.flat_map(|it| &it.shard_references).map(|it| it.name.clone()).collect()
-            }))
-        };
-        Ok(srv_keyspaces
-            .into_values()
-            .filter(|cell| !cell.partitions.is_empty())
-            .map(serving)
-            .collect())
+        let cells = srv_keyspaces.into_iter().filter(|(_, it)| !it.partitions.is_empty());
+        Ok(cells.map(|(cell, keyspace)| cell_serving(cell, keyspace)).collect())
     }
 
-    /// Each keyspace's throttler.
+    /// A keyspace's shards, by name. One that does not exist has none.
+    pub async fn records(&self, keyspace: &str) -> Result<BTreeMap<String, ShardState>, String> {
+        const METHOD: &str = "/vtctlservice.Vtctld/FindAllShardsInKeyspace";
+        let request = KeyspaceRequest { keyspace: keyspace.to_owned() };
+        let found = self.client.find(METHOD, request, self.deadline()).await?;
+        let FindAllShardsInKeyspaceResponse { shards } = found.unwrap_or_default();
+        let states = shards.into_iter().map(|(name, it)| {
+            let controls =
+                it.shard.tablet_controls.into_iter().filter(|it| it.tablet_type == PRIMARY);
+            let denied = controls.flat_map(|control| control.denied_tables).collect();
+            (name, ShardState { is_serving: it.shard.is_primary_serving, denied })
+        });
+        Ok(states.collect())
+    }
+
+    /// A keyspace's tablets, in all cells.
+    pub async fn tablets(&self, keyspace: &str) -> Result<Vec<TabletRecord>, String> {
+        let request =
+            GetTabletsRequest { keyspace: keyspace.into(), cells: Vec::new(), strict: true };
+        let found =
+            self.client.find("/vtctlservice.Vtctld/GetTablets", request, self.deadline()).await?;
+        let GetTabletsResponse { tablets } = found.unwrap_or_default();
+        let records = tablets.into_iter().map(|tablet| TabletRecord {
+            address: grpc_address(&tablet),
+            tablet_type: match tablet.tablet_type {
+                PRIMARY => "primary",
+                REPLICA => "replica",
+                RDONLY => "rdonly",
+                _ => "",
+            },
+            alias: TabletAlias { cell: tablet.alias.cell, uid: tablet.alias.uid },
+            shard: tablet.shard,
+        });
+        Ok(records.collect())
+    }
+
+    /// The cells of each alias.
+    pub async fn cell_aliases(&self) -> Result<BTreeMap<String, Vec<String>>, String> {
+        let GetCellsAliasesResponse { aliases } =
+            self.client.call("/vtctlservice.Vtctld/GetCellsAliases", (), self.deadline()).await?;
+        Ok(aliases.into_iter().map(|(name, alias)| (name, alias.cells)).collect())
+    }
+
+    /// Each keyspace's throttler, in the record from which the cells get their copies.
     pub async fn throttlers(&self) -> Result<BTreeMap<String, Throttler>, String> {
         let GetKeyspacesResponse { keyspaces } =
             self.client.call("/vtctlservice.Vtctld/GetKeyspaces", (), self.deadline()).await?;
-        let rule = |(app, rule): (String, ThrottledAppRule)| {
-            let since_1970 =
-                Duration::from_secs(rule.expires_at.seconds.clamp(0, END_OF_TIME) as u64);
-            let expires = SystemTime::UNIX_EPOCH + since_1970;
-            (!rule.exempt).then_some((app, ThrottleRule { ratio: rule.ratio, expires }))
-        };
-        let throttler = |NamedKeyspace { name, keyspace }| {
-            let ThrottlerConfig { enabled, throttled_apps } = keyspace.throttler_config;
-            (
-                name,
-                Throttler { enabled, rules: throttled_apps.into_iter().filter_map(rule).collect() },
-            )
-        };
-        Ok(keyspaces.into_iter().map(throttler).collect())
+        Ok(keyspaces
+            .into_iter()
+            .map(|it| (it.name, throttler(it.keyspace.throttler_config)))
+            .collect())
     }
 
     /// Sets the throttler's rule for a workflow, or removes it.
@@ -128,15 +157,70 @@ impl WorkflowService {
     }
 
     pub async fn stop_vdiff(&self, workflow: &WorkflowKey, uuid: &str) -> Result<(), String> {
-        let request = proto::VDiffStopRequest {
-            workflow: workflow.name.clone(),
-            target_keyspace: workflow.keyspace.clone(),
-            uuid: uuid.to_owned(),
-        };
-        self.client.call("/vtctlservice.Vtctld/VDiffStop", request, self.deadline()).await
+        self.client
+            .call("/vtctlservice.Vtctld/VDiffStop", vdiff(workflow, uuid), self.deadline())
+            .await
+    }
+
+    pub async fn delete_vdiff(&self, workflow: &WorkflowKey, uuid: &str) -> Result<(), String> {
+        self.client
+            .call("/vtctlservice.Vtctld/VDiffDelete", vdiff(workflow, uuid), self.deadline())
+            .await
     }
 
     fn deadline(&self) -> CallDeadline {
         CallDeadline::after(self.timeout)
     }
+}
+
+fn vdiff(WorkflowKey { keyspace, name }: &WorkflowKey, uuid: &str) -> proto::VDiffRequest {
+    proto::VDiffRequest {
+        workflow: name.clone(),
+        target_keyspace: keyspace.clone(),
+        uuid: uuid.into(),
+    }
+}
+
+fn cell_routing(cell: proto::SrvVSchema) -> CellRouting {
+    let keyspace_of = |rule: proto::RoutingRule| {
+        let from =
+            if rule.shard.is_empty() { rule.from } else { format!("{}/{}", rule.from, rule.shard) };
+        (from, rule.to.split('.').next().unwrap_or_default().to_owned())
+    };
+    let rules = [cell.routing_rules, cell.keyspace_routing_rules, cell.shard_routing_rules];
+    let [tables, keyspaces, shards] =
+        rules.map(|it| it.rules.into_iter().map(keyspace_of).collect());
+    let mut routing = CellRouting { tables, keyspaces, shards, ..CellRouting::default() };
+    for (keyspace, vschema) in cell.keyspaces {
+        for (name, table) in vschema.tables {
+            if table.r#type == "sequence" {
+                routing.sequences.entry(name).or_default().insert(keyspace.clone());
+            } else if let Some(proto::AutoIncrement { column, sequence }) = table.auto_increment {
+                let tables = routing.sequenced.entry(keyspace.clone()).or_default();
+                tables.insert(name, AutoIncrement { column, sequence });
+            }
+        }
+    }
+    routing
+}
+
+fn cell_serving(cell: String, keyspace: proto::SrvKeyspace) -> CellServing {
+    let of_type = |ty| keyspace.partitions.iter().filter(move |it| it.served_type == ty);
+    let shards = [PRIMARY, REPLICA, RDONLY].map(|ty| {
+        of_type(ty).flat_map(|it| &it.shard_references).map(|it| it.name.clone()).collect()
+    });
+    let controls = of_type(PRIMARY).flat_map(|it| &it.shard_tablet_controls);
+    let closed =
+        controls.filter(|it| it.query_service_disabled).map(|it| it.name.clone()).collect();
+    CellServing { cell, shards, closed, throttler: throttler(keyspace.throttler_config) }
+}
+
+fn throttler(ThrottlerConfig { enabled, throttled_apps }: ThrottlerConfig) -> Throttler {
+    let rules = throttled_apps.into_iter().map(
+        |(app, ThrottledAppRule { ratio, exempt, expires_at, .. })| {
+            let since_1970 = Duration::from_secs(expires_at.seconds.clamp(0, END_OF_TIME) as u64);
+            (app, ThrottleRule { ratio, exempt, expires: SystemTime::UNIX_EPOCH + since_1970 })
+        },
+    );
+    Throttler { enabled, rules: rules.collect() }
 }

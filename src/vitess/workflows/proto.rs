@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use prost::Message;
 
-use crate::vitess::proto::{Seconds, ThrottledAppRule};
+use crate::vitess::proto::{Seconds, ThrottledAppRule, ThrottlerConfig};
 
 /// `topodata.TabletType`.
 pub(super) const PRIMARY: i32 = 1;
@@ -21,13 +21,36 @@ pub(super) struct GetSrvVSchemasResponse {
 #[derive(PartialEq, Message)]
 pub(super) struct SrvVSchema {
     #[prost(btree_map = "string, message", tag = "1")]
-    pub keyspaces: BTreeMap<String, ()>,
+    pub keyspaces: BTreeMap<String, VSchema>,
     #[prost(message, required, tag = "2")]
     pub routing_rules: RoutingRules,
     #[prost(message, required, tag = "3")]
     pub shard_routing_rules: RoutingRules,
     #[prost(message, required, tag = "4")]
     pub keyspace_routing_rules: RoutingRules,
+}
+
+/// `vschema.Keyspace`.
+#[derive(PartialEq, Message)]
+pub(super) struct VSchema {
+    #[prost(btree_map = "string, message", tag = "3")]
+    pub tables: BTreeMap<String, VSchemaTable>,
+}
+
+#[derive(PartialEq, Message)]
+pub(super) struct VSchemaTable {
+    #[prost(string, tag = "1")]
+    pub r#type: String,
+    #[prost(message, optional, tag = "3")]
+    pub auto_increment: Option<AutoIncrement>,
+}
+
+#[derive(PartialEq, Message)]
+pub(super) struct AutoIncrement {
+    #[prost(string, tag = "1")]
+    pub column: String,
+    #[prost(string, tag = "2")]
+    pub sequence: String,
 }
 
 /// The rules for tables, for shards and for keyspaces, which begin alike.
@@ -44,6 +67,9 @@ pub(super) struct RoutingRule {
     /// One keyspace, or one `keyspace.table`.
     #[prost(string, tag = "2")]
     pub to: String,
+    /// Only in a rule for a shard.
+    #[prost(string, tag = "3")]
+    pub shard: String,
 }
 
 #[derive(Message)]
@@ -57,6 +83,8 @@ pub(super) struct GetSrvKeyspacesResponse {
 pub(super) struct SrvKeyspace {
     #[prost(message, repeated, tag = "1")]
     pub partitions: Vec<KeyspacePartition>,
+    #[prost(message, required, tag = "6")]
+    pub throttler_config: ThrottlerConfig,
 }
 
 #[derive(PartialEq, Message)]
@@ -65,6 +93,16 @@ pub(super) struct KeyspacePartition {
     pub served_type: i32,
     #[prost(message, repeated, tag = "2")]
     pub shard_references: Vec<ShardReference>,
+    #[prost(message, repeated, tag = "3")]
+    pub shard_tablet_controls: Vec<ShardTabletControl>,
+}
+
+#[derive(PartialEq, Message)]
+pub(super) struct ShardTabletControl {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(bool, tag = "3")]
+    pub query_service_disabled: bool,
 }
 
 #[derive(PartialEq, Message)]
@@ -110,8 +148,9 @@ pub(super) struct VDiffCreateRequest {
     pub row_diff_column_truncate_at: i64,
 }
 
+/// `VDiffStopRequest`, and `VDiffDeleteRequest`.
 #[derive(Clone, Message)]
-pub(super) struct VDiffStopRequest {
+pub(super) struct VDiffRequest {
     #[prost(string, tag = "1")]
     pub workflow: String,
     #[prost(string, tag = "2")]

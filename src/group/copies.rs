@@ -3,51 +3,42 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Instant;
 
-use futures_util::future::try_join_all;
+use futures_util::future::join_all;
 
-use super::reads_of;
-use crate::cluster::{Rpc, WorkflowKey};
+use super::{Inquiry, reads_of};
+use crate::cluster::{ShardName, WorkflowKey};
 use crate::error::Result;
-use crate::fleet::{ShardRead, copies, shard_sql};
+use crate::fleet::tables::Wanted;
+use crate::fleet::{ShardRead, shard_sql};
 use crate::gather::Gatherer;
-use crate::lock;
 use crate::stream::{Stream, shown};
 use crate::workflow::{Estimate, Origin, Workflow};
 
 /// An estimate for each workflow. The tablet of each shard that is being copied from is asked once.
 pub(crate) async fn estimates(
-    workflows: &[Workflow<'_>],
-    gatherer: &Gatherer<'_>,
+    workflows: &[&Workflow<'_>],
+    inquiry: &Inquiry<'_>,
 ) -> Result<Vec<Estimate>> {
-    let Gatherer { shards, topology, budget, .. } = *gatherer;
-    let origins_of =
-        |it: &Workflow| (it.is_whole && !it.has_copied()).then(|| Origin::all(it)).flatten();
+    let Gatherer { shards, budget, .. } = *inquiry.gatherer;
+    let origins_of = |it: &&Workflow| Estimate::needs_sizes(it).then(|| Origin::all(it)).flatten();
     let origins: Vec<_> = budget.compute(|| Ok(workflows.iter().map(origins_of).collect()))?;
 
-    let mut wanted = BTreeMap::<_, Option<BTreeSet<_>>>::new();
+    let mut wanted = BTreeMap::<_, Wanted>::new();
     for origin in origins.iter().flatten().flatten() {
-        let tables =
-            wanted.entry((&*origin.keyspace, &*origin.shard)).or_insert(Some(BTreeSet::new()));
-        *tables = tables.take().zip(origin.tables()).map(|(a, b)| &a | &b);
+        wanted.entry(origin.shard.clone()).or_default().extend(origin.tables());
     }
-    let ask = async |(name @ (keyspace, shard), tables)| {
-        let Some(shard) = topology.find(keyspace, shard).filter(|it| it.rpc != Rpc::Unconfigured)
-        else {
-            return Ok(None);
-        };
-        match copies::sizes(shards, shard, tables).await {
-            Ok(sizes) => Ok(sizes.map(|sizes| (name, sizes))),
-            Err(fault) => gatherer
-                .unknown("The sizes of a source's tables", &format!("shard {shard} {fault}"))
-                .map(|()| None),
-        }
+    let ask = async |(shard, tables): (ShardName, Wanted)| {
+        const WHAT: &str = "The sizes of a source's tables";
+        let sizes = inquiry.asker(WHAT, &shard).ok()?.sizes(&tables).await;
+        Some((shard.clone(), inquiry.of_shard(WHAT, &shard, sizes).ok()?))
     };
-    let sizes = try_join_all(wanted.into_iter().map(ask).collect::<Vec<_>>()).await?;
+    let sizes = join_all(Vec::from_iter(wanted.into_iter().map(ask))).await;
     let sizes: HashMap<_, _> = sizes.into_iter().flatten().collect();
+    inquiry.report()?;
 
-    let rows = |it: &Origin| it.rows(sizes.get(&(&*it.keyspace, &*it.shard))?);
-    let (rates, now) = (lock(&shards.copies().rates), Instant::now());
-    let estimate = |(workflow, origins): (&Workflow, &Option<Vec<Origin>>)| {
+    let rows = |it: &Origin| it.rows(sizes.get(&it.shard)?);
+    let (rates, now) = (shards.rates(), Instant::now());
+    let estimate = |(workflow, origins): (&&Workflow, &Option<Vec<Origin>>)| {
         let total = origins
             .as_ref()
             .and_then(|all| all.iter().try_fold(0_u64, |sum, it| sum.checked_add(rows(it)?)));
@@ -58,7 +49,7 @@ pub(crate) async fn estimates(
 
 /// For each workflow, how many tables some stream has yet to finish. A stream lists its tables only
 /// when it begins.
-pub(super) async fn tables_left(
+pub(crate) async fn tables_left(
     workflows: &[Workflow<'_>],
     gatherer: &Gatherer<'_>,
 ) -> Result<Vec<Option<usize>>> {
