@@ -12,6 +12,7 @@ mod support;
 mod client;
 mod crowd;
 mod emergency;
+mod groups;
 mod journal;
 mod memory;
 mod proxy;
@@ -58,6 +59,8 @@ enum Part {
     Journal,
     /// Read the newest of 200,000 changes, beside the newest of 20
     History,
+    /// A group's verbs among 160,000 streams, and its progress beside many VDiffs
+    Members,
     /// Select, tag, stop and monitor 1,024 shards
     Largest,
     /// Tag a workflow on real Vitess, beside vtctlclient
@@ -146,6 +149,11 @@ fn on_mysql(options: &Options, report: &mut Report) {
                 journal::history(report, &servers);
             }
             Part::History => journal::end_of_history(report, time),
+            Part::Members => {
+                groups::among_many_streams(report, &servers, time);
+                groups::ready_of_many_workflows(report, &servers, time);
+                groups::beside_old_vdiffs(report, &servers);
+            }
             Part::Largest => crowd::largest_fleet(report, &servers),
             Part::VitessTag | Part::VitessList | Part::VitessStop | Part::VitessGroup => {}
         }

@@ -211,6 +211,14 @@ impl Fleet {
         self.shards.iter().map(|shard| statement(&table(shard))).collect()
     }
 
+    /// Runs statements in each shard's sidecar, to set the scene.
+    pub fn on_each_shard(&self, sql: &str) {
+        for shard in &self.shards {
+            self.admins.borrow_mut()[shard.server]
+                .execute(&format!("use {}; {sql}", shard.sidecar));
+        }
+    }
+
     /// How many rows the servers have read since they started.
     pub fn rows_read(&self) -> usize {
         let count = |admin: &mut Client| {
