@@ -13,7 +13,9 @@ use crate::lock;
 pub(crate) const LONGEST_KEPT: Duration = Duration::from_mins(5);
 
 /// For each shard, an answer `V` to each question `K`.
-pub(super) struct Recent<K, V>(Mutex<HashMap<ShardName, (Instant, Shared<K, V>)>>);
+pub(super) struct Recent<K, V>(Mutex<HashMap<ShardName, LastUsed<Shared<K, V>>>>);
+
+type LastUsed<T> = (Instant, T);
 
 /// It is locked while the tablet is asked.
 type Shared<K, V> = Arc<tokio::sync::Mutex<Answers<K, V>>>;

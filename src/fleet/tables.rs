@@ -69,19 +69,20 @@ impl<'a> Asker<'a> {
         let names: Option<Vec<_>> = tables.iter().map(|it| it.as_deref().map(sql::text)).collect();
         let named =
             names.map(|it| format!(" and table_name in ({})", it.join(", "))).unwrap_or_default();
+        let database = sql::text(&self.shard.db_name);
         let columns = format!(
             "table_name, column_name, column_type, character_maximum_length, character_octet_length, \
              character_set_name, is_nullable = 'YES', column_default is not null or extra like '%GENERATED%', \
-             extra like '%auto_increment%' from information_schema.columns where table_schema = database(){named} \
-             and table_name not in (select table_name from information_schema.views where table_schema = database())"
+             extra like '%auto_increment%' from information_schema.columns where table_schema = {database}{named} \
+             and table_name not in (select table_name from information_schema.views where table_schema = {database})"
         );
         let indexed = format!(
             "table_name, column_name from information_schema.statistics \
-             where table_schema = database(){named} and seq_in_index = 1"
+             where table_schema = {database}{named} and seq_in_index = 1"
         );
         let parents = format!(
             "table_name, referenced_table_name from information_schema.referential_constraints \
-             where constraint_schema = database(){named} \
+             where constraint_schema = {database}{named} \
              and (delete_rule in ('CASCADE', 'SET NULL') or update_rule in ('CASCADE', 'SET NULL'))"
         );
         let (columns, indexed, parents) =
@@ -119,7 +120,7 @@ impl<'a> Asker<'a> {
     ) -> Result<(HashMap<String, i128>, Option<Instant>), ShardFault> {
         let ask = |open: Vec<(String, String)>| async move {
             let greatest = |(table, column): &(String, String)| {
-                format!("(select max({}) from {})", sql::name(column), sql::name(table))
+                format!("(select max({}) from {})", sql::name(column), self.qualified(table))
             };
             self.numbers(open.iter().map(greatest)).await
         };
@@ -140,7 +141,7 @@ impl<'a> Asker<'a> {
         let ask = |open: Vec<String>| async move {
             let values = open.iter().flat_map(|table| {
                 ["next_id", "`cache`"].map(|column| {
-                    format!("(select {column} from {} where id = 0)", sql::name(table))
+                    format!("(select {column} from {} where id = 0)", self.qualified(table))
                 })
             });
             let numbers = self.numbers(values).await?;
@@ -164,6 +165,10 @@ impl<'a> Asker<'a> {
             .get(self.shard, &BTreeSet::from([()]), most_age, ask)
             .await?;
         Ok(known.iter().all(|(_, may)| *may))
+    }
+
+    fn qualified(&self, table: &str) -> String {
+        format!("{}.{}", sql::name(&self.shard.db_name), sql::name(table))
     }
 
     /// The values of these expressions.

@@ -114,7 +114,7 @@ impl Tablet {
         }
     }
 
-    /// Runs `SELECT <rest>` in the keyspace's database, as the tablet's `vt_app` user. No client's
+    /// Runs `SELECT <rest>` as the tablet's `vt_app` user, with no default database. No client's
     /// text comes here. NULL is returned as empty text.
     pub async fn select(&self, rest: &str, timeout: Duration) -> Result<Vec<Vec<String>>, String> {
         const METHOD: &str = "/tabletmanagerservice.TabletManager/ExecuteFetchAsApp";

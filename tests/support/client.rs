@@ -1,9 +1,11 @@
 //! A blocking MySQL client, for the proxy and for the shards alike.
 
+use std::time::Instant;
+
 use mysql_async::prelude::{Protocol, Queryable};
 use mysql_async::{Column, Conn, OptsBuilder, Params, QueryResult, Row, Value};
 
-use super::{PATIENCE, block_on, runtime};
+use super::{PATIENCE, block_on, runtime, wait_for};
 
 /// A value as the command-line client shows it: `NULL` for NULL.
 pub fn text(value: &Value) -> String {
@@ -138,6 +140,16 @@ impl Client {
     #[track_caller]
     pub fn lines(&mut self, sql: &str) -> Vec<String> {
         self.table(sql).lines()
+    }
+
+    /// Waits until a query has these [`Self::lines`].
+    #[track_caller]
+    pub fn wait_for_lines(&mut self, sql: &str, expected: &[&str]) {
+        let start = Instant::now();
+        let lines = wait_for(sql, || {
+            Some(self.lines(sql)).filter(|it| it == expected || start.elapsed() > PATIENCE * 9 / 10)
+        });
+        assert_eq!(lines, expected, "{sql}");
     }
 
     /// The first value of each row.

@@ -79,7 +79,7 @@ fn a_move_is_switched_as_its_status_says_and_ready_as_its_dry_run_says() {
         db.execute("workflow customer.item wait until vdiff <> 'running'");
     };
     let ready = "select ready, blockers from vrproxy.progress where workflow = 'item'";
-    eventually("only a VDiff is missing", || db.lines(ready) == ["0|vdiff: no VDiff has run"]);
+    db.wait_for_lines(ready, &["0|vdiff: no VDiff has run"]);
 
     // A row that differs is counted, and shown nowhere.
     let alter = |note| {
@@ -94,9 +94,7 @@ fn a_move_is_switched_as_its_status_says_and_ready_as_its_dry_run_says() {
         db.lines("select state, mismatched, extra_source + extra_target from vrproxy.vdiffs"),
         ["completed|1|0"]
     );
-    eventually("only that is in the way", || {
-        db.lines(ready) == ["0|vdiff: the last VDiff found a mismatch"]
-    });
+    db.wait_for_lines(ready, &["0|vdiff: the last VDiff found a mismatch"]);
     assert_eq!(db.column("select kind from vrproxy.problems"), ["vdiff mismatch"]);
     assert!(
         vitess
@@ -142,7 +140,7 @@ fn a_move_is_switched_as_its_status_says_and_ready_as_its_dry_run_says() {
     vitess.tablet(100).stop(Signal::TERM);
     assert_agrees(&vitess, "no primary answers for commerce/0");
     let problems = "select kind, detail like '%has lost its source%commerce/0%' from vrproxy.problems where workflow = 'item'";
-    eventually("it is a problem", || proxy.client().lines(problems) == ["error|1"]);
+    proxy.client().wait_for_lines(problems, &["error|1", "unchecked|0"]);
     vitess.run("DeleteTablets --allow-primary zone1-100");
     let gone =
         "select count(*) from vrproxy.problems where detail like '%has no tablet in commerce/0%'";
@@ -362,15 +360,16 @@ fn what_reads_as_healthy_elsewhere_is_a_problem() {
         serde_json::from_str(&vitess.run("GetKeyspace customer")).unwrap();
     assert_eq!(keyspace["keyspace"]["throttler_config"]["throttled_apps"]["held"]["ratio"], 0.25);
     assert_eq!(db.column("select workflow from vrproxy.progress where throttled"), ["held"]);
-    assert_eq!(db.value("select count(*) from vrproxy.problems where workflow = 'held'"), "0");
+    assert_eq!(db.lines("select * from vrproxy.problems where workflow = 'held'"), [""; 0]);
     held.forward.assert_flows(&vitess);
     db.execute("workflow customer.held unthrottle");
     // Here it is the rows alone that tell.
     vitess.run("UpdateThrottlerConfig --throttle-app vreplication customer");
 
     let problems = "select workflow, kind, streams from vrproxy.problems";
-    let expected = ["halting|halted at ddl|1", "held|throttled|1", "lost|never started|1"];
-    eventually("each shows", || db.lines(problems) == expected);
+    let expected =
+        ["halting|halted at ddl|1", "halting|schema|1", "held|throttled|1", "lost|never started|1"];
+    db.wait_for_lines(problems, &expected);
     assert_eq!(
         db.column("select status from vreplication where workflow in ('held', 'lost')"),
         ["Running"; 2]
