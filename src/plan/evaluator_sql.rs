@@ -4,7 +4,7 @@ use super::{ReadPlan, Source};
 use crate::row::{ColumnDef, DEFAULT_COLLATION, TABLE_COLLATION, Type};
 use crate::sql::{self, Dialect};
 use crate::statement::With;
-use crate::statement::shape::with_written_join_order;
+use crate::statement::with_written_join_order;
 
 pub(super) fn cte_name(source: usize) -> String {
     format!("vrproxy:{}", source + 1)

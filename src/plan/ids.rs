@@ -3,9 +3,9 @@
 use std::iter::repeat;
 
 use super::ReadPlan;
+use super::cost::shape::Shape;
 use crate::catalog::Table;
 use crate::row::Warning;
-use crate::statement::shape::Shape;
 use crate::statement::{LooseId, Query, TableUse};
 
 /// Each id is looked for among all the tables, and one is enough for a warning.

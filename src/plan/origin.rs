@@ -3,9 +3,9 @@
 //!
 //! The evaluator knows a column's table only by the alias that the query gave it.
 
+use super::cost::shape::{Item, Join, JoinKind, Over, Select, Table, Term, Value, with_stack};
 use super::{ReadPlan, Source};
 use crate::row::{ColumnFlags, Field};
-use crate::statement::shape::{Item, Join, JoinKind, Over, Select, Table, Term, Value, with_stack};
 
 /// The tables in the FROM of a query's outermost SELECT. A union has none.
 #[derive(Default)]

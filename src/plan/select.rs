@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::cost::shape::Shape;
 use super::evaluator_sql::cte_name;
 use super::history::Take;
 use super::local::Predicate;
@@ -11,7 +12,6 @@ use crate::catalog::Table;
 use crate::change::Selection;
 use crate::error::{Result, bail};
 use crate::row::{ColumnDef, Field, Row, Warning};
-use crate::statement::shape::Shape;
 use crate::statement::{ColumnName, Query, Select, TableUse, With};
 use crate::stream::{Column, Columns};
 
@@ -43,7 +43,7 @@ impl ReadPlan {
         let Sources { list: sources, of_use } = sources;
         let (body, shape) = match shortcut {
             Some(_) => Default::default(),
-            None => (query.sql(|at| cte_name(of_use[at]))?, query.shape()),
+            None => (query.sql(|at| cte_name(of_use[at]))?, Shape::of(query)),
         };
         let plan = Self {
             sources,

@@ -1,53 +1,46 @@
 //! From a client's text to a [`Statement`]. Nothing here does I/O, or knows the shards.
 //!
-//! [`lexer`] and [`token`] cut the text up as MySQL does, and [`bind`] puts in the parameters.
-//! sqlparser then parses a SELECT or an UPDATE ([`grammar`]). A SELECT becomes a [`Query`]: its
-//! tokens, checked by [`rewrite`], and what [`analyze`] finds in its tree. An UPDATE becomes the
-//! SELECT of its new values ([`update`]). MySQL receives the client's own tokens from [`render`],
-//! never a printed tree. The short statements, such as SET and SHOW, are read from the tokens.
+//! The folders are the stages: [`lex`], [`mod@parse`], [`check`], [`analyze`] and [`render`]. An
+//! UPDATE becomes the SELECT of its new values, and a SELECT is a [`Query`], which has these forms:
+//!
+//! | form | what it is for |
+//! | --- | --- |
+//! | [tokens](token) | They are checked, and MySQL receives them: never a printed tree. |
+//! | outline | A simpler query of the same structure, which sqlparser can parse. It is not kept. |
+//! | tree | sqlparser's, which tells what tokens are a table, an item or a WHERE. |
+//! | [`Condition`] | What a WHERE certainly requires, for pruning and the guard. |
+//! | [`Plain`] | The whole query, where it is so simple that the proxy answers it without MySQL. |
+//!
+//! The planner reads one more from the tree and the tokens: the shape, for [`crate::plan::Cost`].
 
-mod aliases;
 mod analyze;
-mod audit;
-mod bind;
-mod command;
-mod condition;
-mod cursor;
-mod footprint;
-mod functions;
-mod grammar;
-mod group;
-mod ids;
-mod lexer;
-mod outline;
-mod plain;
-mod policy;
-mod query;
+mod check;
+mod lex;
+mod parse;
 mod render;
-mod rewrite;
-mod set;
-pub(crate) mod shape;
-mod show;
-mod table_locks;
-mod token;
-mod update;
-mod user_variables;
 
-pub(crate) use audit::abridged;
-pub(crate) use condition::{ColumnName, Condition, Junction, Literal, Test};
-pub(crate) use footprint::{footprint, is_update};
-pub(crate) use functions::names as function_names;
-pub(crate) use group::{Action, Group, GroupWrite, Selector, Verb, Wait};
-pub(crate) use ids::LooseId;
-pub(crate) use lexer::split;
-pub(crate) use plain::{Aggregate, Item, Limit, Plain, SortKey};
-pub(crate) use policy::Policy;
-pub(crate) use query::{Query, Select, TableName, TableUse, With};
-pub(crate) use set::{Setting, SettingValue, UserSetting};
-pub(crate) use show::{Show, ShowFilter, Subject};
-pub(crate) use update::{Assignment, Update};
-pub(crate) use user_variables::{UserValue, UserVariables};
+pub(crate) use analyze::condition::{ColumnName, Condition, Junction, Literal, Test};
+pub(crate) use analyze::ids::LooseId;
+pub(crate) use analyze::plain::{Aggregate, Item, Limit, Plain, SortKey};
+pub(crate) use check::functions;
+pub(crate) use check::functions::names as function_names;
+pub(crate) use check::policy::Policy;
+pub(crate) use lex::footprint::{footprint, is_update};
+pub(crate) use lex::lexer::split;
+pub(crate) use lex::token;
+pub(crate) use lex::user_variables::{UserValue, UserVariables};
+pub(crate) use parse::grammar::position;
+pub(crate) use parse::group::{Action, Group, GroupWrite, Selector, Verb, Wait};
+pub(crate) use parse::query::{Query, Select, TableName, TableUse, With};
+pub(crate) use parse::set::{Setting, SettingValue, UserSetting};
+pub(crate) use parse::show::{Show, ShowFilter, Subject};
+pub(crate) use parse::update::{Assignment, Update};
+pub(crate) use render::audit::abridged;
+pub(crate) use render::with_written_join_order;
 
+use self::lex::bind;
+use self::parse::command;
+use self::render::audit;
 use crate::catalog::views::View;
 use crate::config::Limits;
 use crate::error::{Result, bail};

@@ -1,8 +1,8 @@
 //! The bound on a join. A row is repeated as often as the other side has its key's most common value.
 
 use super::relation::{COUNTLESS, Origin, Relation};
+use super::shape::{Equality, JoinKind, On};
 use crate::statement::ColumnName;
-use crate::statement::shape::{Equality, JoinKind, On};
 
 /// A join of two relations.
 pub(super) struct Joining<'a> {

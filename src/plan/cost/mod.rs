@@ -1,6 +1,6 @@
 //! An upper bound on what a query makes a MySQL server hold, in memory and temporary files.
 //!
-//! The gathered rows give [`statistics`], and a [`walk`] over the query's shape turns those into
+//! The gathered rows give [`statistics`], and a [`walk`] over the query's [`shape`] turns those into
 //! bounds on each step's rows and bytes. Whatever is not understood counts as large. Where the
 //! bound is too high only because of a choice that MySQL might make, [`Restraints`] rule that
 //! choice out: the query may then be slower, but it runs.
@@ -8,6 +8,7 @@
 mod join;
 mod relation;
 mod scope;
+pub(super) mod shape;
 mod size;
 mod statistics;
 mod tally;

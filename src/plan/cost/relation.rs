@@ -6,11 +6,11 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use super::shape::Equality;
 use super::size::Size;
 use super::statistics::{ColumnSet, Frequency, Statistics, bit};
 use crate::row::Type;
 use crate::statement::ColumnName;
-use crate::statement::shape::Equality;
 
 /// More rows than any server holds. A bound that stops here can still be divided by.
 pub(super) const COUNTLESS: f64 = 1e30;

@@ -1,9 +1,9 @@
 //! Finds what a name in an expression stands for.
 
 use super::relation::{Column, Origin, Relation};
+use super::shape::Value;
 use super::size::Size;
 use crate::statement::ColumnName;
-use crate::statement::shape::Value;
 
 /// The columns that an expression can see.
 #[derive(Clone, Copy)]

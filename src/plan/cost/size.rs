@@ -2,7 +2,7 @@
 //!
 //! Bounds are floats, so that they grow to infinity and never overflow.
 
-use crate::statement::shape::Growth;
+use super::shape::Growth;
 
 /// The longest number or date as text: a DECIMAL of 65 digits.
 const SCALAR_BYTES: f64 = 72.0;

@@ -6,14 +6,14 @@ use std::mem::{replace, take};
 use super::join::Joining;
 use super::relation::{COUNTLESS, Column, Origin, Relation};
 use super::scope::Scope;
+use super::shape::{
+    Call, Derived, Equality, Growth, Item, Join, JoinKind, JsonTable, Over, Query, QueryId, Select,
+    Shape, Table, Term, Value, with_stack,
+};
 use super::size::{Kind, Size};
 use super::statistics::Statistics;
 use super::tally::{Blame, Tally, sort_bytes, table_bytes};
 use super::{Cause, Variables};
-use crate::statement::shape::{
-    Call, Derived, Equality, Growth, Item, Join, JoinKind, JsonTable, Over, Query, QueryId, Select,
-    Shape, Table, Term, Value, with_stack,
-};
 
 /// MySQL parses a CTE again for each use, and opens tables for it: 40 KiB for each use of a table.
 const TABLE_USE: f64 = 128.0 * 1024.0;

@@ -5,16 +5,18 @@ use std::ops::Range;
 
 use sqlparser::ast;
 
-use super::analyze::{self, Analysis, UnnamedItem};
+use super::command;
 use super::grammar;
-use super::render::render;
-use super::shape::Shape;
-use super::token::{self, Class, Token, is_keyword};
-use super::{Condition, Context, LooseId, Plain, aliases, bind, command, ids, rewrite};
 use crate::cluster::TabletAlias;
 use crate::error::Result;
 use crate::parser::Tree;
 use crate::sql;
+use crate::statement::analyze::{self, Analysis, UnnamedItem, ids};
+use crate::statement::check::{aliases, rewrite};
+use crate::statement::lex::bind;
+use crate::statement::lex::token::{self, Class, Token, is_keyword};
+use crate::statement::render::render;
+use crate::statement::{Condition, Context, LooseId, Plain};
 
 #[derive(Debug)]
 pub(crate) struct Query {
@@ -65,10 +67,10 @@ pub(crate) struct TableUse {
     pub alias: String,
     /// Its SELECT, in [`Query::selects`].
     pub select: usize,
-    pub(super) aliased: bool,
+    pub(in crate::statement) aliased: bool,
     /// Whether it may turn out to be the only table of an `IN`, `ANY` or `ALL` subquery.
-    pub(super) searched: bool,
-    pub(super) tokens: Range<usize>,
+    pub(in crate::statement) searched: bool,
+    pub tokens: Range<usize>,
 }
 
 /// One SELECT of a query.
@@ -81,7 +83,7 @@ pub(crate) struct Select {
     /// of them is the NULLs of an outer join. A `change_id` may agree with an `id`.
     pub links: Vec<(String, String, String)>,
     /// The position of its keyword.
-    pub(super) start: usize,
+    pub(in crate::statement) start: usize,
 }
 
 /// The longest name that MySQL gives a column of a result.
@@ -90,7 +92,7 @@ const LONGEST_HEADING: usize = 255;
 const LONGEST_DERIVED_COLUMN: usize = 64;
 
 impl Query {
-    pub(super) fn parse(tokens: Vec<Token>, context: &Context) -> Result<Self> {
+    pub(in crate::statement) fn parse(tokens: Vec<Token>, context: &Context) -> Result<Self> {
         refuse_writes(&tokens)?;
         let mut tokens = bind::facts(tokens, context)?;
         // MySQL does not let a WITH in parentheses see the proxy's WITH before them.
@@ -152,9 +154,9 @@ impl Query {
             && is_keyword(&self.tokens, table.tokens.end, &[")"])
     }
 
-    /// What the evaluator's cost, and the origins of its result's columns, are told from.
-    pub fn shape(&self) -> Shape {
-        self.tree.read(|root| Shape::of(root, &self.tokens))
+    /// Lends its tree, with the tokens that the tree's spans lead to.
+    pub fn read<T>(&self, read: impl FnOnce(&ast::Query, &[Token]) -> T) -> T {
+        self.tree.read(|root| read(root, &self.tokens))
     }
 
     /// The ids that one of its SELECTs takes without their shard.

@@ -6,16 +6,16 @@
 use sqlparser::ast;
 use sqlparser::tokenizer::Span;
 
-use super::Context;
-use super::token::{SET_OPERATORS, Token, syntax_error};
 use crate::error::{Error, Kind, Result};
 use crate::parser::{Input, LONGEST_CHAIN, MOST_JOINS, Refusal, Tree};
+use crate::statement::Context;
+use crate::statement::lex::token::{SET_OPERATORS, Token, syntax_error};
 
 /// How deep sqlparser may recurse, for each level of parentheses that the limits allow.
 const RECURSION_PER_LEVEL: usize = 4;
 
 /// The position of the token that a span came from.
-pub(super) fn position(span: Span) -> Option<usize> {
+pub(crate) fn position(span: Span) -> Option<usize> {
     position_of_line(span.start.line)
 }
 
@@ -23,7 +23,7 @@ fn position_of_line(line: u64) -> Option<usize> {
     usize::try_from(line).ok()?.checked_sub(1)
 }
 
-pub(super) fn query(tokens: &[Token], context: &Context) -> Result<Tree<Box<ast::Query>>> {
+pub(crate) fn query(tokens: &[Token], context: &Context) -> Result<Tree<Box<ast::Query>>> {
     tree(tokens, context, Input::query, |at| syntax_error(&tokens[at..]))
 }
 

@@ -3,9 +3,9 @@
 use super::lexer::{Lexeme, Lexer, first_word};
 use super::token::QUERY_STARTS;
 use super::user_variables::MOST_BOUND_BYTES;
-use super::{Parameters, UserVariables};
 use crate::config::Limits;
 use crate::row::Parameter;
+use crate::statement::{Parameters, UserVariables};
 
 /// A token as the lexer, sqlparser, the tree and the plan each hold it.
 const TOKEN_BYTES: usize = 768;

@@ -16,7 +16,7 @@ const LONG_SYMBOLS: [&str; 12] =
     ["<=>", "->>", "<=", ">=", "<>", "!=", "<<", ">>", "||", "&&", ":=", "->"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Lexeme {
+pub(crate) enum Lexeme {
     Word,
     /// A name in backticks.
     Name,
@@ -33,7 +33,7 @@ pub(super) enum Lexeme {
     Invalid,
 }
 
-pub(super) struct Lexer<'a> {
+pub(crate) struct Lexer<'a> {
     text: &'a [u8],
     at: usize,
     previous: Option<(Lexeme, Range<usize>)>,
@@ -46,7 +46,7 @@ fn is_word(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | 0x80..)
 }
 
-pub(super) fn is_space(byte: u8) -> bool {
+pub(crate) fn is_space(byte: u8) -> bool {
     byte.is_ascii_whitespace() || byte == 0x0b
 }
 
@@ -205,7 +205,7 @@ impl Iterator for Lexer<'_> {
 }
 
 /// A text's first lexeme, which tells the statements apart. Empty if it has none.
-pub(super) fn first_word(text: &[u8]) -> &[u8] {
+pub(crate) fn first_word(text: &[u8]) -> &[u8] {
     Lexer::new(text).next().map_or(&[], |(_, span)| &text[span])
 }
 

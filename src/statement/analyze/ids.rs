@@ -8,8 +8,10 @@ use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 
-use super::token::{Class, SET_OPERATORS, Token, closing, is_keyword, outermost, starts_clause};
-use super::{Condition, Test};
+use crate::statement::lex::token::{
+    Class, SET_OPERATORS, Token, closing, is_keyword, outermost, starts_clause,
+};
+use crate::statement::{Condition, Test};
 
 /// An id that a SELECT takes without its shard.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,7 +24,7 @@ pub(crate) struct LooseId {
 const IDS: [&str; 2] = ["id", "vrepl_id"];
 
 /// The loose ids of the SELECT that begins at `start` and has this WHERE.
-pub(super) fn loose(tokens: &[Token], start: usize, condition: &Condition) -> Vec<LooseId> {
+pub(crate) fn loose(tokens: &[Token], start: usize, condition: &Condition) -> Vec<LooseId> {
     let select = Select::at(tokens, start);
     if select.ids(&select.own).next().is_none() {
         return Vec::new();

@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use super::functions;
-use super::token::{Class, Token, closing, is_keyword, outermost};
 use crate::cluster::TabletAlias;
 use crate::sql;
+use crate::statement::lex::token::{Class, Token, closing, is_keyword, outermost};
 
 /// Pads the literals in `=`, `<>`, `<=>`, `IN` and `CASE`, alone or as part of a row.
-pub(super) fn pad(tokens: &mut [Token]) {
+pub(crate) fn pad(tokens: &mut [Token]) {
     if !tokens.iter().any(|token| token.names("tablet")) {
         return;
     }

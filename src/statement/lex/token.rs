@@ -5,18 +5,18 @@
 
 use std::borrow::Cow;
 
-use super::Context;
 use super::lexer::{Lexeme, Lexer, is_space, unquote};
 use crate::error::{Error, Kind, Result, bail, excerpt};
 use crate::sql;
+use crate::statement::Context;
 
 /// MySQL takes quadratic time to join `'a' 'b' ...`, while it parses and so beyond any time limit.
 const MOST_ADJACENT_STRINGS: usize = 32;
 
-pub(super) const QUERY_STARTS: &[&str] = &["select", "with", "table", "values"];
-pub(super) const SET_OPERATORS: &[&str] = &["union", "except", "intersect"];
+pub(crate) const QUERY_STARTS: &[&str] = &["select", "with", "table", "values"];
+pub(crate) const SET_OPERATORS: &[&str] = &["union", "except", "intersect"];
 /// The words that may stand between SELECT and its first item.
-pub(super) const MODIFIERS: &[&str] = &[
+pub(crate) const MODIFIERS: &[&str] = &[
     "all",
     "distinct",
     "distinctrow",
@@ -29,7 +29,7 @@ pub(super) const MODIFIERS: &[&str] = &[
 ];
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Class {
+pub(crate) enum Class {
     Word,
     /// A name in backticks, with its value.
     Name(String),
@@ -45,7 +45,7 @@ pub(super) enum Class {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Token {
+pub(crate) struct Token {
     pub class: Class,
     pub sql: String,
     /// The white space before it.
@@ -128,13 +128,13 @@ impl Token {
 }
 
 /// The tokens as the client wrote them.
-pub(super) fn shown(tokens: &[Token]) -> String {
+pub(crate) fn shown(tokens: &[Token]) -> String {
     let text: String = tokens.iter().flat_map(|token| [&token.gap, token.shown()]).collect();
     text.trim_start().to_owned()
 }
 
 /// Error 1064, pointing at the first of these tokens.
-pub(super) fn syntax_error(rest: &[Token]) -> Error {
+pub(crate) fn syntax_error(rest: &[Token]) -> Error {
     let written = rest.iter().take(40).take_while(|token| !token.made_up).count();
     match &rest[..written] {
         [] => Kind::Syntax.error("You have an error in your SQL syntax: something is missing."),
@@ -147,7 +147,7 @@ fn error_near(text: &str) -> Error {
 }
 
 /// The position of the parenthesis that closes the one at `open`.
-pub(super) fn closing(tokens: &[Token], open: usize) -> usize {
+pub(crate) fn closing(tokens: &[Token], open: usize) -> usize {
     let mut depth = 0;
     let closes = |token: &Token| {
         depth += isize::from(token.is("(")) - isize::from(token.is(")"));
@@ -157,7 +157,7 @@ pub(super) fn closing(tokens: &[Token], open: usize) -> usize {
 }
 
 /// The tokens outside all parentheses, with their positions. It ends at a `)` that closes nothing.
-pub(super) fn outermost(tokens: &[Token]) -> impl Iterator<Item = (usize, &Token)> {
+pub(crate) fn outermost(tokens: &[Token]) -> impl Iterator<Item = (usize, &Token)> {
     let mut next = 0;
     std::iter::from_fn(move || {
         let at = next;
@@ -168,7 +168,7 @@ pub(super) fn outermost(tokens: &[Token]) -> impl Iterator<Item = (usize, &Token
 }
 
 /// Splits at the commas outside all parentheses.
-pub(super) fn split_list(tokens: &[Token]) -> Vec<&[Token]> {
+pub(crate) fn split_list(tokens: &[Token]) -> Vec<&[Token]> {
     let commas = outermost(tokens).filter(|(_, token)| token.is(",")).map(|(at, _)| at);
     let mut start = 0;
     let cut = |end: usize| &tokens[std::mem::replace(&mut start, end + 1)..end];
@@ -177,13 +177,13 @@ pub(super) fn split_list(tokens: &[Token]) -> Vec<&[Token]> {
 
 /// Whether the token at `at` is this keyword, and not a column's name after a dot.
 #[inline]
-pub(super) fn is_keyword(tokens: &[Token], at: usize, keywords: &[&str]) -> bool {
+pub(crate) fn is_keyword(tokens: &[Token], at: usize, keywords: &[&str]) -> bool {
     tokens.get(at).is_some_and(|token| token.is_any(keywords))
         && !(at > 0 && tokens[at - 1].is("."))
 }
 
 /// Whether the token at `at` begins a clause of a query, and so ends the clause before it.
-pub(super) fn starts_clause(tokens: &[Token], at: usize) -> bool {
+pub(crate) fn starts_clause(tokens: &[Token], at: usize) -> bool {
     const CLAUSES: &[&str] =
         &["select", "from", "where", "group", "having", "window", "order", "limit"];
     tokens[at].class == Class::Word
@@ -191,7 +191,7 @@ pub(super) fn starts_clause(tokens: &[Token], at: usize) -> bool {
 }
 
 /// The position of a keyword's first use outside all parentheses.
-pub(super) fn find_keyword(tokens: &[Token], keyword: &str) -> Option<usize> {
+pub(crate) fn find_keyword(tokens: &[Token], keyword: &str) -> Option<usize> {
     outermost(tokens).map(|(at, _)| at).find(|&at| is_keyword(tokens, at, &[keyword]))
 }
 
@@ -199,12 +199,12 @@ pub(super) fn find_keyword(tokens: &[Token], keyword: &str) -> Option<usize> {
 const USUAL_TOKENS: usize = 64;
 
 /// A statement's tokens, with balanced parentheses.
-pub(super) struct Tokens {
+pub(crate) struct Tokens {
     pub list: Vec<Token>,
     pub has_versioned_comment: bool,
 }
 
-pub(super) fn tokenize(text: &[u8], context: &Context) -> Result<Tokens> {
+pub(crate) fn tokenize(text: &[u8], context: &Context) -> Result<Tokens> {
     let Context { charset, limits, .. } = context;
     let mut lexer = Lexer::new(text);
     let mut list: Vec<Token> = Vec::with_capacity(USUAL_TOKENS.min(text.len()));

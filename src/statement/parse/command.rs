@@ -1,22 +1,24 @@
 //! Tells the statements apart by their first word, and reads the short ones.
 
 use super::cursor::Cursor;
-use super::lexer::first_word;
-use super::token::{self, Token};
-use super::{Context, Parameters, Query, Statement, TransactionControl, Update, Verb, Write};
 use super::{group, set, show, table_locks};
 use crate::cluster::TabletAlias;
 use crate::error::{Result, bail, excerpt};
 use crate::row::Charset;
+use crate::statement::lex::lexer::first_word;
+use crate::statement::lex::token::{self, Token};
+use crate::statement::{
+    Context, Parameters, Query, Statement, TransactionControl, Update, Verb, Write,
+};
 
 /// A transaction keeps its savepoints' names, so they have a bound, in bytes.
 const LONGEST_SAVEPOINT: usize = 256;
 
-pub(super) fn is_query(tokens: &[Token]) -> bool {
+pub(crate) fn is_query(tokens: &[Token]) -> bool {
     tokens.first().is_some_and(|first| first.starts_query() || first.is("("))
 }
 
-pub(super) fn parse(tokens: &[Token], context: &Context) -> Result<Statement> {
+pub(crate) fn parse(tokens: &[Token], context: &Context) -> Result<Statement> {
     let mut cursor = Cursor::new(tokens);
     if is_query(tokens) {
         return Ok(Statement::Select(Query::parse(tokens.to_vec(), context)?));
@@ -171,5 +173,5 @@ fn parse_inner(text: &str, context: &Context) -> Result<Statement> {
         refusal(&verb).map_or(Ok(()), Err)?;
         bail!(NotSupported, "VReplicationExec takes a SELECT or an UPDATE.");
     }
-    Ok(super::parse(text.as_bytes(), &context)?.statement)
+    Ok(crate::statement::parse(text.as_bytes(), &context)?.statement)
 }

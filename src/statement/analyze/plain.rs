@@ -11,10 +11,10 @@ use sqlparser::ast::{
     TableFactor,
 };
 
-use super::ColumnName;
-use super::grammar::position;
-use super::token::{Class, Token, closing, shown};
 use crate::row::Value;
+use crate::statement::ColumnName;
+use crate::statement::lex::token::{Class, Token, closing, shown};
+use crate::statement::parse::grammar::position;
 
 /// MySQL cuts or refuses a longer alias, by rules of its own.
 const LONGEST_ALIAS: usize = 63;
@@ -71,7 +71,7 @@ pub(crate) struct Limit {
 }
 
 impl Aggregate {
-    pub(super) fn named(function: &Token) -> Option<Self> {
+    pub(in crate::statement) fn named(function: &Token) -> Option<Self> {
         [("count", Self::Count), ("sum", Self::Sum), ("min", Self::Min), ("max", Self::Max)]
             .into_iter()
             .find_map(|(name, aggregate)| function.is(name).then_some(aggregate))
@@ -79,7 +79,7 @@ impl Aggregate {
 }
 
 impl Plain {
-    pub(super) fn of(query: &ast::Query, tokens: &[Token]) -> Option<Self> {
+    pub(in crate::statement) fn of(query: &ast::Query, tokens: &[Token]) -> Option<Self> {
         let select = only_select(query)?;
         let has_plain_from = match &select.from[..] {
             [] => select.selection.is_none(),
@@ -174,7 +174,7 @@ fn only_select(query: &ast::Query) -> Option<&ast::Select> {
 
 /// Whether a FROM has a table's name, perhaps an alias, and nothing else.
 fn is_plain_table(factor: &TableFactor, tokens: &[Token]) -> bool {
-    let Some(span) = super::analyze::bare_table(factor, tokens) else { return false };
+    let Some(span) = super::bare_table(factor, tokens) else { return false };
     // sqlparser is not shown the parentheses around a single table.
     span.start.checked_sub(1).is_some_and(|before| tokens[before].is("from"))
 }

@@ -1,5 +1,9 @@
 //! Walks a query's tree for its tables and its SELECTs.
 
+pub(super) mod condition;
+pub(super) mod ids;
+pub(super) mod plain;
+
 use std::collections::HashMap;
 use std::ops::{ControlFlow, Range};
 
@@ -8,9 +12,10 @@ use sqlparser::ast::{
     Visitor,
 };
 
-use super::grammar::position;
-use super::token::{MODIFIERS, Token, is_keyword, outermost, starts_clause, syntax_error};
-use super::{Condition, Select, TableName, TableUse, functions};
+use super::check::functions;
+use super::lex::token::{MODIFIERS, Token, is_keyword, outermost, starts_clause, syntax_error};
+use super::parse::grammar::position;
+use super::{Condition, Select, TableName, TableUse};
 use crate::error::{Error, Result, bail, excerpt};
 
 /// The most tables that MySQL joins in one SELECT.

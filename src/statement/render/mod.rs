@@ -4,8 +4,10 @@
 //! neighbours fuse into `/*`, the inside of a string could become SQL that nobody has checked. So
 //! the text is lexed again, and refused unless it gives the same tokens.
 
-use super::lexer::{Lexeme, Lexer, is_space};
-use super::token::{Class, Token};
+pub(super) mod audit;
+
+use super::lex::lexer::{Lexeme, Lexer, is_space};
+use super::lex::token::{Class, Token};
 use crate::error::{Result, bail, excerpt};
 
 /// Joins tokens into SQL that MySQL cuts apart into just these tokens.
@@ -20,6 +22,20 @@ pub(super) fn render(tokens: &[&Token]) -> Result<String> {
     }
     verify(&sql, tokens)?;
     Ok(sql.trim_start().to_owned())
+}
+
+/// A rendered query, with the hint that has each of its SELECTs join tables in the written order.
+pub(crate) fn with_written_join_order(sql: &str) -> String {
+    let (mut hinted, mut copied, mut after_dot) = (String::new(), 0, false);
+    for (lexeme, span) in Lexer::new(sql.as_bytes()) {
+        let text = &sql.as_bytes()[span.clone()];
+        if lexeme == Lexeme::Word && !after_dot && text.eq_ignore_ascii_case(b"select") {
+            hinted.extend([&sql[copied..span.end], " /*+ JOIN_FIXED_ORDER() */ "]);
+            copied = span.end;
+        }
+        after_dot = text == b".";
+    }
+    hinted + &sql[copied..]
 }
 
 /// Whether two tokens need a space between them, though the client wrote none.

@@ -10,11 +10,12 @@ use foldhash::HashMap;
 use sqlparser::keywords::{ALL_KEYWORDS, ALL_KEYWORDS_INDEX, Keyword};
 use sqlparser::tokenizer::{self, Location, Span, Token as Sql, TokenWithSpan};
 
-use super::token::{
+use crate::error::Result;
+use crate::statement::check::functions;
+use crate::statement::lex::token::{
     Class, SET_OPERATORS, Token, closing, is_keyword, outermost, starts_clause, syntax_error,
 };
-use super::{Aggregate, Context, functions};
-use crate::error::Result;
+use crate::statement::{Aggregate, Context};
 
 /// Keywords of other dialects, which are plain names in MySQL.
 const FOREIGN_KEYWORDS: &str = "anti apply array asof at cluster connect connect_by_root \

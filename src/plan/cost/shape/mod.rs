@@ -8,12 +8,8 @@ mod growth;
 mod tree;
 mod value;
 
-use sqlparser::ast;
-
 pub(crate) use self::growth::Growth;
-use super::lexer::{Lexeme, Lexer};
-use super::token::Token;
-use super::{ColumnName, TableUse};
+use crate::statement::{self, ColumnName, TableUse};
 
 #[derive(Debug, Default)]
 pub(crate) struct Shape {
@@ -180,8 +176,11 @@ pub(crate) enum Over {
 }
 
 impl Shape {
-    pub(super) fn of(tree: &ast::Query, tokens: &[Token]) -> Self {
-        Self { queries: tree::read(tree, tokens).unwrap_or_default(), tokens: tokens.len() }
+    pub fn of(query: &statement::Query) -> Self {
+        query.read(|tree, tokens| Self {
+            queries: tree::read(tree, tokens).unwrap_or_default(),
+            tokens: tokens.len(),
+        })
     }
 
     /// What tells this use of a table from all others in its query.
@@ -216,18 +215,4 @@ impl Table {
 /// Takes one step of a recursion over a query, on a new piece of stack if little is left.
 pub(crate) fn with_stack<T>(step: impl FnOnce() -> T) -> T {
     stacker::maybe_grow(128 << 10, 1 << 20, step)
-}
-
-/// A rendered query, with the hint that has each of its SELECTs join tables in the written order.
-pub(crate) fn with_written_join_order(sql: &str) -> String {
-    let (mut hinted, mut copied, mut after_dot) = (String::new(), 0, false);
-    for (lexeme, span) in Lexer::new(sql.as_bytes()) {
-        let text = &sql.as_bytes()[span.clone()];
-        if lexeme == Lexeme::Word && !after_dot && text.eq_ignore_ascii_case(b"select") {
-            hinted.extend([&sql[copied..span.end], " /*+ JOIN_FIXED_ORDER() */ "]);
-            copied = span.end;
-        }
-        after_dot = text == b".";
-    }
-    hinted + &sql[copied..]
 }

@@ -3,9 +3,9 @@
 
 use std::time::Duration;
 
-use super::{Parsed, Query, Setting, ShowFilter, Statement, Verb, Write};
 use crate::cluster::{Role, User};
 use crate::error::Result;
+use crate::statement::{Parsed, Query, Setting, ShowFilter, Statement, Verb, Write};
 
 pub(crate) struct Policy {
     /// The role that it needs beyond a reader's, and what a refusal calls it.

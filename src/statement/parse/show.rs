@@ -1,9 +1,9 @@
 //! `SHOW`, `DESCRIBE` and `HELP`.
 
 use super::cursor::Cursor;
-use super::token::{Token, shown};
-use super::{Context, Limit, Query, TableName};
 use crate::error::{Result, bail, excerpt};
+use crate::statement::lex::token::{Token, shown};
+use crate::statement::{Context, Limit, Query, TableName};
 
 #[derive(Debug)]
 pub(crate) struct Show {
@@ -76,7 +76,7 @@ pub(super) fn parse(mut cursor: Cursor, context: &Context) -> Result<Show> {
 fn without_database(token: &Token) -> Token {
     match token.name() {
         Some(name) if name.to_ascii_lowercase().starts_with("tables_in_") => {
-            Token::new(super::token::Class::Word, "Tables_in")
+            Token::new(crate::statement::lex::token::Class::Word, "Tables_in")
         }
         _ => token.clone(),
     }

@@ -14,9 +14,8 @@ use super::{
     Derived, Equality, Item, Join, JoinKind, JsonTable, On, Query, QueryId, Select, Table, Term,
     Value,
 };
-use crate::statement::grammar::position;
 use crate::statement::token::{Class, MODIFIERS, Token, closing, is_keyword, outermost};
-use crate::statement::{Condition, Test};
+use crate::statement::{Condition, Test, position};
 
 const CLAUSES: &[&str] = &["from", "where", "group", "having", "window"];
 const AFTER_SELECT: &[&str] = &["order", "limit", "union", "except", "intersect"];

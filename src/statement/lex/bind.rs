@@ -5,10 +5,10 @@
 
 use super::token::{Class, Token, is_keyword, outermost, syntax_error};
 use super::user_variables::{self, MOST_BOUND_BYTES};
-use super::{Context, Fact, Parameters, UserValue};
 use crate::error::{Result, bail};
 use crate::row::{Parameter, Value};
 use crate::sql;
+use crate::statement::{Context, Fact, Parameters, UserValue};
 
 /// What takes the place of a `?`, a variable or a call.
 struct Substitute {
@@ -28,13 +28,13 @@ impl Substitute {
 }
 
 /// A system variable, as `@@name` or `@@scope.name` gives it.
-pub(super) struct SystemVariable {
+pub(crate) struct SystemVariable {
     pub name: String,
     pub global: bool,
 }
 
 /// Binds every `?`. Returns how many there are.
-pub(super) fn parameters(tokens: &mut [Token], context: &Context) -> Result<usize> {
+pub(crate) fn parameters(tokens: &mut [Token], context: &Context) -> Result<usize> {
     let mut count = 0;
     for at in 0..tokens.len() {
         if tokens[at].class != Class::Placeholder {
@@ -65,7 +65,7 @@ pub(super) fn parameters(tokens: &mut [Token], context: &Context) -> Result<usiz
 }
 
 /// Binds every user variable that is read. All get the values that they had before the statement.
-pub(super) fn user_variables(tokens: &mut [Token], context: &Context) -> Result<()> {
+pub(crate) fn user_variables(tokens: &mut [Token], context: &Context) -> Result<()> {
     // There, `@` joins a user and a host.
     if is_keyword(tokens, 0, &["show"]) && is_keyword(tokens, 1, &["grants"]) {
         return Ok(());
@@ -217,7 +217,7 @@ fn system_text(value: &str) -> Substitute {
     Substitute::new(Class::Literal, format!("CONVERT({} USING utf8mb3)", sql::text(value)))
 }
 
-pub(super) fn system_variable(token: &Token) -> Result<SystemVariable> {
+pub(crate) fn system_variable(token: &Token) -> Result<SystemVariable> {
     let Some(name) = token.sql.strip_prefix("@@").map(str::to_ascii_lowercase) else {
         return Err(syntax_error(std::slice::from_ref(token)));
     };
@@ -231,7 +231,7 @@ pub(super) fn system_variable(token: &Token) -> Result<SystemVariable> {
 }
 
 /// Replaces variables and the session's functions in a query.
-pub(super) fn facts(tokens: Vec<Token>, context: &Context) -> Result<Vec<Token>> {
+pub(crate) fn facts(tokens: Vec<Token>, context: &Context) -> Result<Vec<Token>> {
     let mut bound: Vec<Token> = Vec::with_capacity(tokens.len());
     let mut tokens = tokens.into_iter();
     while let Some(mut token) = tokens.next() {

@@ -3,12 +3,12 @@
 //! A client must not be able to hide what it did behind padding. So comments and runs of white
 //! space become one space, and a text that is still too long loses its middle and says so.
 
-use super::Context;
-use super::lexer::Lexer;
-use super::token::{Class, Token, find_keyword, tokenize};
 use crate::error::Result;
 use crate::row::Charset;
 use crate::sql;
+use crate::statement::Context;
+use crate::statement::lex::lexer::Lexer;
+use crate::statement::lex::token::{Class, Token, find_keyword, tokenize};
 
 /// How many bytes of a statement the log and the journal keep.
 pub(crate) const LONGEST_RECORD: usize = 16 << 10;
@@ -30,7 +30,7 @@ fn cut(text: &str, longest: usize) -> String {
 }
 
 /// The record of a statement, with its values in the place of `?` and of user variables.
-pub(super) fn text(tokens: &[Token], context: &Context) -> Result<String> {
+pub(crate) fn text(tokens: &[Token], context: &Context) -> Result<String> {
     let whole = single_spaced(tokens);
     if whole.len() <= LONGEST_RECORD {
         return Ok(whole);

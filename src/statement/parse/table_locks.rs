@@ -1,8 +1,8 @@
 //! `LOCK TABLES` and `UNLOCK TABLES`, which mysqldump sends unless it is told not to.
 
-use super::TransactionControl;
 use super::cursor::Cursor;
 use crate::error::{Result, bail};
+use crate::statement::TransactionControl;
 
 /// Reads what follows LOCK. Only READ is taken: a program that asks for WRITE counts on the lock to
 /// keep its changes apart from those of others, and the proxy takes none.

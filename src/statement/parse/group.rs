@@ -4,10 +4,11 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::cursor::Cursor;
-use super::token::{self, Class, Token};
-use super::{Context, Parameters, Query, Statement, Write, update};
+use super::update;
 use crate::catalog::views::View;
 use crate::error::{Result, bail, excerpt};
+use crate::statement::lex::token::{self, Class, Token};
+use crate::statement::{Context, Parameters, Query, Statement, Write};
 use crate::stream::Column;
 
 const EXPIRY: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_hours(365 * 24);

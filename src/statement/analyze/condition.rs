@@ -8,8 +8,8 @@ use sqlparser::ast::{
     UnaryOperator,
 };
 
-use super::grammar::position;
-use super::token::{Class, Token};
+use crate::statement::lex::token::{Class, Token};
+use crate::statement::parse::grammar::position;
 
 /// MySQL has no longer column or alias. A row-IN copies its columns' names for each row of its
 /// list, so a name without a bound would multiply.
@@ -71,7 +71,7 @@ impl PartialEq for ColumnName {
 
 impl ColumnName {
     /// The column that an expression is, in any number of parentheses.
-    pub(super) fn of(expression: &Expr) -> Option<Self> {
+    pub(in crate::statement) fn of(expression: &Expr) -> Option<Self> {
         let (table, name) = match unnested(expression) {
             Expr::Identifier(name) => (None, name),
             Expr::CompoundIdentifier(path) => match &path[..] {
@@ -134,7 +134,7 @@ impl Condition {
         }
     }
 
-    pub(super) fn of(expression: Option<&Expr>, tokens: &[Token]) -> Self {
+    pub fn of(expression: Option<&Expr>, tokens: &[Token]) -> Self {
         expression
             .map_or(Self::All(Vec::new()), |expression| Translator { tokens }.condition(expression))
     }

@@ -1,8 +1,8 @@
 //! Reads the short statements, which sqlparser lacks or reads loosely, token by token.
 
-use super::TableName;
-use super::token::{Class, Token, syntax_error};
 use crate::error::{Error, Result};
+use crate::statement::TableName;
+use crate::statement::lex::token::{Class, Token, syntax_error};
 
 #[derive(Clone, Copy)]
 pub(super) struct Cursor<'a> {

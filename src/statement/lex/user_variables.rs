@@ -60,7 +60,7 @@ impl UserValue {
         }
     }
 
-    pub(super) fn bytes(&self) -> usize {
+    pub(in crate::statement) fn bytes(&self) -> usize {
         match self {
             Self::Text(text) => text.len(),
             Self::Decimal(bytes) | Self::Binary(bytes) => bytes.len(),
@@ -71,12 +71,12 @@ impl UserValue {
 
 impl UserVariables {
     /// As in MySQL, a variable that has not been set is NULL.
-    pub(super) fn get(&self, name: &str) -> &UserValue {
+    pub(in crate::statement) fn get(&self, name: &str) -> &UserValue {
         self.0.get(name).map_or(&UserValue::Null, |held| &held.value)
     }
 
     /// The bytes of the longest value.
-    pub(super) fn longest(&self) -> usize {
+    pub(in crate::statement) fn longest(&self) -> usize {
         self.0.values().map(|held| held.value.bytes()).max().unwrap_or(0)
     }
 
@@ -102,7 +102,7 @@ impl UserVariables {
 }
 
 /// The name in `@name`, `@'name'` or the like, in lower case.
-pub(super) fn name(variable: &Token) -> Result<String> {
+pub(crate) fn name(variable: &Token) -> Result<String> {
     let name = match &variable.sql.as_bytes()[1..] {
         quoted @ [b'\'' | b'"' | b'`', ..] => unquote(quoted),
         bare => bare.to_vec(),

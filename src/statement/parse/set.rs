@@ -1,11 +1,13 @@
 //! `SET`, in all the forms that drivers send.
 
-use super::bind::SystemVariable;
 use super::cursor::Cursor;
-use super::token::{Class, Token, split_list};
-use super::{Context, Query, UserValue, bind, update, user_variables};
+use super::update;
 use crate::error::{Result, bail};
 use crate::row::Value;
+use crate::statement::lex::bind::SystemVariable;
+use crate::statement::lex::token::{Class, Token, split_list};
+use crate::statement::lex::{bind, user_variables};
+use crate::statement::{Context, Query, UserValue};
 
 /// One item of a SET.
 #[derive(Debug)]

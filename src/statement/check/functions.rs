@@ -1,7 +1,7 @@
 //! The functions that a query may call: MySQL's built-in ones that compute a value from their
 //! arguments. Locks, files, replication and loadable functions are thereby out of reach.
 //!
-//! A function whose value can be much longer than its arguments also belongs in `shape/growth.rs`.
+//! A function whose value can be much longer than its arguments also belongs in `plan/cost/shape/growth.rs`.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
@@ -47,12 +47,12 @@ fn contains(words: &HashSet<&str>, word: &str) -> bool {
 }
 
 /// Whether a function works across rows: an aggregate or a window function.
-pub(super) fn is_aggregate(name: &str) -> bool {
+pub(crate) fn is_aggregate(name: &str) -> bool {
     static NAMES: LazyLock<HashSet<&str>> = LazyLock::new(|| AGGREGATES.split(' ').collect());
     contains(&NAMES, name)
 }
 
-pub(super) fn is_function(name: &str) -> bool {
+pub(crate) fn is_function(name: &str) -> bool {
     static NAMES: LazyLock<HashSet<&str>> = LazyLock::new(|| SCALARS.split(' ').collect());
     let spatial = name.get(..3).is_some_and(|prefix| prefix.eq_ignore_ascii_case("st_"));
     contains(&NAMES, name) || is_aggregate(name) || spatial
@@ -63,13 +63,13 @@ pub(crate) fn names() -> impl Iterator<Item = &'static str> {
     SCALARS.split(' ').chain(AGGREGATES.split(' '))
 }
 
-pub(super) fn is_keyword(word: &str) -> bool {
+pub(crate) fn is_keyword(word: &str) -> bool {
     static WORDS: LazyLock<HashSet<&str>> = LazyLock::new(|| KEYWORDS.split(' ').collect());
     contains(&WORDS, word)
 }
 
 /// The refusal of any other function.
-pub(super) fn unknown(name: &str) -> crate::Error {
+pub(crate) fn unknown(name: &str) -> crate::Error {
     crate::error::Kind::NotSupported.error(format!(
         "Function {} is not available. vrproxy runs MySQL's built-in functions, but for those that \
          lock, wait, read files or tell of the server; and has_tag, tag_add, tag_remove, \

@@ -9,9 +9,13 @@ use sqlparser::ast::{self, AssignmentTarget};
 
 use super::cursor::Cursor;
 use super::grammar::{self, position};
-use super::token::{Class, Token, closing, find_keyword, is_keyword, outermost, syntax_error};
-use super::{Context, Query, analyze, bind, functions, rewrite};
 use crate::error::{Error, Result, bail, excerpt};
+use crate::statement::check::{functions, rewrite};
+use crate::statement::lex::bind;
+use crate::statement::lex::token::{
+    Class, Token, closing, find_keyword, is_keyword, outermost, syntax_error,
+};
+use crate::statement::{Context, Query, analyze};
 use crate::stream::{Column, Columns};
 
 #[derive(Debug)]
@@ -57,7 +61,7 @@ impl Update {
     }
 
     /// Parses a statement that begins with the word UPDATE.
-    pub(super) fn parse(tokens: &[Token], context: &Context) -> Result<Self> {
+    pub(in crate::statement) fn parse(tokens: &[Token], context: &Context) -> Result<Self> {
         let mut tokens = bind::facts(tokens.to_vec(), context)?;
         check_before_parsing(&tokens)?;
         rewrite::simplify(&mut tokens);

@@ -1,14 +1,14 @@
 //! The proxy's additions to, and subtractions from, a query's tokens: its own functions,
 //! locking clauses, and what must never reach the evaluator.
 
-use super::token::{Class, Token, closing, is_keyword, outermost, syntax_error};
-use super::{Context, Parameters};
 use crate::error::{Result, bail, excerpt};
 use crate::sql;
+use crate::statement::lex::token::{Class, Token, closing, is_keyword, outermost, syntax_error};
+use crate::statement::{Context, Parameters};
 use crate::stream::overrides::Key;
 
 /// Refuses what would write, or run code, on the evaluating server.
-pub(super) fn refuse_side_effects(tokens: &[Token]) -> Result<()> {
+pub(crate) fn refuse_side_effects(tokens: &[Token]) -> Result<()> {
     for at in 0..tokens.len() {
         if is_keyword(tokens, at, &["into"]) {
             bail!(NotSupported, "SELECT ... INTO is not supported. Have the client save the rows.");
@@ -29,7 +29,7 @@ pub(super) fn refuse_side_effects(tokens: &[Token]) -> Result<()> {
 }
 
 /// Refuses `:=`, which in a query would set a variable on the evaluating server.
-pub(super) fn refuse_assignments(tokens: &[Token]) -> Result<()> {
+pub(crate) fn refuse_assignments(tokens: &[Token]) -> Result<()> {
     match tokens.iter().position(|token| token.is(":=")) {
         Some(at) => Err(syntax_error(&tokens[at..])),
         None => Ok(()),
@@ -38,7 +38,7 @@ pub(super) fn refuse_assignments(tokens: &[Token]) -> Result<()> {
 
 /// Spells `TABLE t` out, and removes `FOR UPDATE` and its kin: the evaluator has no rows to lock.
 /// Returns whether there was such a clause.
-pub(super) fn simplify(tokens: &mut Vec<Token>) -> bool {
+pub(crate) fn simplify(tokens: &mut Vec<Token>) -> bool {
     if !tokens.iter().any(|token| token.is_any(&["for", "lock", "first", "table"])) {
         return false;
     }
@@ -69,7 +69,7 @@ pub(super) fn simplify(tokens: &mut Vec<Token>) -> bool {
 }
 
 /// Whether a locking clause begins at `start`.
-pub(super) fn is_locking(tokens: &[Token], start: usize) -> bool {
+pub(crate) fn is_locking(tokens: &[Token], start: usize) -> bool {
     locking_clause(tokens, start).is_some()
 }
 
@@ -124,7 +124,7 @@ fn expansion(function: &str) -> Option<[&'static str; 3]> {
 }
 
 /// Turns `has_tag`, `tag_add` and `tag_remove` into MySQL's own functions.
-pub(super) fn expand_tag_functions(tokens: &mut [Token]) -> Result<()> {
+pub(crate) fn expand_tag_functions(tokens: &mut [Token]) -> Result<()> {
     for at in 1..tokens.len() {
         let Some(function) = tokens[at - 1].name().filter(|_| tokens[at].is("(")) else { continue };
         let Some([before, between, after]) = expansion(function) else { continue };
@@ -150,7 +150,7 @@ pub(super) fn expand_tag_functions(tokens: &mut [Token]) -> Result<()> {
 
 /// Turns `override_set` and `override_remove` into MySQL's JSON functions. Both see to the key
 /// in each of its spellings, which is why it has to be a string.
-pub(super) fn expand_override_functions(tokens: &mut [Token], context: &Context) -> Result<()> {
+pub(crate) fn expand_override_functions(tokens: &mut [Token], context: &Context) -> Result<()> {
     for at in 1..tokens.len() {
         let Some(function) = tokens[at - 1].name().filter(|_| tokens[at].is("(")) else { continue };
         let sets = match function.to_ascii_lowercase().as_str() {
