@@ -18,6 +18,7 @@
 
 mod action;
 mod api;
+mod backends;
 mod budget;
 mod catalog;
 mod change;

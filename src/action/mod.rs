@@ -14,6 +14,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 
 use self::plan::{Call, Member, Step};
+use crate::backends::Backends;
 use crate::budget::Budget;
 use crate::change::{ChangeStatus, Progress};
 use crate::cluster::WorkflowKey;
@@ -30,7 +31,7 @@ use crate::stream::Column;
 use crate::vitess::WorkflowService;
 use crate::workflow::vdiff::Vdiff;
 use crate::workflow::{Need, Purpose};
-use crate::write::{self, Audit, Backends};
+use crate::write::{self, Audit};
 
 /// How long VDIFF STOP waits for a new VDiff to list its tables.
 const LISTING_TIME: Duration = Duration::from_secs(5);

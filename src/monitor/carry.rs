@@ -8,11 +8,12 @@ use futures_util::FutureExt;
 use tokio::task::JoinHandle;
 
 use super::Look;
+use crate::backends::Backends;
 use crate::budget::Budget;
 use crate::cluster::WorkflowKey;
 use crate::error::{Error, Result};
 use crate::group::due;
-use crate::write::{Backends, Carry, carry};
+use crate::write::{Carry, carry};
 
 /// How many workflows one carry locks. An operator's write to any of them waits for it.
 const CARRIED_AT_ONCE: usize = 64;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use super::Look;
+use crate::backends::Backends;
 use crate::budget::Budget;
 use crate::error::Result;
 use crate::gather::{Caller, Gatherer};
@@ -11,7 +12,6 @@ use crate::group::{self, Inquiry, copies};
 use crate::metrics::{Gauges, Round};
 use crate::stream::{Column, Stream, progress, tags};
 use crate::workflow::{Estimate, Problem, Workflow};
-use crate::write::Backends;
 
 /// The statuses that have a series of their own. A row's `state` could be any text.
 const STATUSES: [&str; 6] = ["Running", "Copying", "Lagging", "Stopped", "Error", "Init"];

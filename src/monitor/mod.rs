@@ -13,6 +13,7 @@ use std::time::Instant;
 
 use futures_util::{StreamExt, stream};
 
+use crate::backends::Backends;
 use crate::budget::Budget;
 use crate::cluster::ShardSpec;
 use crate::error::Result;
@@ -21,7 +22,6 @@ use crate::metrics::Metrics;
 use crate::row::Row;
 use crate::stream::{Column, Columns, Stream};
 use crate::workflow::Workflow;
-use crate::write::Backends;
 
 /// How many shards it reads at once. It is in no hurry, and a client's statement that comes meanwhile
 /// then finds the connection to most shards free.

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub(crate) use self::clients::{Clients, Registration};
+use crate::backends::Backends;
 use crate::budget::{Budget, Deadline, Memory, Priority};
 use crate::config::Config;
 use crate::error::Result;
@@ -20,7 +21,7 @@ use crate::lock;
 use crate::metrics::Metrics;
 use crate::monitor::Monitor;
 use crate::read::Evaluations;
-use crate::write::{Backends, Recovery};
+use crate::write::Recovery;
 
 /// How often the configuration is looked at while recovery or the monitor is switched off.
 const IDLE_ROUND: Duration = Duration::from_secs(2);

@@ -21,6 +21,7 @@ use tokio_util::sync::DropGuard;
 
 use self::transaction::Transactions;
 pub(crate) use self::variables::Variables;
+use crate::backends::Backends;
 use crate::budget::{Budget, Deadline, Priority, Reservation};
 use crate::cluster::{Role, User};
 use crate::error::{Error, Kind, Result, bail};
@@ -29,7 +30,7 @@ use crate::proxy::{Proxy, Registration};
 use crate::row::{Level, Reply, Value, Warning};
 use crate::statement::{self, Fact, Parameters, Parsed, Policy};
 use crate::wire::{Answer, Login};
-use crate::write::{Audit, Backends, Tally};
+use crate::write::{Audit, Tally};
 
 /// A longer statement is parsed off the threads that serve other clients.
 const SHORT_STATEMENT: usize = 16 << 10;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Run;
 use super::transaction::Step;
+use crate::backends::Backends;
 use crate::change::{ChangeSet, StreamWrite};
 use crate::error::Result;
 use crate::fleet::{Access, Freshness, Topology};
@@ -13,7 +14,6 @@ use crate::read::{self, Evaluator};
 use crate::row::{Field, Grid, Rows, Warning};
 use crate::statement::Query;
 use crate::stream::Stream;
-use crate::write::Backends;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Options {

@@ -7,6 +7,7 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::query::recent_topology;
 use super::{Run, Session};
+use crate::backends::Backends;
 use crate::error::{Kind, Result, bail, listing};
 use crate::gather::{Caller, Gatherer};
 use crate::plan::{plan_condition, plan_group};
@@ -14,7 +15,6 @@ use crate::read::Evaluator;
 use crate::read::group::{self, Look};
 use crate::row::{Done, Warning};
 use crate::statement::{Group, Wait};
-use crate::write::Backends;
 
 /// The time between one look and the next.
 pub(super) const PAUSE: Duration = Duration::from_secs(1);

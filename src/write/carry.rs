@@ -10,7 +10,8 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
-use super::{Audit, Backends, Origin, Request, Resolved, submit};
+use super::{Audit, Origin, Request, Resolved, submit};
+use crate::backends::Backends;
 use crate::budget::Budget;
 use crate::cluster::{ShardSpec, WorkflowKey};
 use crate::config::Monitor;

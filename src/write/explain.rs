@@ -4,7 +4,8 @@ use bytes::Bytes;
 
 use super::plan::plan;
 use super::resolve::resolve;
-use super::{Backends, Origin, Resolved};
+use super::{Origin, Resolved};
+use crate::backends::Backends;
 use crate::budget::Budget;
 use crate::error::Result;
 use crate::fleet::Topology;

@@ -6,9 +6,10 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use super::detached;
 use super::plan::Plan;
 use super::recovery::recover;
-use super::{Backends, detached};
+use crate::backends::Backends;
 use crate::change::Change;
 use crate::cluster::WorkflowKey;
 use crate::error::{Result, bail};

@@ -40,39 +40,16 @@ pub(crate) use self::carry::Carry;
 pub(crate) use self::explain::explain;
 pub(crate) use self::recovery::{Decision, Recovery, decide};
 pub(crate) use self::resolved::{Resolved, Tally};
+use crate::backends::Backends;
 use crate::budget::Budget;
 use crate::change::ChangeSet;
 use crate::cluster::Role;
 use crate::error::{Kind, Result};
-use crate::fleet::{Lane, Shards};
+use crate::fleet::Lane;
 use crate::gather::Caller;
-use crate::journal::Journal;
-use crate::read::Evaluations;
 use crate::row::Warning;
 use crate::statement::Write;
 use crate::stream::Column;
-
-/// What statements run against, under one configuration.
-pub(crate) struct Backends {
-    pub shards: Shards,
-    pub journal: Journal,
-    pub evaluations: Arc<Evaluations>,
-    /// The work that no client can cut short, and that shutdown waits for.
-    pub tasks: TaskTracker,
-}
-
-impl Backends {
-    /// The same, for work of another kind.
-    pub fn in_lane(&self, lane: Lane) -> Arc<Self> {
-        let Self { shards, journal, evaluations, tasks } = self;
-        Arc::new(Self {
-            shards: shards.in_lane(lane),
-            journal: if lane == Lane::Urgent { journal.urgent() } else { journal.clone() },
-            evaluations: evaluations.clone(),
-            tasks: tasks.clone(),
-        })
-    }
-}
 
 /// Where a write's change set comes from.
 pub(crate) enum Origin {

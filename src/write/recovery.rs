@@ -10,7 +10,8 @@ use futures_util::future::join_all;
 
 use super::report::incomplete;
 use super::roll_forward::{Reach, Trigger, roll_forward};
-use super::{Audit, Backends, detached, undo};
+use super::{Audit, detached, undo};
+use crate::backends::Backends;
 use crate::budget::Deadline;
 use crate::change::{Change, ChangeStatus, Progress, StreamChange};
 use crate::error::{Kind, Result, bail, listing};

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use super::plan::{Action, Plan};
-use super::{Backends, Resolved, carry, group, protection, undo, update};
+use super::{Resolved, carry, group, protection, undo, update};
+use crate::backends::Backends;
 use crate::budget::Budget;
 use crate::cluster::WorkflowKey;
 use crate::error::Result;

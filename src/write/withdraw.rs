@@ -3,12 +3,12 @@
 
 use std::time::SystemTime;
 
-use super::Backends;
 use super::commit::Committed;
 use super::plan::Plan;
 use super::report::incomplete;
 use super::roll_forward::{Trigger, roll_forward};
 use super::undo::restored;
+use crate::backends::Backends;
 use crate::change::{Change, ChangeStatus, Edit, Lineages, Progress, StreamChange};
 use crate::error::{Error, Kind, Result};
 use crate::fleet::{ShardFault, ShardFaults};
