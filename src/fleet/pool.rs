@@ -11,7 +11,7 @@ use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Opts};
 
 use super::account::Keeper;
-use super::streams::Missing;
+use super::missing::Missing;
 use super::{ShardFault, options};
 use crate::cluster::Address;
 use crate::config::{Account, Limits};

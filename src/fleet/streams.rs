@@ -4,24 +4,18 @@ use std::slice;
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::missing::Missing;
 use super::pool::{Admit, READ_ONLY, is_writable};
 use super::trip::{self, Answer, Question};
 use super::{
-    Filter, Pool, PooledConn, ShardFault, ShardFaults, ShardRead, Shards, activity, shard_sql,
+    Access, Filter, Pool, PooledConn, ShardFault, ShardFaults, ShardRead, Shards, activity,
+    shard_sql,
 };
 use crate::cluster::ShardSpec;
 use crate::row::Grid;
 use crate::row::text::parse;
 use crate::stream::{Column, Columns, Stream, shown};
 use crate::{lock, sql};
-
-/// Why rows are read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Access {
-    Read,
-    /// To decide a write: the shard has to be writable.
-    Write,
-}
 
 /// Asks each shard for its streams, and locks nothing. [`all_in`] takes them out of the answers.
 pub(crate) async fn read_each(
@@ -110,17 +104,6 @@ pub(crate) async fn check_writable(
 ) -> Result<(), ShardFault> {
     let nothing = ShardRead { shard: shard.clone(), filter: Filter::ids([0]) };
     read(shards, nothing, Columns::default(), Access::Write).await.map(drop)
-}
-
-/// What cannot be read of a sidecar.
-#[derive(Clone, Default)]
-pub(crate) struct Missing {
-    /// Those that its Vitess is too old to have.
-    columns: Columns,
-    /// Those among [`activity::TABLES`] that it is too old to have, or that the account is denied.
-    tables: Vec<&'static str>,
-    /// The names of the latter, which may have rows.
-    denied: Option<Arc<str>>,
 }
 
 /// Sends the SELECT for these streams, within the statements that `packet` puts around it. The rows

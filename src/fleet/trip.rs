@@ -10,8 +10,8 @@ use foldhash::HashMap;
 use futures_util::future::join_all;
 use tokio::sync::Semaphore;
 
+use super::missing::Missing;
 use super::pool::Admit;
-use super::streams::Missing;
 use super::{Access, Lane, Pool, ShardFault, ShardRead, Shards};
 use crate::lock;
 use crate::row::Grid;
