@@ -1,24 +1,28 @@
 //! Reads streams from the shards, all at once.
 
 mod caller;
+mod protection;
+mod route;
+mod tagged;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 pub(crate) use self::caller::Caller;
+pub(crate) use self::route::Gathered;
+pub(crate) use self::tagged::Tagged;
 use crate::budget::{Budget, RowCounter};
 use crate::cluster::{ShardSpec, WorkflowKey};
-use crate::error::{Result, bail, listing};
+use crate::error::{Result, bail};
 use crate::fleet::locks::UnreadLocks;
 use crate::fleet::trip::{self, Answer, Question};
 use crate::fleet::{
-    self, Access, Filter, Lane, Pool, ShardFault, ShardFaults, ShardRead, Shards, Topology, streams,
+    Access, Lane, Pool, ShardFault, ShardFaults, ShardRead, Shards, Topology, streams,
 };
 use crate::lock;
-use crate::plan::{Route, Scope};
+use crate::plan::Scope;
 use crate::row::{Grid, Row, Warning};
-use crate::stream::{Column, Columns, Stream};
-use crate::workflow::VitessLock;
+use crate::stream::{Columns, Stream};
 
 /// Asks the shards on behalf of one statement, and keeps track of what they have sent.
 pub(crate) struct Gatherer<'a> {
@@ -37,9 +41,6 @@ pub(crate) struct Gatherer<'a> {
     unread_locks: Mutex<Option<UnreadLocks>>,
 }
 
-/// The ids of some streams, by their workflow and the name of their shard.
-pub(crate) type Tagged = BTreeMap<WorkflowKey, BTreeMap<String, Vec<i64>>>;
-
 /// The shards that a statement has asked so far.
 #[derive(Clone, Default)]
 pub(crate) struct Contacted {
@@ -54,14 +55,6 @@ impl Contacted {
         self.answered.dedup();
         self.answered
     }
-}
-
-/// The streams of a [`Route`].
-pub(crate) struct Gathered {
-    /// In the order of their keys.
-    pub streams: Vec<Stream>,
-    /// The other streams of their workflows, with only what tells their protection.
-    pub siblings: Vec<Stream>,
 }
 
 impl<'a> Gatherer<'a> {
@@ -84,74 +77,6 @@ impl<'a> Gatherer<'a> {
             warnings: Mutex::default(),
             unread_locks: Mutex::default(),
         }
-    }
-
-    /// Gathers these columns, with the client's own writes laid over them.
-    pub async fn streams(
-        &self,
-        route: &Route,
-        columns: Columns,
-        access: Access,
-    ) -> Result<Gathered> {
-        let tagged = self.tagged.as_ref().filter(|_| columns.contains(Column::Tags));
-        let columns = if tagged.is_some() { columns.with(Column::Workflow) } else { columns };
-        self.reserve(route.reads.iter())?;
-        let (protects, protection) =
-            (columns.contains(Column::Protected), Columns::of(&[Column::Protected]));
-        let locks =
-            async { if protects { self.locks(route, access).await } else { Arc::default() } };
-        // Where the statement names no workflow, only its own streams can tell which are needed.
-        let (named, unnamed): (Vec<_>, Vec<_>) =
-            route.siblings.iter().cloned().partition(|read| read.filter.workflows.is_some());
-        self.reserve(named.iter())?;
-        let admit = |row: Row| self.admit(row);
-        let read = |reads, columns, access| {
-            streams::read_each(self.shards, reads, columns, access, &admit)
-        };
-        let (own, others, locks) = tokio::join!(
-            read(&route.reads, columns, access),
-            read(&named, protection, Access::Read),
-            locks
-        );
-        let mut own = self.answers(route.reads.iter().zip(own).chain(named.iter().zip(others)))?;
-        let mut siblings = streams::all_in(own.split_off(route.reads.len()), &named, protection);
-        let mut streams = streams::all_in(own, &route.reads, columns);
-
-        let unnamed = narrowed(unnamed, &streams);
-        if !unnamed.is_empty() {
-            self.reserve(unnamed.iter())?;
-            let others = read(&unnamed, protection, Access::Read).await;
-            let others = self.answers(unnamed.iter().zip(others))?;
-            siblings.extend(streams::all_in(others, &unnamed, protection));
-        }
-        if let Some(own) = &self.caller.uncommitted {
-            streams.iter_mut().for_each(|stream| own.overlay(stream));
-        }
-        if let Some(tagged) = tagged {
-            let mut tagged = lock(tagged);
-            for run in streams.chunk_by(Stream::is_beside) {
-                let shards = tagged.entry(run[0].workflow_key()).or_default();
-                let ids = shards.entry(run[0].shard.shard.clone()).or_default();
-                ids.extend(run.iter().map(|stream| stream.id));
-            }
-        }
-        if !siblings.is_empty() {
-            let known: HashSet<_> =
-                streams.iter().map(|it| (Arc::as_ptr(&it.shard), it.id)).collect();
-            siblings.retain(|it| !known.contains(&(Arc::as_ptr(&it.shard), it.id)));
-        }
-        if protects {
-            let locked =
-                streams.iter().filter(|_| !locks.is_empty()).map(Stream::workflow_key).collect();
-            let mut holds =
-                fleet::locks::holds(self.shards, self.topology, &locks, &locked, &route.left_out)
-                    .await;
-            holds.add_streams(streams.iter().chain(&siblings));
-            holds.apply(&mut streams);
-            self.warn_of_left_out(route);
-            self.warn_of_denied(streams.iter().chain(&siblings));
-        }
-        Ok(Gathered { streams, siblings })
     }
 
     /// The streams of the shards that answer, and the faults of the others.
@@ -276,70 +201,4 @@ impl<'a> Gatherer<'a> {
             warnings.push(warning);
         }
     }
-
-    /// Set if streams were gathered for a write, and their protection lacks Vitess's locks.
-    pub fn unread_locks(&self) -> Option<UnreadLocks> {
-        lock(&self.unread_locks).clone()
-    }
-
-    /// The locks that may hold a route's workflows. Where they cannot be read, there is a warning,
-    /// and a write has to ask [`Self::unread_locks`].
-    async fn locks(&self, route: &Route, access: Access) -> Arc<[VitessLock]> {
-        if self.caller.ignores_locks {
-            return Arc::default();
-        }
-        let keyspaces: Vec<_> =
-            route.reads.iter().map(|read| read.shard.keyspace.as_str()).collect();
-        let unread = match self.shards.locks(self.topology, access, &keyspaces).await {
-            Ok(locks) => return locks.unwrap_or_default(),
-            Err(cause) => UnreadLocks(cause),
-        };
-        // For a read, a stale topology's own warning is enough.
-        if access == Access::Write || self.topology.stale.is_none() {
-            self.warn(unread.warning());
-        }
-        if access == Access::Write {
-            *lock(&self.unread_locks) = Some(unread);
-        }
-        Arc::default()
-    }
-
-    fn warn_of_denied<'s>(&self, streams: impl Iterator<Item = &'s Stream>) {
-        let mut shards = BTreeMap::<_, BTreeSet<_>>::new();
-        for (tables, shard) in streams.filter_map(|it| Some((it.denied.as_deref()?, &it.shard))) {
-            shards.entry(tables).or_default().insert(shard.to_string());
-        }
-        for (tables, shards) in shards {
-            self.warn(Warning::new(format!(
-                "The proxy's account may not read {tables} on {}, so what Vitess has under way \
-                 there was not checked: a VDiff undoes a stop, and an index build holds a reload \
-                 up. Run vrproxy check.",
-                listing(shards)
-            )));
-        }
-    }
-
-    fn warn_of_left_out(&self, route: &Route) {
-        let shards =
-            listing(route.left_out.iter().filter(|it| route.keyspaces.contains(&it.keyspace)));
-        if !shards.is_empty() {
-            self.warn(Warning::new(format!(
-                "Left out, and not contacted: {shards}. Streams there keep their values, and a \
-                 cutover that only they show has not been seen."
-            )));
-        }
-    }
-}
-
-/// Reads of whole shards, cut down to the workflows of these streams.
-fn narrowed(reads: Vec<ShardRead>, streams: &[Stream]) -> Vec<ShardRead> {
-    if reads.is_empty() {
-        return reads;
-    }
-    let runs = streams.chunk_by(Stream::is_beside);
-    let workflows: BTreeSet<_> = runs.map(|run| run[0].workflow_key()).collect();
-    if workflows.len() > Filter::LONGEST_LIST {
-        return reads;
-    }
-    ShardRead::of_workflows(&workflows, reads.iter().map(|read| &read.shard))
 }
