@@ -1,9 +1,9 @@
 //! A user's role and keyspaces as MySQL's privileges, for `SHOW GRANTS` and `information_schema`.
 
-use super::{Listing, Schema, Table, information_schema};
+use super::schema::INFORMATION_SCHEMA;
+use super::{Schema, Table};
 use crate::cluster::{Role, User};
-use crate::row::{ColumnDef, TableDef, Type};
-use crate::sql;
+use crate::row::TableDef;
 use crate::stream::Column;
 
 /// What a user may do. Every account is one for any host.
@@ -34,7 +34,7 @@ impl<'a> Grants<'a> {
             (None, Role::Operator) => (&["SELECT", "PROCESS"], &["CONNECTION_ADMIN"]),
             (None, Role::Reader | Role::Tagger) => (&["SELECT"], &[]),
         };
-        let schemas = schemas.iter().filter(|schema| schema.name != information_schema::NAME);
+        let schemas = schemas.iter().filter(|schema| schema.name != INFORMATION_SCHEMA);
         let readable = schemas.clone().filter(|_| user.keyspaces.is_some());
         let writable = schemas.flat_map(|schema| {
             schema.tables.iter().filter_map(|table| {
@@ -58,22 +58,4 @@ impl<'a> Grants<'a> {
 pub(super) fn may_update(role: Role, table: &TableDef, column: &str) -> bool {
     table == Table::Streams.definition()
         && Column::named(column).and_then(Column::writer).is_some_and(|least| role >= least)
-}
-
-/// `SHOW GRANTS`, to the letter as MySQL writes it, since tools read it with regular expressions.
-/// The heading is for the caller to complete with the account.
-pub(crate) fn show(user: &User, schemas: &[Schema]) -> Listing {
-    let Grants { global, dynamic, readable, writable } = Grants::of(user, schemas);
-    let global = [global.join(", "), dynamic.join(",")].into_iter().filter(|it| !it.is_empty());
-    let global = global.map(|privileges| format!("{privileges} ON *.*"));
-    let readable = readable.into_iter().map(|schema| format!("SELECT ON {}.*", sql::name(schema)));
-    let writable = writable.into_iter().map(|Writable { schema, table, columns }| {
-        let columns = sql::list(columns.into_iter().map(sql::name));
-        format!("UPDATE ({columns}) ON {}.{}", sql::name(schema), sql::name(table))
-    });
-    let row = |grant| vec![format!("GRANT {grant} TO {}@`%`", sql::name(&user.name)).into()];
-    Listing {
-        columns: vec![ColumnDef::new("Grants for ", Type::Varchar(4096))],
-        rows: global.chain(readable).chain(writable).map(row).collect(),
-    }
 }

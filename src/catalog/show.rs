@@ -1,9 +1,12 @@
 //! What the SHOW statements about tables answer. As in MySQL 8, most are `information_schema`
 //! under other headings.
 
-use super::information_schema::{self, Record, Schema, TABLES, records};
-use crate::cluster::Role;
+use super::Schema;
+use super::grants::{Grants, Writable};
+use super::information_schema::{self, Record, TABLES, records};
+use crate::cluster::{Role, User};
 use crate::row::{ColumnDef, TABLE_COLLATION, TableDef, Type, Value};
+use crate::sql;
 
 /// The answer to a SHOW, before its LIKE or WHERE.
 #[derive(Clone, Debug)]
@@ -158,6 +161,24 @@ pub(crate) fn empty(kind: &str) -> Option<Listing> {
     };
     let columns = headings.split(", ").map(|name| ColumnDef::of_catalog(name, Type::Name(255)));
     Some(Listing { columns: columns.collect(), rows: Vec::new() })
+}
+
+/// `SHOW GRANTS`, to the letter as MySQL writes it, since tools read it with regular expressions.
+/// The heading is for the caller to complete with the account.
+pub(crate) fn grants(user: &User, schemas: &[Schema]) -> Listing {
+    let Grants { global, dynamic, readable, writable } = Grants::of(user, schemas);
+    let global = [global.join(", "), dynamic.join(",")].into_iter().filter(|it| !it.is_empty());
+    let global = global.map(|privileges| format!("{privileges} ON *.*"));
+    let readable = readable.into_iter().map(|schema| format!("SELECT ON {}.*", sql::name(schema)));
+    let writable = writable.into_iter().map(|Writable { schema, table, columns }| {
+        let columns = sql::list(columns.into_iter().map(sql::name));
+        format!("UPDATE ({columns}) ON {}.{}", sql::name(schema), sql::name(table))
+    });
+    let row = |grant| vec![format!("GRANT {grant} TO {}@`%`", sql::name(&user.name)).into()];
+    Listing {
+        columns: vec![ColumnDef::new("Grants for ", Type::Varchar(4096))],
+        rows: global.chain(readable).chain(writable).map(row).collect(),
+    }
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! The proxy's tables, and the databases that they are found in.
 
-use super::information_schema;
+use super::information_tables;
 use crate::row::Type::{BigInt, Bool, DateTime, Int, MediumText, UnsignedBigInt, Varchar};
 use crate::row::{ColumnDef, TableDef};
 use crate::stream::{Column, Columns};
@@ -45,7 +45,7 @@ impl Table {
     ];
 
     pub fn of_information_schema() -> impl Iterator<Item = Self> {
-        information_schema::TABLES.iter().map(Self::Information)
+        information_tables::TABLES.iter().map(Self::Information)
     }
 
     /// Whether its rows come from the cluster, and not from the journal or the catalogue.

@@ -1,7 +1,7 @@
 //! `SHOW`: a listing, filtered by its LIKE in the proxy or by its WHERE like any query.
 
 use super::{Run, Session, help, query};
-use crate::catalog::{Listing, grants, show};
+use crate::catalog::{Listing, show};
 use crate::error::{Result, bail, excerpt};
 use crate::plan::{Scope, plan_listing};
 use crate::row::Type::{Int, LongText, Name, Varchar};
@@ -94,7 +94,7 @@ fn listing(session: &Session, subject: &Subject, scope: &Scope, run: &Run) -> Re
             "SHOW GRANTS shows only your own. The role of '{}' is in the configuration file.",
             excerpt(other)
         ),
-        Subject::Grants(_) => grants::show(&run.user, &scope.schemas()),
+        Subject::Grants(_) => show::grants(&run.user, &scope.schemas()),
         Subject::Help(pattern) => help::listing(pattern),
         Subject::Warnings { errors_only, offset, limit } => {
             let count = |count: u64| usize::try_from(count).unwrap_or(usize::MAX);

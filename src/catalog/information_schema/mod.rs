@@ -2,30 +2,13 @@
 //! things that the proxy has none of, such as triggers, exist and are empty.
 
 mod privileges;
-mod tables;
 
-pub(crate) use tables::TABLES;
-
+use super::Schema;
 use super::grants::may_update;
+pub(crate) use super::information_tables::TABLES;
+pub(crate) use super::schema::INFORMATION_SCHEMA as NAME;
 use crate::cluster::{Role, User};
 use crate::row::{Charset, Collation, ColumnDef, TABLE_COLLATION, TableDef, Type, Value};
-
-/// The name of the database.
-pub(crate) const NAME: &str = "information_schema";
-
-/// A database, as a client sees it.
-#[derive(Clone, Debug)]
-pub(crate) struct Schema {
-    pub name: String,
-    pub tables: Vec<&'static TableDef>,
-}
-
-impl Schema {
-    /// Its default. Connector/J reads the catalogue's, and puts that collation into its queries.
-    pub fn charset(&self) -> Charset {
-        if self.name == NAME { Charset::Utf8mb3 } else { Charset::Utf8mb4 }
-    }
-}
 
 /// A row, by column name. A column that it does not name is NULL.
 pub(super) struct Record(Vec<(&'static str, Value)>);

@@ -19,7 +19,7 @@ macro_rules! tables {
     ($($table:ident { $($column:ident $ty:ident),+ })+) => {
         /// Every table, in the order of their names.
         pub(crate) const TABLES: &[TableDef] = &[$(TableDef {
-            schema: super::NAME,
+            schema: super::schema::INFORMATION_SCHEMA,
             name: stringify!($table),
             columns: &[$(ColumnDef { name: stringify!($column), ..$ty }),+],
             primary_key: &[],
