@@ -3,7 +3,9 @@
 //!
 //! The evaluator knows a column's table only by the alias that the query gave it.
 
-use super::cost::shape::{Item, Join, JoinKind, Over, Select, Table, Term, Value, with_stack};
+use super::cost::shape::{
+    ItemShape, Join, JoinKind, Over, SelectShape, TableShape, Term, ValueShape, with_stack,
+};
 use super::{ReadPlan, Source};
 use crate::row::{ColumnFlags, Field};
 
@@ -19,8 +21,7 @@ impl<'a> Origins<'a> {
     pub fn of(plan: &'a ReadPlan) -> Self {
         let mut origins = Self::default();
         if let Some(select) = outermost_select(plan) {
-            let is_aggregate =
-                |item: &Item| matches!(item, Item::Value { value, .. } if aggregates(value));
+            let is_aggregate = |item: &ItemShape| matches!(item, ItemShape::Value { value, .. } if aggregates(value));
             origins.adds_nulls = select.group.is_empty()
                 && (select.items.iter().any(is_aggregate)
                     || select.conditions.iter().chain(&select.sort_keys).any(aggregates));
@@ -33,12 +34,12 @@ impl<'a> Origins<'a> {
         for join in joins {
             self.adds_nulls |= join.kind != JoinKind::Inner;
             match &join.table {
-                Table::Named { alias, position, .. } => {
+                TableShape::Named { alias, position, .. } => {
                     let source = plan.source_at.get(position).map(|&at| &plan.sources[at]);
                     self.by_alias.extend(source.map(|source| (alias.as_str(), source)));
                 }
-                Table::Nested(joins) => self.add(joins, plan),
-                Table::Derived { .. } | Table::Json(_) => {}
+                TableShape::Nested(joins) => self.add(joins, plan),
+                TableShape::Derived { .. } | TableShape::Json(_) => {}
             }
         }
     }
@@ -64,7 +65,7 @@ impl<'a> Origins<'a> {
     }
 }
 
-fn outermost_select(plan: &ReadPlan) -> Option<&Select> {
+fn outermost_select(plan: &ReadPlan) -> Option<&SelectShape> {
     let mut query = plan.shape.queries.last()?;
     loop {
         match &query.terms[..] {
@@ -75,8 +76,8 @@ fn outermost_select(plan: &ReadPlan) -> Option<&Select> {
     }
 }
 
-fn aggregates(value: &Value) -> bool {
-    let Value::Call(call) = value else { return false };
+fn aggregates(value: &ValueShape) -> bool {
+    let ValueShape::Call(call) = value else { return false };
     matches!(call.over, Over::Group | Over::SortedGroup)
         || with_stack(|| call.arguments.iter().any(aggregates))
 }

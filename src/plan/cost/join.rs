@@ -1,6 +1,6 @@
 //! The bound on a join. A row is repeated as often as the other side has its key's most common value.
 
-use super::relation::{COUNTLESS, Origin, Relation};
+use super::relation::{COUNTLESS, GatheredColumn, Relation};
 use super::shape::{Equality, JoinKind, On};
 use crate::statement::ColumnName;
 
@@ -68,7 +68,7 @@ impl Joining<'_> {
         left: &Relation<'a>,
         right: &Relation<'a>,
         shared: &[ColumnName],
-    ) -> (Vec<Origin<'a>>, Vec<Origin<'a>>) {
+    ) -> (Vec<GatheredColumn<'a>>, Vec<GatheredColumn<'a>>) {
         let on = if let On::Equalities(on) = self.on { &on[..] } else { &[] };
         let equal = on.iter().chain(self.filter).filter_map(|equality| match equality {
             Equality::Columns(a, b) => Some([(a, b), (b, a)]),

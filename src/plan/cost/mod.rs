@@ -15,7 +15,7 @@ mod tally;
 mod walk;
 
 use self::statistics::Statistics;
-use self::tally::Tally;
+use self::tally::HeldBytes;
 use self::walk::{TooIntricate, Walk};
 use super::ReadPlan;
 use crate::error::{Error, Kind, Result, excerpt};
@@ -38,7 +38,7 @@ const LOWER_DEPTHS: [u64; 7] = [1000, 300, 100, 20, 8, 4, 2];
 
 /// The session's variables that decide how much a query holds.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Variables {
+pub(crate) struct CostVariables {
     pub group_concat_bytes: u64,
     pub recursion_depth: u64,
 }
@@ -88,7 +88,7 @@ pub(crate) enum Joins {
 }
 
 /// What holds the most.
-enum Cause {
+enum Culprit {
     Gathered,
     /// One row of the result.
     Row,
@@ -109,8 +109,8 @@ enum Cause {
 
 /// The outcome of one walk.
 struct Bound {
-    tally: Tally,
-    cause: Cause,
+    tally: HeldBytes,
+    cause: Culprit,
     row_bytes: f64,
     recurs: bool,
     correlates: bool,
@@ -118,7 +118,7 @@ struct Bound {
 
 impl Cost {
     /// The cost over these rows of the plan's sources. Sources beyond them are taken to be empty.
-    pub fn of(plan: &ReadPlan, relations: &[Grid], variables: Variables) -> Self {
+    pub fn of(plan: &ReadPlan, relations: &[Grid], variables: CostVariables) -> Self {
         let empty = Grid::default();
         let rows = relations.iter().chain(std::iter::repeat(&empty));
         let sources: Vec<_> = plan
@@ -131,7 +131,7 @@ impl Cost {
         let bound = Bound::of(plan, &sources, variables);
         let with_lower_depth = |recursion_depth| {
             let mut load =
-                Bound::of(plan, &sources, Variables { recursion_depth, ..variables }).load()?;
+                Bound::of(plan, &sources, CostVariables { recursion_depth, ..variables }).load()?;
             load.restraints.recursion_depth = Some(recursion_depth);
             Some(load)
         };
@@ -148,7 +148,7 @@ impl Cost {
 }
 
 impl Bound {
-    fn of(plan: &ReadPlan, sources: &[Statistics], variables: Variables) -> Self {
+    fn of(plan: &ReadPlan, sources: &[Statistics], variables: CostVariables) -> Self {
         let table_at = |position| sources.get(*plan.source_at.get(&position)?);
         let mut walk = Walk::new(&plan.shape, &table_at, variables);
         let gathered = |it: &Statistics| {
@@ -156,20 +156,25 @@ impl Bound {
                 + GATHERED_BYTE * it.json_bytes()
         };
         let gathered = sources.iter().map(gathered).sum();
-        walk.hold(TOKEN * plan.shape.tokens as f64, || Cause::Intricate);
+        walk.hold(TOKEN * plan.shape.tokens as f64, || Culprit::Intricate);
         let row_bytes = walk.run().unwrap_or_else(|TooIntricate| {
-            walk.hold(f64::INFINITY, || Cause::Intricate);
+            walk.hold(f64::INFINITY, || Culprit::Intricate);
             f64::INFINITY
         });
-        walk.hold(gathered, || Cause::Gathered);
+        walk.hold(gathered, || Culprit::Gathered);
         let Walk { tally, blame, recurs, correlates, .. } = walk;
         Self { tally, cause: blame.cause, row_bytes, recurs, correlates }
     }
 
     /// The load under the fewest restraints that keep it within the limit.
     fn load(&self) -> Option<Load> {
-        let Tally { bytes, distinct_trees, spill_in_any_order, spill_in_written_order, product } =
-            self.tally;
+        let HeldBytes {
+            bytes,
+            distinct_trees,
+            spill_in_any_order,
+            spill_in_written_order,
+            product,
+        } = self.tally;
         let subqueries =
             if self.correlates { Joins::SubqueriesLast } else { Joins::SubqueriesApart };
         let spills = [
@@ -190,25 +195,29 @@ impl Bound {
         const FEWER_ROWS: &str = "Name a workflow or a shard, select fewer columns";
         const OTHER_KEY: &str = "Join on stream_key, name a workflow or a shard";
         let (cause, remedy) = match &self.cause {
-            Cause::Gathered => ("it takes that much to load the gathered rows".into(), FEWER_ROWS),
-            Cause::Row => ("one row of its result is too long".into(), "Select shorter values"),
-            Cause::Rows { step, rows, multiplied_by: Some(join) } => {
+            Culprit::Gathered => {
+                ("it takes that much to load the gathered rows".into(), FEWER_ROWS)
+            }
+            Culprit::Row => ("one row of its result is too long".into(), "Select shorter values"),
+            Culprit::Rows { step, rows, multiplied_by: Some(join) } => {
                 (format!("{join} may give {} rows, which {step} keeps", amount(*rows)), OTHER_KEY)
             }
-            Cause::Rows { step, rows, multiplied_by: None } => {
+            Culprit::Rows { step, rows, multiplied_by: None } => {
                 (format!("{step} keeps {} rows, which may be long", amount(*rows)), FEWER_ROWS)
             }
-            Cause::Aggregate { function, multiplied_by } => {
+            Culprit::Aggregate { function, multiplied_by } => {
                 (format!("{function} keeps every row of {multiplied_by}"), OTHER_KEY)
             }
-            Cause::Function(name) => {
+            Culprit::Function(name) => {
                 let name = if name.is_empty() { "an expression" } else { name };
                 (
                     format!("the value of {} may be very long", excerpt(name)),
                     "Compute shorter values",
                 )
             }
-            Cause::Intricate => ("it has too many parts".into(), "Use fewer tables and subqueries"),
+            Culprit::Intricate => {
+                ("it has too many parts".into(), "Use fewer tables and subqueries")
+            }
         };
         too_costly(&cause, remedy)
     }

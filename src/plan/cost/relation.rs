@@ -19,7 +19,7 @@ pub(super) const COUNTLESS: f64 = 1e30;
 pub(super) struct Relation<'a> {
     /// At least 1.
     pub rows: f64,
-    pub columns: Vec<Column<'a>>,
+    pub columns: Vec<ColumnBound<'a>>,
     /// Whether the columns may be in another order than MySQL's, as after USING.
     pub shuffled: bool,
     pub product: Product,
@@ -28,19 +28,19 @@ pub(super) struct Relation<'a> {
 }
 
 #[derive(Clone)]
-pub(super) struct Column<'a> {
+pub(super) struct ColumnBound<'a> {
     pub table: &'a str,
     /// `None` where it is not known, so that any name may mean this column.
     pub name: Option<&'a str>,
     /// Whether USING has left it to be found only with its table's name.
     pub hidden: bool,
     pub size: Size,
-    pub origin: Option<Origin<'a>>,
+    pub origin: Option<GatheredColumn<'a>>,
 }
 
 /// The gathered column whose values a column has.
 #[derive(Clone, Copy)]
-pub(super) struct Origin<'a> {
+pub(super) struct GatheredColumn<'a> {
     pub statistics: &'a Statistics<'a>,
     pub column: usize,
     /// Tells this use of the table from others. Columns of one use come from the same row.
@@ -84,7 +84,7 @@ impl Product {
     }
 }
 
-impl<'a> Column<'a> {
+impl<'a> ColumnBound<'a> {
     pub fn computed(name: Option<&'a str>, size: Size) -> Self {
         Self { table: "", name, hidden: false, size, origin: None }
     }
@@ -106,7 +106,7 @@ fn alike(a: &str, b: &str) -> bool {
     a.eq_ignore_ascii_case(b) || !a.is_ascii() || !b.is_ascii()
 }
 
-impl Origin<'_> {
+impl GatheredColumn<'_> {
     /// Whether its values are text, or else whole numbers; `None` for other types. Only two columns
     /// that agree in this are compared exactly: as a number, all text without digits is 0.
     fn is_text(&self) -> Option<bool> {
@@ -122,8 +122,8 @@ impl Origin<'_> {
 }
 
 /// For each use of a table among some columns: one of its columns, and the set of them all.
-fn by_table_use<'a>(columns: &[Origin<'a>]) -> Vec<(Origin<'a>, ColumnSet)> {
-    let mut uses: Vec<(Origin, ColumnSet)> = Vec::new();
+fn by_table_use<'a>(columns: &[GatheredColumn<'a>]) -> Vec<(GatheredColumn<'a>, ColumnSet)> {
+    let mut uses: Vec<(GatheredColumn, ColumnSet)> = Vec::new();
     for origin in columns {
         match uses.iter_mut().find(|(it, _)| it.table_use == origin.table_use) {
             Some((_, set)) => *set |= bit(origin.column),
@@ -135,7 +135,7 @@ fn by_table_use<'a>(columns: &[Origin<'a>]) -> Vec<(Origin<'a>, ColumnSet)> {
 
 impl<'a> Relation<'a> {
     /// A table that MySQL does not merge into the joins around it.
-    pub fn new(rows: f64, columns: Vec<Column<'a>>) -> Self {
+    pub fn new(rows: f64, columns: Vec<ColumnBound<'a>>) -> Self {
         let rows = rows.clamp(1.0, COUNTLESS);
         let product = Product::EMPTY;
         Self { rows, columns, shuffled: false, product, multiplied_by: None }.materialized()
@@ -143,7 +143,7 @@ impl<'a> Relation<'a> {
 
     pub fn gathered(statistics: &'a Statistics<'a>) -> Self {
         let column = |(column, size): (usize, &Size)| {
-            let origin = Origin {
+            let origin = GatheredColumn {
                 statistics,
                 column,
                 table_use: 0,
@@ -152,7 +152,7 @@ impl<'a> Relation<'a> {
                 padded: false,
             };
             let name = statistics.columns[column].name;
-            Column { origin: Some(origin), ..Column::computed(Some(name), *size) }
+            ColumnBound { origin: Some(origin), ..ColumnBound::computed(Some(name), *size) }
         };
         Self::new(statistics.rows(), statistics.sizes.iter().enumerate().map(column).collect())
     }
@@ -172,16 +172,21 @@ impl<'a> Relation<'a> {
     }
 
     /// The columns of `*`, or of `table.*`.
-    pub fn wildcard(&self, table: Option<&str>) -> impl Iterator<Item = Column<'a>> {
-        let is_meant = move |it: &&Column| table.map_or(!it.hidden, |name| alike(name, it.table));
-        self.columns.iter().filter(is_meant).map(|it| Column { table: "", hidden: false, ..*it })
+    pub fn wildcard(&self, table: Option<&str>) -> impl Iterator<Item = ColumnBound<'a>> {
+        let is_meant =
+            move |it: &&ColumnBound| table.map_or(!it.hidden, |name| alike(name, it.table));
+        self.columns.iter().filter(is_meant).map(|it| ColumnBound {
+            table: "",
+            hidden: false,
+            ..*it
+        })
     }
 
     /// The same rows as further rows of a CTE.
     pub fn named_like(mut self, cte: &Self) -> Self {
         self.settle_order();
         for (column, named) in self.columns.iter_mut().zip(&cte.columns) {
-            *column = Column::computed(named.name, column.size);
+            *column = ColumnBound::computed(named.name, column.size);
         }
         self
     }
@@ -202,18 +207,18 @@ impl<'a> Relation<'a> {
     }
 
     /// The one column that has this name for certain.
-    pub fn column(&self, name: &ColumnName) -> Option<&Column<'a>> {
+    pub fn column(&self, name: &ColumnName) -> Option<&ColumnBound<'a>> {
         let mut found = self.columns.iter().filter(|column| column.is(name));
         found.next().filter(|_| found.next().is_none())
     }
 
-    pub fn origin(&self, name: &ColumnName) -> Option<Origin<'a>> {
+    pub fn origin(&self, name: &ColumnName) -> Option<GatheredColumn<'a>> {
         self.column(name)?.origin
     }
 
     /// How many rows may agree on these columns.
-    pub fn most_alike(&self, key: &[Origin]) -> f64 {
-        let alike = |(origin, set): (Origin, ColumnSet)| match origin.unique {
+    pub fn most_alike(&self, key: &[GatheredColumn]) -> f64 {
+        let alike = |(origin, set): (GatheredColumn, ColumnSet)| match origin.unique {
             Some(unique) if unique & !set == 0 => origin.repeats,
             _ => origin.repeats * origin.statistics.frequency(set).highest,
         };
@@ -233,7 +238,7 @@ impl<'a> Relation<'a> {
     pub fn filter(
         &mut self,
         filter: &[Equality],
-        outer: impl Fn(&ColumnName) -> Option<Origin<'a>>,
+        outer: impl Fn(&ColumnName) -> Option<GatheredColumn<'a>>,
     ) {
         let correlated = |own, other| {
             let shadowed = self.columns.iter().any(|column| column.may_be(other));
@@ -251,8 +256,8 @@ impl<'a> Relation<'a> {
     }
 
     /// How many groups these columns make.
-    pub fn groups(&self, key: &[Origin]) -> f64 {
-        let groups = |(origin, set): (Origin, ColumnSet)| {
+    pub fn groups(&self, key: &[GatheredColumn]) -> f64 {
+        let groups = |(origin, set): (GatheredColumn, ColumnSet)| {
             let Frequency { distinct, .. } = origin.statistics.frequency(set);
             let all_counted = key.iter().all(|it| bit(it.column) != 0);
             if all_counted { distinct + f64::from(origin.padded) } else { COUNTLESS }
@@ -261,7 +266,7 @@ impl<'a> Relation<'a> {
     }
 
     /// Keeps one row of each group that these columns make.
-    pub fn group(&mut self, key: &[Origin]) {
+    pub fn group(&mut self, key: &[GatheredColumn]) {
         self.limit(self.groups(key));
         if let [(grouped, set)] = by_table_use(key)[..] {
             let origins = self.columns.iter_mut().filter_map(|column| column.origin.as_mut());
@@ -280,7 +285,7 @@ impl<'a> Relation<'a> {
     pub fn settle_order(&mut self) {
         if std::mem::take(&mut self.shuffled) {
             let any = self.columns.iter().map(|it| it.size).fold(Size::NOTHING, Size::or);
-            self.columns.fill(Column::computed(None, any));
+            self.columns.fill(ColumnBound::computed(None, any));
         }
     }
 
@@ -289,7 +294,7 @@ impl<'a> Relation<'a> {
         self.settle_order();
         other.settle_order();
         let rows = (self.rows + other.rows).min(COUNTLESS);
-        for (column, Column { size, .. }) in self.columns.iter_mut().zip(other.columns) {
+        for (column, ColumnBound { size, .. }) in self.columns.iter_mut().zip(other.columns) {
             let mean = (column.size.mean * self.rows + size.mean * other.rows) / rows;
             column.size = Size { mean, ..column.size.or(size) };
         }

@@ -1,34 +1,34 @@
 //! Finds what a name in an expression stands for.
 
-use super::relation::{Column, Origin, Relation};
-use super::shape::Value;
+use super::relation::{ColumnBound, GatheredColumn, Relation};
+use super::shape::ValueShape;
 use super::size::Size;
 use crate::statement::ColumnName;
 
 /// The columns that an expression can see.
 #[derive(Clone, Copy)]
-pub(super) struct Scope<'s, 'a> {
+pub(super) struct NameScope<'s, 'a> {
     /// The rows of its own FROM.
     pub relation: &'s Relation<'a>,
     /// The items of its SELECT so far.
-    pub items: &'s [Column<'a>],
+    pub items: &'s [ColumnBound<'a>],
     /// The most rows that one of its SELECT's groups has.
     pub largest_group: f64,
-    pub outer: Option<&'s Scope<'s, 'a>>,
+    pub outer: Option<&'s NameScope<'s, 'a>>,
 }
 
-impl<'s, 'a> Scope<'s, 'a> {
-    pub fn new(relation: &'s Relation<'a>, outer: Option<&'s Scope<'s, 'a>>) -> Self {
+impl<'s, 'a> NameScope<'s, 'a> {
+    pub fn new(relation: &'s Relation<'a>, outer: Option<&'s NameScope<'s, 'a>>) -> Self {
         Self { relation, items: &[], largest_group: relation.rows, outer }
     }
 
     /// This scope and those around it.
-    pub fn outwards(&self) -> impl Iterator<Item = &Scope<'s, 'a>> {
+    pub fn outwards(&self) -> impl Iterator<Item = &NameScope<'s, 'a>> {
         std::iter::successors(Some(self), |scope| scope.outer)
     }
 
     /// The columns of this scope alone that MySQL may take a name for.
-    fn candidates(&self, name: &ColumnName) -> impl Iterator<Item = &Column<'a>> {
+    fn candidates(&self, name: &ColumnName) -> impl Iterator<Item = &ColumnBound<'a>> {
         // An item without an alias is named by its text, which is a short word only if that is all.
         let is_word =
             name.name.len() < 64 && name.name.bytes().all(|it| it.is_ascii_alphanumeric());
@@ -53,7 +53,7 @@ impl<'s, 'a> Scope<'s, 'a> {
     }
 
     /// The gathered column that a name is for certain.
-    pub fn origin_of(&self, name: &ColumnName) -> Option<Origin<'a>> {
+    pub fn origin_of(&self, name: &ColumnName) -> Option<GatheredColumn<'a>> {
         let nearest = self.outwards().find(|scope| scope.candidates(name).next().is_some())?;
         nearest.relation.column(name)?.origin
     }
@@ -64,10 +64,10 @@ impl<'s, 'a> Scope<'s, 'a> {
     }
 
     /// Whether a value reads a column of this scope's own FROM.
-    pub fn is_read_by(&self, value: &Value) -> bool {
+    pub fn is_read_by(&self, value: &ValueShape) -> bool {
         match value {
-            Value::Name(name) => self.relation.column(name).is_some(),
-            Value::Call(call) => call.arguments.iter().any(|it| self.is_read_by(it)),
+            ValueShape::Name(name) => self.relation.column(name).is_some(),
+            ValueShape::Call(call) => call.arguments.iter().any(|it| self.is_read_by(it)),
             _ => false,
         }
     }

@@ -26,11 +26,11 @@ pub(super) struct Size {
     pub magnitude: f64,
     /// The bytes that a value takes where MySQL lays rows out at their declared width.
     pub slot: f64,
-    pub kind: Kind,
+    pub kind: ValueKind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum ValueKind {
     /// A number, a date or a time.
     Scalar,
     /// Gathered text, whose size allows for JSON's escapes and whose collation does not pad.
@@ -48,7 +48,7 @@ impl Size {
     pub const JSON_NODE: f64 = 48.0;
 
     pub const NOTHING: Self =
-        Self { longest: 0.0, mean: 0.0, magnitude: 0.0, slot: 0.0, kind: Kind::Scalar };
+        Self { longest: 0.0, mean: 0.0, magnitude: 0.0, slot: 0.0, kind: ValueKind::Scalar };
 
     pub fn scalar(magnitude: f64) -> Self {
         Self {
@@ -56,7 +56,7 @@ impl Size {
             mean: SCALAR_BYTES,
             magnitude,
             slot: 32.0,
-            kind: Kind::Scalar,
+            kind: ValueKind::Scalar,
         }
     }
 
@@ -66,7 +66,7 @@ impl Size {
     }
 
     pub fn text(longest: f64, mean: f64) -> Self {
-        Self { longest, mean, magnitude: f64::INFINITY, slot: TEXT_SLOT, kind: Kind::Text }
+        Self { longest, mean, magnitude: f64::INFINITY, slot: TEXT_SLOT, kind: ValueKind::Text }
     }
 
     /// For a value that may be either of two, in the same row.
@@ -77,7 +77,7 @@ impl Size {
             mean: longest.min(self.mean + other.mean),
             magnitude: self.magnitude.max(other.magnitude),
             slot: self.slot.max(other.slot),
-            kind: if self.kind == other.kind { self.kind } else { Kind::Text },
+            kind: if self.kind == other.kind { self.kind } else { ValueKind::Text },
         }
     }
 
@@ -99,8 +99,8 @@ impl Size {
     /// The mean bytes of its sort key. A collation has two bytes of weight for a letter.
     pub fn sort_key(self) -> f64 {
         match self.kind {
-            Kind::Scalar | Kind::Stored => 2.0 * self.mean,
-            Kind::Json | Kind::Edited | Kind::Text => 2.0 * self.mean + PADDED_KEY,
+            ValueKind::Scalar | ValueKind::Stored => 2.0 * self.mean,
+            ValueKind::Json | ValueKind::Edited | ValueKind::Text => 2.0 * self.mean + PADDED_KEY,
         }
     }
 
@@ -127,16 +127,20 @@ impl Size {
             Growth::Product => Self::scalar(magnitudes.map(|it| it + 1.0).product()),
             Growth::Choice => {
                 let any = arguments.iter().copied().reduce(Self::or).unwrap_or(Self::NOTHING);
-                if any.kind == Kind::Stored { Self { kind: Kind::Text, ..any } } else { any }
+                if any.kind == ValueKind::Stored {
+                    Self { kind: ValueKind::Text, ..any }
+                } else {
+                    any
+                }
             }
             Growth::AtMost(bytes) => Self::text(bytes, bytes),
             Growth::Times(factor) | Growth::Parsed(factor) => linear(SCALAR_BYTES, &|_, _| factor),
             // Only the first of several nested edits can make the document itself longer.
             Growth::Edited => {
                 let escapes = |at, it: Self| {
-                    if (at, it.kind) == (0, Kind::Edited) { 1.0 } else { JSON_ESCAPE }
+                    if (at, it.kind) == (0, ValueKind::Edited) { 1.0 } else { JSON_ESCAPE }
                 };
-                Self { kind: Kind::Edited, ..linear(SCALAR_BYTES, &escapes) }
+                Self { kind: ValueKind::Edited, ..linear(SCALAR_BYTES, &escapes) }
             }
             // `%W` is the name of a day, in any language.
             Growth::Formatted => linear(SCALAR_BYTES, &only(1, 16.0)),
@@ -156,10 +160,10 @@ impl Size {
             Growth::Json | Growth::JsonOfRows => {
                 let nodes = Self::JSON_NODE * (arguments.len() + 1) as f64;
                 let escapes = |_, it: Self| match it.kind {
-                    Kind::Text | Kind::Edited => JSON_ESCAPE,
-                    Kind::Scalar | Kind::Stored | Kind::Json => 1.0,
+                    ValueKind::Text | ValueKind::Edited => JSON_ESCAPE,
+                    ValueKind::Scalar | ValueKind::Stored | ValueKind::Json => 1.0,
                 };
-                Self { kind: Kind::Json, ..linear(nodes, &escapes) }
+                Self { kind: ValueKind::Json, ..linear(nodes, &escapes) }
             }
             Growth::Joined | Growth::Tags | Growth::TextOfRows => linear(1.0, &|_, _| 1.0),
             Growth::Unknown => Self::text(f64::INFINITY, f64::INFINITY),

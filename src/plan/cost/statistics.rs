@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::size::{Kind, Size};
+use super::size::{Size, ValueKind};
 use crate::row::{Cell, ColumnDef, Grid, Type};
 
 /// The most sets of key columns that are counted in one table. Any further one is taken to have
@@ -104,11 +104,11 @@ pub(super) fn bit(column: usize) -> ColumnSet {
 
 fn empty_column(ty: Type) -> Size {
     let (kind, slot) = match ty {
-        Type::Varchar(characters) | Type::Name(characters) => (Kind::Stored, 4 * characters),
-        Type::MediumText | Type::LongText => (Kind::Stored, 16),
+        Type::Varchar(characters) | Type::Name(characters) => (ValueKind::Stored, 4 * characters),
+        Type::MediumText | Type::LongText => (ValueKind::Stored, 16),
         // MySQL prints a document with more spaces than it may have come with.
-        Type::Json => (Kind::Text, 16),
-        _ => (Kind::Scalar, 8),
+        Type::Json => (ValueKind::Text, 16),
+        _ => (ValueKind::Scalar, 8),
     };
     Size { longest: 0.0, mean: 0.0, magnitude: 0.0, slot: slot.into(), kind }
 }

@@ -2,7 +2,7 @@
 //!
 //! The constants are measured on MySQL 8.4, as memory and temporary files together.
 
-use super::Cause;
+use super::Culprit;
 use super::relation::{Product, Relation};
 use super::size::Size;
 
@@ -13,7 +13,7 @@ const SLACK: f64 = 2.0;
 
 /// Bytes, by what decides whether they are held. Nothing is taken to be freed before the end.
 #[derive(Clone, Copy)]
-pub(super) struct Tally {
+pub(super) struct HeldBytes {
     pub bytes: f64,
     /// The trees of `COUNT(DISTINCT)` and its kin, whose keys have their declared width.
     pub distinct_trees: f64,
@@ -25,7 +25,7 @@ pub(super) struct Tally {
     pub product: Product,
 }
 
-impl Tally {
+impl HeldBytes {
     pub const EMPTY: Self = Self {
         bytes: 0.0,
         distinct_trees: 0.0,
@@ -56,20 +56,20 @@ impl Tally {
     }
 }
 
-/// The cause of the largest part of a [`Tally`].
+/// The cause of the largest part of a [`HeldBytes`].
 pub(super) struct Blame {
-    pub cause: Cause,
+    pub cause: Culprit,
     bytes: f64,
 }
 
 impl Blame {
     pub fn new() -> Self {
-        Self { cause: Cause::Gathered, bytes: 0.0 }
+        Self { cause: Culprit::Gathered, bytes: 0.0 }
     }
 
     /// What only passes on a large value holds about as much as what made it, and comes later. So
     /// a new cause has to be clearly larger.
-    pub fn note(&mut self, bytes: f64, cause: impl FnOnce() -> Cause) {
+    pub fn note(&mut self, bytes: f64, cause: impl FnOnce() -> Culprit) {
         if bytes > 2.0 * self.bytes {
             *self = Self { cause: cause(), bytes };
         }

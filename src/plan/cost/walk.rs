@@ -4,16 +4,16 @@ use std::collections::HashSet;
 use std::mem::{replace, take};
 
 use super::join::Joining;
-use super::relation::{COUNTLESS, Column, Origin, Relation};
-use super::scope::Scope;
+use super::relation::{COUNTLESS, ColumnBound, GatheredColumn, Relation};
+use super::scope::NameScope;
 use super::shape::{
-    Call, Derived, Equality, Growth, Item, Join, JoinKind, JsonTable, Over, Query, QueryId, Select,
-    Shape, Table, Term, Value, with_stack,
+    CallShape, Derived, Equality, Growth, ItemShape, Join, JoinKind, JsonTable, Over, QueryId,
+    QueryShape, SelectShape, Shape, TableShape, Term, ValueShape, with_stack,
 };
-use super::size::{Kind, Size};
+use super::size::{Size, ValueKind};
 use super::statistics::Statistics;
-use super::tally::{Blame, Tally, sort_bytes, table_bytes};
-use super::{Cause, Variables};
+use super::tally::{Blame, HeldBytes, sort_bytes, table_bytes};
+use super::{CostVariables, Culprit};
 
 /// MySQL parses a CTE again for each use, and opens tables for it: 40 KiB for each use of a table.
 const TABLE_USE: f64 = 128.0 * 1024.0;
@@ -32,15 +32,15 @@ const STEPS_PER_TOKEN: usize = 200;
 /// The query is too intricate to follow to its end.
 pub(super) struct TooIntricate;
 
-type Result<T> = std::result::Result<T, TooIntricate>;
-type Outer<'s, 'a> = Option<&'s Scope<'s, 'a>>;
+type Walked<T> = std::result::Result<T, TooIntricate>;
+type Outer<'s, 'a> = Option<&'s NameScope<'s, 'a>>;
 
 pub(super) struct Walk<'a> {
     shape: &'a Shape,
     /// The statistics of the table at a [`Shape::position`].
     table_at: &'a dyn Fn(usize) -> Option<&'a Statistics<'a>>,
-    variables: Variables,
-    pub tally: Tally,
+    variables: CostVariables,
+    pub tally: HeldBytes,
     pub blame: Blame,
     /// Whether the query has a CTE that reads itself.
     pub recurs: bool,
@@ -66,7 +66,7 @@ struct Cte<'a> {
     name: &'a str,
     relation: Relation<'a>,
     /// What each use of it holds.
-    tally: Tally,
+    tally: HeldBytes,
     used: bool,
 }
 
@@ -74,13 +74,13 @@ impl<'a> Walk<'a> {
     pub fn new(
         shape: &'a Shape,
         table_at: &'a dyn Fn(usize) -> Option<&'a Statistics<'a>>,
-        variables: Variables,
+        variables: CostVariables,
     ) -> Self {
         Self {
             shape,
             table_at,
             variables,
-            tally: Tally::EMPTY,
+            tally: HeldBytes::EMPTY,
             blame: Blame::new(),
             recurs: false,
             correlates: false,
@@ -92,23 +92,23 @@ impl<'a> Walk<'a> {
     }
 
     /// Walks the whole query, and returns the bytes of its result's longest row.
-    pub fn run(&mut self) -> Result<f64> {
+    pub fn run(&mut self) -> Walked<f64> {
         let whole = self.shape.queries.len().checked_sub(1).ok_or(TooIntricate)?;
         let result = self.query(whole, None)?;
         let row: f64 = result.columns.iter().map(|column| column.size.longest + 10.0).sum();
         // In the packet, and in the buffer that it is sent from.
-        self.hold(2.0 * row, || Cause::Row);
+        self.hold(2.0 * row, || Culprit::Row);
         Ok(row)
     }
 
-    pub fn hold(&mut self, bytes: f64, cause: impl FnOnce() -> Cause) {
+    pub fn hold(&mut self, bytes: f64, cause: impl FnOnce() -> Culprit) {
         self.tally.bytes += bytes;
         self.blame.note(bytes, cause);
     }
 
     /// Holds bytes that grow with a relation's rows.
     fn hold_rows(&mut self, bytes: f64, relation: &Relation, step: &'static str) {
-        self.hold(bytes, || Cause::Rows {
+        self.hold(bytes, || Culprit::Rows {
             step,
             rows: relation.rows,
             multiplied_by: relation.multiplied_by.as_deref().map(str::to_owned),
@@ -119,7 +119,7 @@ impl<'a> Walk<'a> {
         self.hold_rows(table_bytes(relation.rows, relation.width()), relation, step);
     }
 
-    fn work(&mut self, steps: usize) -> Result<()> {
+    fn work(&mut self, steps: usize) -> Walked<()> {
         self.steps = self.steps.saturating_add(steps);
         if self.steps > MOST_STEPS + STEPS_PER_TOKEN * self.shape.tokens {
             Err(TooIntricate)
@@ -129,13 +129,13 @@ impl<'a> Walk<'a> {
     }
 
     /// Takes a step, and returns what it holds instead of adding that to the tally.
-    fn apart<T>(&mut self, step: impl FnOnce(&mut Self) -> Result<T>) -> Result<(T, Tally)> {
-        let before = replace(&mut self.tally, Tally::EMPTY);
+    fn apart<T>(&mut self, step: impl FnOnce(&mut Self) -> Walked<T>) -> Walked<(T, HeldBytes)> {
+        let before = replace(&mut self.tally, HeldBytes::EMPTY);
         let result = step(self)?;
         Ok((result, replace(&mut self.tally, before)))
     }
 
-    fn query(&mut self, id: QueryId, outer: Outer<'_, 'a>) -> Result<Relation<'a>> {
+    fn query(&mut self, id: QueryId, outer: Outer<'_, 'a>) -> Walked<Relation<'a>> {
         self.query_with(id, outer, |walk, query| walk.terms(&query.terms, outer))
     }
 
@@ -144,8 +144,8 @@ impl<'a> Walk<'a> {
         &mut self,
         id: QueryId,
         outer: Outer<'_, 'a>,
-        body: impl FnOnce(&mut Self, &'a Query) -> Result<Relation<'a>>,
-    ) -> Result<Relation<'a>> {
+        body: impl FnOnce(&mut Self, &'a QueryShape) -> Walked<Relation<'a>>,
+    ) -> Walked<Relation<'a>> {
         let (query, visible) = (&self.shape.queries[id], self.ctes.len());
         for cte in &query.ctes {
             let (relation, tally) = self.apart(|walk| walk.derived(cte, query.recursive, outer))?;
@@ -156,7 +156,7 @@ impl<'a> Walk<'a> {
             self.store(&relation, "UNION");
         }
         if !query.order.is_empty() {
-            let keys = self.keys(&query.order, &Scope::new(&relation, outer))?;
+            let keys = self.keys(&query.order, &NameScope::new(&relation, outer))?;
             self.hold_rows(sort_bytes(&relation, &keys), &relation, "ORDER BY");
         }
         if let Some(limit) = query.limit {
@@ -168,13 +168,13 @@ impl<'a> Walk<'a> {
     }
 
     /// EXCEPT and INTERSECT hold and give no more than UNION ALL does.
-    fn terms(&mut self, terms: &'a [Term], outer: Outer<'_, 'a>) -> Result<Relation<'a>> {
+    fn terms(&mut self, terms: &'a [Term], outer: Outer<'_, 'a>) -> Walked<Relation<'a>> {
         let (first, others) = terms.split_first().ok_or(TooIntricate)?;
         let first = self.term(first, outer)?;
         others.iter().try_fold(first, |all, term| Ok(all.union(self.term(term, outer)?)))
     }
 
-    fn term(&mut self, term: &'a Term, outer: Outer<'_, 'a>) -> Result<Relation<'a>> {
+    fn term(&mut self, term: &'a Term, outer: Outer<'_, 'a>) -> Walked<Relation<'a>> {
         let relation = match term {
             Term::Select(select) => with_stack(|| self.select(select, outer))?,
             Term::Query(id) => with_stack(|| self.query(*id, outer))?,
@@ -189,7 +189,7 @@ impl<'a> Walk<'a> {
         table: &'a Derived,
         recursive: bool,
         outer: Outer<'_, 'a>,
-    ) -> Result<Relation<'a>> {
+    ) -> Walked<Relation<'a>> {
         let mut relation = self.query_with(table.query, outer, |walk, query| match recursive {
             true => walk.recursion(table, &query.terms, outer),
             false => walk.terms(&query.terms, outer),
@@ -205,9 +205,9 @@ impl<'a> Walk<'a> {
         cte: &'a Derived,
         terms: &'a [Term],
         outer: Outer<'_, 'a>,
-    ) -> Result<Relation<'a>> {
+    ) -> Walked<Relation<'a>> {
         let (own, relation) = (self.ctes.len(), Relation::new(1.0, Vec::new()));
-        self.ctes.push(Cte { name: &cte.name, relation, tally: Tally::EMPTY, used: false });
+        self.ctes.push(Cte { name: &cte.name, relation, tally: HeldBytes::EMPTY, used: false });
         let mut anchors = 0;
         while anchors < terms.len() {
             self.apart(|walk| walk.term(&terms[anchors], outer))?;
@@ -223,7 +223,7 @@ impl<'a> Walk<'a> {
             all.settle_order();
             all.forget_origins();
             rename(&mut all, cte);
-            let (mut round, mut most) = (all.clone(), Tally::EMPTY);
+            let (mut round, mut most) = (all.clone(), HeldBytes::EMPTY);
             for _ in 0..=self.variables.recursion_depth {
                 self.ctes[own].relation = round.materialized();
                 let (next, tally) = self.apart(|walk| walk.terms(steps, outer))?;
@@ -242,7 +242,7 @@ impl<'a> Walk<'a> {
         Ok(all)
     }
 
-    fn select(&mut self, select: &'a Select, outer: Outer<'_, 'a>) -> Result<Relation<'a>> {
+    fn select(&mut self, select: &'a SelectShape, outer: Outer<'_, 'a>) -> Walked<Relation<'a>> {
         let mut input = self.joins(&select.from, &select.filter, outer)?;
         self.tally.spill_in_any_order += input.product.partial_joins();
         if outer.is_some() {
@@ -250,13 +250,13 @@ impl<'a> Walk<'a> {
             self.tally.spill_in_any_order += input.bytes();
         }
         self.correlates |= select.filter.iter().any(|equality| {
-            let is_outer = |name| Scope::new(&input, outer).is_outer(name);
+            let is_outer = |name| NameScope::new(&input, outer).is_outer(name);
             matches!(equality, Equality::Columns(a, b) if is_outer(a) || is_outer(b))
         });
         input.filter(&select.filter, |name| outer?.origin_of(name));
 
         let group_key = group_key(select, &input);
-        let mut scope = Scope::new(&input, outer);
+        let mut scope = NameScope::new(&input, outer);
         if let Some(key) = group_key.as_ref().filter(|it| it.iter().all(|origin| !origin.padded)) {
             scope.largest_group = input.most_alike(key);
         }
@@ -295,7 +295,7 @@ impl<'a> Walk<'a> {
             self.hold_rows(sort_bytes(&rows, &sort_keys), &rows, "ORDER BY");
         }
         rows.columns.truncate(selected);
-        rows.shuffled &= select.items.iter().any(|item| matches!(item, Item::Wildcard(_)));
+        rows.shuffled &= select.items.iter().any(|item| matches!(item, ItemShape::Wildcard(_)));
         if select.distinct {
             let key: Option<Vec<_>> = rows.columns.iter().map(|column| column.origin).collect();
             key.iter().for_each(|key| rows.group(key));
@@ -305,18 +305,25 @@ impl<'a> Walk<'a> {
         Ok(if merges { rows } else { rows.materialized() })
     }
 
-    fn items(&mut self, items: &'a [Item], scope: Scope<'_, 'a>) -> Result<Vec<Column<'a>>> {
+    fn items(
+        &mut self,
+        items: &'a [ItemShape],
+        scope: NameScope<'_, 'a>,
+    ) -> Walked<Vec<ColumnBound<'a>>> {
         let mut columns = Vec::with_capacity(items.len());
         for item in items {
             match item {
-                Item::Wildcard(table) => {
+                ItemShape::Wildcard(table) => {
                     self.work(10 * scope.relation.columns.len())?;
                     columns.extend(scope.relation.wildcard(table.as_deref()));
                 }
-                Item::Value { value, name } => {
-                    let size = self.value(value, &Scope { items: &columns, ..scope })?;
+                ItemShape::Value { value, name } => {
+                    let size = self.value(value, &NameScope { items: &columns, ..scope })?;
                     let origin = bare_origin(value, scope.relation);
-                    columns.push(Column { origin, ..Column::computed(name.as_deref(), size) });
+                    columns.push(ColumnBound {
+                        origin,
+                        ..ColumnBound::computed(name.as_deref(), size)
+                    });
                 }
             }
         }
@@ -329,13 +336,13 @@ impl<'a> Walk<'a> {
         joins: &'a [Join],
         filter: &[Equality],
         outer: Outer<'_, 'a>,
-    ) -> Result<Relation<'a>> {
+    ) -> Walked<Relation<'a>> {
         let Some((first, others)) = joins.split_first() else {
             return Ok(Relation::new(1.0, Vec::new()));
         };
         let mut left = self.table(&first.table, filter, outer)?;
         for Join { table, kind, on } in others {
-            let (lateral, beside) = (table.is_lateral(), Scope::new(&left, outer));
+            let (lateral, beside) = (table.is_lateral(), NameScope::new(&left, outer));
             let right = self.table(table, filter, if lateral { Some(&beside) } else { outer })?;
             let columns = left.columns.len() + right.columns.len();
             self.work(columns.saturating_mul(8 * (filter.len() + on.comparisons(columns) + 1)))?;
@@ -361,30 +368,30 @@ impl<'a> Walk<'a> {
 
     fn table(
         &mut self,
-        table: &'a Table,
+        table: &'a TableShape,
         filter: &[Equality],
         outer: Outer<'_, 'a>,
-    ) -> Result<Relation<'a>> {
+    ) -> Walked<Relation<'a>> {
         let (mut relation, alias) = match table {
-            Table::Nested(joins) => return with_stack(|| self.joins(joins, filter, outer)),
-            Table::Named { name, alias, position } => match (self.table_at)(*position) {
+            TableShape::Nested(joins) => return with_stack(|| self.joins(joins, filter, outer)),
+            TableShape::Named { name, alias, position } => match (self.table_at)(*position) {
                 Some(statistics) => (Relation::gathered(statistics), alias),
                 None => (self.cte(name)?, alias),
             },
-            Table::Derived { table, .. } => (self.derived(table, false, outer)?, &table.name),
-            Table::Json(table) => (self.json_table(table, outer)?, &table.alias),
+            TableShape::Derived { table, .. } => (self.derived(table, false, outer)?, &table.name),
+            TableShape::Json(table) => (self.json_table(table, outer)?, &table.alias),
         };
         self.work(relation.columns.len().saturating_mul(8 * (filter.len() + 1)))?;
-        self.hold(TABLE_USE, || Cause::Intricate);
+        self.hold(TABLE_USE, || Culprit::Intricate);
         self.table_uses = relation.used_as(alias, self.table_uses);
-        if !matches!(table, Table::Derived { .. }) {
+        if !matches!(table, TableShape::Derived { .. }) {
             self.tally.product = self.tally.product.times(relation.product);
         }
         relation.filter(filter, |_| None);
         Ok(relation)
     }
 
-    fn cte(&mut self, name: &str) -> Result<Relation<'a>> {
+    fn cte(&mut self, name: &str) -> Walked<Relation<'a>> {
         self.work(self.ctes.len())?;
         match self.ctes.iter_mut().rfind(|cte| cte.name.eq_ignore_ascii_case(name)) {
             // Whether letter case tells tables apart depends on the server.
@@ -392,7 +399,7 @@ impl<'a> Walk<'a> {
             Some(cte) => {
                 cte.used = true;
                 self.tally = self.tally.plus(cte.tally);
-                self.blame.note(cte.tally.bytes / 4.0, || Cause::Intricate);
+                self.blame.note(cte.tally.bytes / 4.0, || Culprit::Intricate);
                 Ok(cte.relation.clone())
             }
             None if name.eq_ignore_ascii_case("dual") => Ok(Relation::new(1.0, Vec::new())),
@@ -401,31 +408,31 @@ impl<'a> Walk<'a> {
     }
 
     /// The rows for one document. Its parsing is among the SELECT's conditions.
-    fn json_table(&mut self, table: &'a JsonTable, outer: Outer<'_, 'a>) -> Result<Relation<'a>> {
+    fn json_table(&mut self, table: &'a JsonTable, outer: Outer<'_, 'a>) -> Walked<Relation<'a>> {
         let nothing = Relation::new(1.0, Vec::new());
-        let document = self.value(&table.document, &Scope::new(&nothing, outer))?;
+        let document = self.value(&table.document, &NameScope::new(&nothing, outer))?;
         // A value and its comma take two bytes. In a document that the query builds, a node has more.
-        let least = if document.kind == Kind::Json { Size::JSON_NODE } else { 2.0 };
+        let least = if document.kind == ValueKind::Json { Size::JSON_NODE } else { 2.0 };
         let parts = (document.longest / least).clamp(1.0, COUNTLESS);
         let value = Size::of_call(Growth::Parsed(4.0), &[document], 1.0).longest;
         let mean = if table.nested { value } else { value / parts };
         let size = Size::text(value + table.default_bytes, mean + table.default_bytes + 8.0);
         let size = Size { slot: size.slot.max(table.declared_bytes), ..size };
-        let columns = vec![Column::computed(None, size); table.columns];
+        let columns = vec![ColumnBound::computed(None, size); table.columns];
         let relation = Relation::new(parts * table.repeats, columns);
         self.store(&relation, "JSON_TABLE");
         Ok(relation)
     }
 
-    fn values(&mut self, values: &'a [Value], scope: &Scope<'_, 'a>) -> Result<Vec<Size>> {
+    fn values(&mut self, values: &'a [ValueShape], scope: &NameScope<'_, 'a>) -> Walked<Vec<Size>> {
         values.iter().map(|value| self.value(value, scope)).collect()
     }
 
     /// The keys of a GROUP BY or a sort, among which a number is the position of an item.
-    fn keys(&mut self, keys: &'a [Value], scope: &Scope<'_, 'a>) -> Result<Vec<Size>> {
+    fn keys(&mut self, keys: &'a [ValueShape], scope: &NameScope<'_, 'a>) -> Walked<Vec<Size>> {
         let selected = if scope.items.is_empty() { &scope.relation.columns } else { scope.items };
-        let size = |key: &'a Value| {
-            let Value::Integer(_) = key else { return self.value(key, scope) };
+        let size = |key: &'a ValueShape| {
+            let ValueShape::Integer(_) = key else { return self.value(key, scope) };
             self.work(selected.len())?;
             let sizes = selected.iter().map(|item| item.size);
             Ok(sizes.reduce(Size::either).unwrap_or(Size::NOTHING))
@@ -433,16 +440,16 @@ impl<'a> Walk<'a> {
         keys.iter().map(size).collect()
     }
 
-    fn value(&mut self, value: &'a Value, scope: &Scope<'_, 'a>) -> Result<Size> {
+    fn value(&mut self, value: &'a ValueShape, scope: &NameScope<'_, 'a>) -> Walked<Size> {
         Ok(match value {
-            Value::Integer(number) => Size::integer(*number),
-            Value::Bytes(bytes) => Size::text(*bytes, *bytes),
-            Value::Name(name) => {
+            ValueShape::Integer(number) => Size::integer(*number),
+            ValueShape::Bytes(bytes) => Size::text(*bytes, *bytes),
+            ValueShape::Name(name) => {
                 self.work(scope.columns())?;
                 self.correlates |= scope.is_outer(name);
                 scope.size_of(name)
             }
-            Value::Subquery(id) => {
+            ValueShape::Subquery(id) => {
                 self.tally.spill_in_any_order += scope.relation.bytes();
                 let result = self.query(*id, Some(scope))?;
                 // For IN, MySQL may keep all of its rows.
@@ -450,11 +457,11 @@ impl<'a> Walk<'a> {
                 let sizes = result.columns.iter().map(|column| column.size.at_longest());
                 sizes.reduce(Size::or).unwrap_or(Size::NOTHING)
             }
-            Value::Call(call) => with_stack(|| self.call(call, scope))?,
+            ValueShape::Call(call) => with_stack(|| self.call(call, scope))?,
         })
     }
 
-    fn call(&mut self, call: &'a Call, scope: &Scope<'_, 'a>) -> Result<Size> {
+    fn call(&mut self, call: &'a CallShape, scope: &NameScope<'_, 'a>) -> Walked<Size> {
         self.work(10 + call.arguments.len())?;
         let arguments = self.values(&call.arguments, scope)?;
         let all_rows = scope.outwards().map(|it| it.relation.rows).fold(1.0, f64::max);
@@ -466,7 +473,9 @@ impl<'a> Walk<'a> {
         let input = |it: &Size| {
             it.longest
                 * match call.growth {
-                    Growth::Parsed(_) | Growth::Paths | Growth::Edited if it.kind != Kind::Json => {
+                    Growth::Parsed(_) | Growth::Paths | Growth::Edited
+                        if it.kind != ValueKind::Json =>
+                    {
                         PARSED_BYTE
                     }
                     Growth::Tags => TAGS_BYTE,
@@ -476,20 +485,27 @@ impl<'a> Walk<'a> {
         let bytes = RESULT_COPIES * size.longest + arguments.iter().map(input).sum::<f64>();
         self.hold(bytes, || {
             match scope.outwards().find_map(|it| it.relation.multiplied_by.as_ref()) {
-                Some(join) if call.over != Over::Row => Cause::Aggregate {
+                Some(join) if call.over != Over::Row => Culprit::Aggregate {
                     function: call.name.clone(),
                     multiplied_by: join.to_string(),
                 },
-                _ => Cause::Function(call.name.clone()),
+                _ => Culprit::Function(call.name.clone()),
             }
         });
         Ok(size)
     }
 
     /// The size of an aggregate or a window function, from its size for one row.
-    fn across_rows(&mut self, call: &Call, arguments: &[Size], each: Size, scope: &Scope) -> Size {
+    fn across_rows(
+        &mut self,
+        call: &CallShape,
+        arguments: &[Size],
+        each: Size,
+        scope: &NameScope,
+    ) -> Size {
         // An aggregate of outer columns alone belongs to an outer SELECT.
-        let is_constant = |it: &Value| matches!(it, Value::Integer(_) | Value::Bytes(_));
+        let is_constant =
+            |it: &ValueShape| matches!(it, ValueShape::Integer(_) | ValueShape::Bytes(_));
         let is_own = scope.outer.is_none()
             || call.arguments.iter().all(is_constant)
             || call.arguments.iter().any(|it| scope.is_read_by(it));
@@ -534,16 +550,16 @@ fn rename<'a>(relation: &mut Relation<'a>, table: &'a Derived) {
 }
 
 /// The gathered column that a value is, if it is just one of the relation's columns.
-fn bare_origin<'a>(value: &Value, relation: &Relation<'a>) -> Option<Origin<'a>> {
-    let Value::Name(name) = value else { return None };
+fn bare_origin<'a>(value: &ValueShape, relation: &Relation<'a>) -> Option<GatheredColumn<'a>> {
+    let ValueShape::Name(name) = value else { return None };
     relation.column(name)?.origin
 }
 
 /// The keys of a GROUP BY, if they are all gathered columns.
-fn group_key<'a>(select: &Select, input: &Relation<'a>) -> Option<Vec<Origin<'a>>> {
+fn group_key<'a>(select: &SelectShape, input: &Relation<'a>) -> Option<Vec<GatheredColumn<'a>>> {
     const MOST_KEYS: usize = 64;
-    let origin = |key: &Value| {
-        let Value::Name(name) = key else { return None };
+    let origin = |key: &ValueShape| {
+        let ValueShape::Name(name) = key else { return None };
         if input.columns.iter().any(|column| column.may_be(name)) {
             return bare_origin(key, input);
         }
@@ -551,7 +567,7 @@ fn group_key<'a>(select: &Select, input: &Relation<'a>) -> Option<Vec<Origin<'a>
             .items
             .iter()
             .find_map(|item| match item {
-                Item::Value { value, name: Some(alias) } if *alias == name.name => Some(value),
+                ItemShape::Value { value, name: Some(alias) } if *alias == name.name => Some(value),
                 _ => None,
             })
             .and_then(|value| bare_origin(value, input))
@@ -563,13 +579,14 @@ fn group_key<'a>(select: &Select, input: &Relation<'a>) -> Option<Vec<Origin<'a>
 /// The rows that a SELECT groups and sorts: its items, and then whatever else they may carry.
 fn working_rows<'a>(
     input: Relation<'a>,
-    mut items: Vec<Column<'a>>,
+    mut items: Vec<ColumnBound<'a>>,
     carried: Vec<Size>,
 ) -> Relation<'a> {
-    let identity = |column: &Column| column.origin.map(|it| (it.table_use, it.column));
+    let identity = |column: &ColumnBound| column.origin.map(|it| (it.table_use, it.column));
     let selected: HashSet<_> = items.iter().filter_map(identity).collect();
-    let is_selected = |column: &Column| identity(column).is_some_and(|it| selected.contains(&it));
+    let is_selected =
+        |column: &ColumnBound| identity(column).is_some_and(|it| selected.contains(&it));
     items.extend(input.columns.into_iter().filter(|column| !is_selected(column)));
-    items.extend(carried.into_iter().map(|size| Column::computed(None, size)));
+    items.extend(carried.into_iter().map(|size| ColumnBound::computed(None, size)));
     Relation { columns: items, ..input }
 }

@@ -9,7 +9,7 @@ use crate::stream::tags;
 
 /// Values are kept as the bytes that [`comparable`] gives. NULL fails every check but `IsNull`.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Check {
+pub(crate) enum ColumnTest {
     In(BTreeSet<Vec<u8>>),
     NotIn(BTreeSet<Vec<u8>>),
     IsNull,
@@ -30,7 +30,7 @@ pub(super) fn comparable(value: Cell<'_>) -> Option<Cow<'_, [u8]>> {
     }
 }
 
-impl Check {
+impl ColumnTest {
     /// The check for a test of this column, if the proxy can judge it as MySQL does.
     pub(super) fn of(test: &Test, &ColumnDef { ty, charset, .. }: &ColumnDef) -> Option<Self> {
         let compares_as_bytes =

@@ -41,7 +41,7 @@ pub(super) fn field(aggregate: Aggregate, of: Option<Type>, heading: &str) -> Op
     })
 }
 
-struct Group<'a> {
+struct RowGroup<'a> {
     /// `None` where there are neither keys nor rows, which still makes one group.
     first: Option<Row<'a>>,
     /// One for each aggregate; `None` until it has met a value.
@@ -67,7 +67,7 @@ impl Grouping {
         pacer: &Pacer,
         admit: impl Fn(Row) -> Result<()>,
     ) -> Result<Grid> {
-        let new_group = |first| Group { first, totals: vec![None; self.totals.len()] };
+        let new_group = |first| RowGroup { first, totals: vec![None; self.totals.len()] };
         let (mut groups, mut positions, mut key) = (Vec::new(), HashMap::new(), Vec::new());
         for row in rows.rows() {
             pacer.step()?;
@@ -93,7 +93,7 @@ impl Grouping {
         groups.iter().map(|group| pacer.step().map(|()| self.finish(group))).collect()
     }
 
-    fn finish(&self, group: &Group) -> Vec<Value> {
+    fn finish(&self, group: &RowGroup) -> Vec<Value> {
         let mut row = vec![Value::NULL; self.width];
         for &at in &self.keys {
             row[at] = group.first.map_or(Value::NULL, |first| first.get(at).into());

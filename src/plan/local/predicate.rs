@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::check::{Check, comparable};
+use super::check::{ColumnTest, comparable};
 use super::exclusion::{Exclusion, Tuple};
 use crate::row::{ColumnDef, Row};
 use crate::statement::{ColumnName, Condition, Junction};
@@ -15,7 +15,7 @@ use crate::statement::{ColumnName, Condition, Junction};
 pub(crate) enum Predicate {
     All(Vec<Predicate>),
     Any(Vec<Predicate>),
-    Check(usize, Check),
+    Check(usize, ColumnTest),
     /// The row's values in these columns are one of the cases, and it meets what that case adds.
     Lookup {
         columns: Vec<usize>,
@@ -41,7 +41,7 @@ impl Predicate {
             Condition::Test(column, test) if owns(column) => columns
                 .iter()
                 .position(|known| known.name.eq_ignore_ascii_case(&column.name))
-                .and_then(|at| Some(Self::Check(at, Check::of(test, &columns[at])?)))
+                .and_then(|at| Some(Self::Check(at, ColumnTest::of(test, &columns[at])?)))
                 .unwrap_or(Self::Unknown),
             _ => Self::Unknown,
         }
@@ -95,7 +95,7 @@ impl Predicate {
     fn excluded_tuple(&self) -> Option<(Vec<usize>, Tuple)> {
         let Self::Any(parts) = self else { return None };
         let unequal = |part: &Self| match part {
-            Self::Check(at, Check::NotIn(values)) if values.len() == 1 => {
+            Self::Check(at, ColumnTest::NotIn(values)) if values.len() == 1 => {
                 Some((*at, values.first()?.clone()))
             }
             _ => None,
@@ -136,7 +136,7 @@ impl Predicate {
     /// The column and value of `a = 1`.
     fn equality(&self) -> Option<(usize, Vec<u8>)> {
         match self {
-            Self::Check(at, Check::In(values)) if values.len() == 1 => {
+            Self::Check(at, ColumnTest::In(values)) if values.len() == 1 => {
                 Some((*at, values.first()?.clone()))
             }
             _ => None,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::fleet::Access;
 use crate::gather::Caller;
-use crate::plan::{Joins, Restraints, Variables};
+use crate::plan::{CostVariables, Joins, Restraints};
 use crate::row::{DEFAULT_COLLATION, Value};
 use crate::sql::{self, Dialect};
 
@@ -53,14 +53,14 @@ pub(super) fn statement(
 }
 
 /// The client's variables that a query's cost depends on.
-pub(super) fn variables(caller: &Caller) -> Variables {
+pub(super) fn variables(caller: &Caller) -> CostVariables {
     let number = |name, default| match caller.settings.iter().find(|(it, _)| *it == name) {
         None => default,
         Some((_, Value::UInt(number))) => *number,
         Some((_, Value::Int(number))) => number.unsigned_abs(),
         Some(_) => u64::MAX,
     };
-    Variables {
+    CostVariables {
         group_concat_bytes: number("group_concat_max_len", 1024),
         recursion_depth: number("cte_max_recursion_depth", 1000),
     }

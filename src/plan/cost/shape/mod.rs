@@ -14,7 +14,7 @@ use crate::statement::{self, ColumnName, TableUse};
 #[derive(Debug, Default)]
 pub(crate) struct Shape {
     /// Every query after those inside it, so the last is the whole. Empty if it is not understood.
-    pub queries: Vec<Query>,
+    pub queries: Vec<QueryShape>,
     pub tokens: usize,
 }
 
@@ -22,32 +22,32 @@ pub(crate) struct Shape {
 pub(crate) type QueryId = usize;
 
 #[derive(Debug, Default)]
-pub(crate) struct Query {
+pub(crate) struct QueryShape {
     pub ctes: Vec<Derived>,
     pub recursive: bool,
     /// The operands of UNION, EXCEPT and INTERSECT, or the rows of VALUES.
     pub terms: Vec<Term>,
-    /// The ORDER BY, unless it is that of a single [`Select`].
-    pub order: Vec<Value>,
+    /// The ORDER BY, unless it is that of a single [`SelectShape`].
+    pub order: Vec<ValueShape>,
     pub limit: Option<f64>,
 }
 
 #[derive(Debug)]
 pub(crate) enum Term {
-    Select(Box<Select>),
+    Select(Box<SelectShape>),
     Query(QueryId),
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Select {
-    pub items: Vec<Item>,
+pub(crate) struct SelectShape {
+    pub items: Vec<ItemShape>,
     pub distinct: bool,
     pub from: Vec<Join>,
     /// What the WHERE requires of every row.
     pub filter: Vec<Equality>,
     /// The expressions of FROM, WHERE and HAVING, which are computed but not kept.
-    pub conditions: Vec<Value>,
-    pub group: Vec<Value>,
+    pub conditions: Vec<ValueShape>,
+    pub group: Vec<ValueShape>,
     pub rollup: bool,
     /// Whether MySQL groups by sorting all rows, and not in a table with a row for each group.
     pub sorts_groups: bool,
@@ -55,15 +55,15 @@ pub(crate) struct Select {
     pub windows: usize,
     pub ordered: bool,
     /// The keys of its ORDER BY and of its windows.
-    pub sort_keys: Vec<Value>,
+    pub sort_keys: Vec<ValueShape>,
 }
 
 #[derive(Debug)]
-pub(crate) enum Item {
+pub(crate) enum ItemShape {
     /// `*`, or `table.*`.
     Wildcard(Option<String>),
     Value {
-        value: Value,
+        value: ValueShape,
         name: Option<String>,
     },
 }
@@ -71,7 +71,7 @@ pub(crate) enum Item {
 /// A table, and how it is joined to those before it.
 #[derive(Debug)]
 pub(crate) struct Join {
-    pub table: Table,
+    pub table: TableShape,
     pub kind: JoinKind,
     pub on: On,
 }
@@ -91,7 +91,7 @@ pub(crate) enum On {
 }
 
 #[derive(Debug)]
-pub(crate) enum Table {
+pub(crate) enum TableShape {
     /// A CTE, `dual`, or the table that has this [`Shape::position`].
     Named {
         name: String,
@@ -118,7 +118,7 @@ pub(crate) struct Derived {
 #[derive(Debug)]
 pub(crate) struct JsonTable {
     pub alias: String,
-    pub document: Value,
+    pub document: ValueShape,
     pub columns: usize,
     /// The longest of its columns' defaults, at most.
     pub default_bytes: f64,
@@ -144,7 +144,7 @@ pub(crate) enum Equality {
 
 /// An expression, as far as the size of its value goes.
 #[derive(Clone, Debug)]
-pub(crate) enum Value {
+pub(crate) enum ValueShape {
     /// A literal whole number, without its sign.
     Integer(f64),
     /// Literals of so many bytes.
@@ -152,16 +152,16 @@ pub(crate) enum Value {
     /// A column or an alias; or a keyword, which then matches neither.
     Name(ColumnName),
     Subquery(QueryId),
-    Call(Box<Call>),
+    Call(Box<CallShape>),
 }
 
 /// A function with its arguments, or operators with their operands.
 #[derive(Clone, Debug)]
-pub(crate) struct Call {
+pub(crate) struct CallShape {
     /// Empty for operators.
     pub name: String,
     pub growth: Growth,
-    pub arguments: Vec<Value>,
+    pub arguments: Vec<ValueShape>,
     pub over: Over,
 }
 
@@ -200,7 +200,7 @@ impl On {
     }
 }
 
-impl Table {
+impl TableShape {
     /// Whether its rows depend on the row of the tables before it.
     pub fn is_lateral(&self) -> bool {
         match self {

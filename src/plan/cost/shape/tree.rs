@@ -9,10 +9,10 @@ use sqlparser::ast::{
 };
 
 use super::growth::most_repeats;
-use super::value::{Subquery, Values, split};
+use super::value::{Subquery, ValueReader, split};
 use super::{
-    Derived, Equality, Item, Join, JoinKind, JsonTable, On, Query, QueryId, Select, Table, Term,
-    Value,
+    Derived, Equality, ItemShape, Join, JoinKind, JsonTable, On, QueryId, QueryShape, SelectShape,
+    TableShape, Term, ValueShape,
 };
 use crate::statement::token::{Class, MODIFIERS, Token, closing, is_keyword, outermost};
 use crate::statement::{Condition, Test, position};
@@ -20,14 +20,14 @@ use crate::statement::{Condition, Test, position};
 const CLAUSES: &[&str] = &["from", "where", "group", "having", "window"];
 const AFTER_SELECT: &[&str] = &["order", "limit", "union", "except", "intersect"];
 
-pub(super) fn read(tree: &ast::Query, tokens: &[Token]) -> Option<Vec<Query>> {
+pub(super) fn read(tree: &ast::Query, tokens: &[Token]) -> Option<Vec<QueryShape>> {
     let mut reader = Reader { tokens, queries: Vec::new(), subqueries: BTreeMap::new() };
     tree.visit(&mut reader).is_continue().then_some(reader.queries)
 }
 
 struct Reader<'a> {
     tokens: &'a [Token],
-    queries: Vec<Query>,
+    queries: Vec<QueryShape>,
     subqueries: BTreeMap<usize, Subquery>,
 }
 
@@ -64,8 +64,8 @@ fn first_token(query: &ast::Query) -> Option<usize> {
 }
 
 impl Reader<'_> {
-    fn values<'a>(&'a self, select: &'a mut Select) -> Values<'a> {
-        Values { tokens: self.tokens, subqueries: &self.subqueries, select }
+    fn values<'a>(&'a self, select: &'a mut SelectShape) -> ValueReader<'a> {
+        ValueReader { tokens: self.tokens, subqueries: &self.subqueries, select }
     }
 
     /// From `start` up to one of these keywords, or to the end of the parentheses around it.
@@ -92,8 +92,8 @@ impl Reader<'_> {
         Some(Derived { name: alias.name.value.clone(), columns, query: self.take(query)? })
     }
 
-    fn query(&mut self, tree: &ast::Query) -> Option<Query> {
-        let mut query = Query::default();
+    fn query(&mut self, tree: &ast::Query) -> Option<QueryShape> {
+        let mut query = QueryShape::default();
         if let Some(with) = &tree.with {
             query.recursive = with.recursive;
             let ctes = with.cte_tables.iter().map(|cte| self.derived(&cte.alias, &cte.query));
@@ -122,7 +122,7 @@ impl Reader<'_> {
         Some(query)
     }
 
-    fn order_and_limit(&self, start: usize, query: &mut Query) {
+    fn order_and_limit(&self, start: usize, query: &mut QueryShape) {
         let order = self.until(self.until(start, &["order", "limit"]).end, &["limit"]);
         let limit = &self.tokens[self.until(order.end, &[])];
         let count = |token: &Token| match token.class {
@@ -136,18 +136,19 @@ impl Reader<'_> {
             let keys = self.keys(order, select);
             select.sort_keys.extend(keys);
         } else {
-            query.order = self.values(&mut Select::default()).keys(order);
+            query.order = self.values(&mut SelectShape::default()).keys(order);
         }
     }
 
     /// The keys of a GROUP BY or an ORDER BY, in which a number is the position of an item.
-    fn keys(&self, range: Range<usize>, select: &mut Select) -> Vec<Value> {
+    fn keys(&self, range: Range<usize>, select: &mut SelectShape) -> Vec<ValueShape> {
         let mut keys = self.values(select).keys(range);
         for key in &mut keys {
-            if let Value::Integer(position) = *key
+            if let ValueShape::Integer(position) = *key
                 && let Some(items) = select.items.get(..position as usize)
-                && items.iter().all(|item| matches!(item, Item::Value { .. }))
-                && let Some(Item::Value { value: column @ Value::Name(_), .. }) = items.last()
+                && items.iter().all(|item| matches!(item, ItemShape::Value { .. }))
+                && let Some(ItemShape::Value { value: column @ ValueShape::Name(_), .. }) =
+                    items.last()
             {
                 *key = column.clone();
             }
@@ -155,15 +156,15 @@ impl Reader<'_> {
         keys
     }
 
-    fn select(&mut self, tree: &ast::Select) -> Option<Box<Select>> {
+    fn select(&mut self, tree: &ast::Select) -> Option<Box<SelectShape>> {
         let tokens = self.tokens;
-        let mut select = Box::<Select>::default();
+        let mut select = Box::<SelectShape>::default();
         for tables in &tree.from {
             let mut joins = self.joins(tables, &mut select)?;
             if select.from.is_empty() || joins.len() == 1 {
                 select.from.append(&mut joins);
             } else {
-                select.from.push(cross_join(Table::Nested(joins)));
+                select.from.push(cross_join(TableShape::Nested(joins)));
             }
         }
         select.filter = self.equalities(tree.selection.as_ref());
@@ -200,17 +201,17 @@ impl Reader<'_> {
     }
 
     /// Reads a select list. The tree tells which of the items end in an alias.
-    fn items(&self, list: Range<usize>, tree: &[SelectItem], select: &mut Select) {
+    fn items(&self, list: Range<usize>, tree: &[SelectItem], select: &mut SelectShape) {
         for (index, mut range) in split(self.tokens, list, &[","]).into_iter().enumerate() {
             let parsed = tree.get(index);
             let mut name = None;
             match &self.tokens[range.clone()] {
                 [.., table, dot, star] if dot.is(".") && star.is("*") => {
-                    select.items.push(Item::Wildcard(table.name().map(str::to_owned)));
+                    select.items.push(ItemShape::Wildcard(table.name().map(str::to_owned)));
                     continue;
                 }
                 [star] if star.is("*") => {
-                    select.items.push(Item::Wildcard(None));
+                    select.items.push(ItemShape::Wildcard(None));
                     continue;
                 }
                 [.., before, alias] if matches!(parsed, Some(SelectItem::ExprWithAlias { .. })) => {
@@ -224,14 +225,18 @@ impl Reader<'_> {
             }
             let value = self.values(select).value(range);
             let name = name.unwrap_or_else(|| match &value {
-                Value::Name(column) if !tree.is_empty() => Some(column.name.clone()),
+                ValueShape::Name(column) if !tree.is_empty() => Some(column.name.clone()),
                 _ => None,
             });
-            select.items.push(Item::Value { value, name });
+            select.items.push(ItemShape::Value { value, name });
         }
     }
 
-    fn joins(&mut self, tables: &ast::TableWithJoins, select: &mut Select) -> Option<Vec<Join>> {
+    fn joins(
+        &mut self,
+        tables: &ast::TableWithJoins,
+        select: &mut SelectShape,
+    ) -> Option<Vec<Join>> {
         use JoinOperator as Operator;
         let mut joins = vec![cross_join(self.table(&tables.relation, select)?)];
         for join in &tables.joins {
@@ -259,15 +264,15 @@ impl Reader<'_> {
         Some(joins)
     }
 
-    fn table(&mut self, factor: &TableFactor, select: &mut Select) -> Option<Table> {
+    fn table(&mut self, factor: &TableFactor, select: &mut SelectShape) -> Option<TableShape> {
         Some(match factor {
             TableFactor::Table { name, alias, args, .. } => {
                 let position = position(name.0.first()?.as_ident()?.span)?;
                 let name = name.0.last()?.as_ident()?;
                 let alias = alias.as_ref().map_or(name, |alias| &alias.name).value.clone();
                 match args {
-                    None => Table::Named { name: name.value.clone(), alias, position },
-                    Some(_) => Table::Json(self.json_table(position + 2, alias, select)),
+                    None => TableShape::Named { name: name.value.clone(), alias, position },
+                    Some(_) => TableShape::Json(self.json_table(position + 2, alias, select)),
                 }
             }
             TableFactor::Derived { lateral, subquery, alias, .. } => {
@@ -278,16 +283,16 @@ impl Reader<'_> {
                         Derived { name: "".into(), columns: vec![], query: self.take(subquery)? }
                     }
                 };
-                Table::Derived { table, lateral: *lateral }
+                TableShape::Derived { table, lateral: *lateral }
             }
             TableFactor::NestedJoin { table_with_joins, .. } => {
-                Table::Nested(self.joins(table_with_joins, select)?)
+                TableShape::Nested(self.joins(table_with_joins, select)?)
             }
             _ => return None,
         })
     }
 
-    fn json_table(&self, start: usize, alias: String, select: &mut Select) -> JsonTable {
+    fn json_table(&self, start: usize, alias: String, select: &mut SelectShape) -> JsonTable {
         let document = self.until(start, &[","]);
         let rest = &self.tokens[self.until(document.end, &[])];
         let count = |words| rest.iter().filter(|token| token.is_any(words)).count();
@@ -328,7 +333,7 @@ impl Reader<'_> {
     }
 }
 
-fn cross_join(table: Table) -> Join {
+fn cross_join(table: TableShape) -> Join {
     Join { table, kind: JoinKind::Inner, on: On::Equalities(Vec::new()) }
 }
 

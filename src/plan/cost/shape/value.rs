@@ -3,17 +3,17 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::{Call, Growth, Over, QueryId, Select, Value, with_stack};
+use super::{CallShape, Growth, Over, QueryId, SelectShape, ValueShape, with_stack};
 use crate::statement::token::{Class, Token, closing, is_keyword, outermost};
 use crate::statement::{ColumnName, functions};
 
 /// Reads the expressions of one SELECT.
-pub(super) struct Values<'a> {
+pub(super) struct ValueReader<'a> {
     pub tokens: &'a [Token],
     /// The queries that have been read, by the position of their first token.
     pub subqueries: &'a BTreeMap<usize, Subquery>,
     /// Takes note of the aggregates and windows.
-    pub select: &'a mut Select,
+    pub select: &'a mut SelectShape,
 }
 
 #[derive(Clone, Copy)]
@@ -34,22 +34,22 @@ pub(super) fn split(tokens: &[Token], range: Range<usize>, at_any: &[&str]) -> V
     ends.map(|end| std::mem::replace(&mut start, end + 1)..end).collect()
 }
 
-impl Values<'_> {
+impl ValueReader<'_> {
     /// The keys of a GROUP BY, an ORDER BY or a window.
-    pub fn keys(&mut self, range: Range<usize>) -> Vec<Value> {
+    pub fn keys(&mut self, range: Range<usize>) -> Vec<ValueShape> {
         const BETWEEN_KEYS: &[&str] = &[",", "partition", "order", "by", "asc", "desc"];
         let keys = split(self.tokens, range, BETWEEN_KEYS).into_iter();
         let mut key = |key: Range<usize>| match self.value(key.clone()) {
             // Only a number as it is written is a position. Any other constant is no key at all.
-            Value::Integer(_) if self.tokens[key.start].sql.parse::<u64>().is_err() => {
-                Value::Bytes(0.0)
+            ValueShape::Integer(_) if self.tokens[key.start].sql.parse::<u64>().is_err() => {
+                ValueShape::Bytes(0.0)
             }
             value => value,
         };
         keys.filter(|it| !it.is_empty()).map(&mut key).collect()
     }
 
-    pub fn value(&mut self, range: Range<usize>) -> Value {
+    pub fn value(&mut self, range: Range<usize>) -> ValueShape {
         let tokens = self.tokens;
         // A size is often written as `1 << 20`.
         if let [left, shift, right] = &tokens[range.clone()]
@@ -57,7 +57,7 @@ impl Values<'_> {
             && shift.is("<<")
             && *left >= 0
         {
-            return Value::Integer(*left as f64 * (*right as f64).exp2());
+            return ValueShape::Integer(*left as f64 * (*right as f64).exp2());
         }
         if range.len() == 1
             && let (Some(only), _) = self.operand(range.start, range.end)
@@ -72,13 +72,13 @@ impl Values<'_> {
             let (operand, end) = with_stack(|| self.operand(at, range.end));
             match operand {
                 // A long list of literals is summed as it is read.
-                Some(Value::Bytes(bytes)) => literal_bytes += bytes,
+                Some(ValueShape::Bytes(bytes)) => literal_bytes += bytes,
                 operand => operands.extend(operand),
             }
             at = end;
         }
         if literal_bytes > 0.0 || operands.is_empty() {
-            operands.push(Value::Bytes(literal_bytes));
+            operands.push(ValueShape::Bytes(literal_bytes));
         }
         if outside.len() == 1
             && let Some(only) = operands.pop()
@@ -89,15 +89,15 @@ impl Values<'_> {
     }
 
     /// The operand that begins at a token, unless that is an operator, and where it ends.
-    fn operand(&mut self, at: usize, end: usize) -> (Option<Value>, usize) {
+    fn operand(&mut self, at: usize, end: usize) -> (Option<ValueShape>, usize) {
         let tokens = &self.tokens[..end];
         let token = &tokens[at];
         let value = match &token.class {
-            Class::Integer(number) => Value::Integer(number.unsigned_abs() as f64),
+            Class::Integer(number) => ValueShape::Integer(number.unsigned_abs() as f64),
             Class::Symbol if token.is("(") => {
                 let close = closing(tokens, at);
                 let value = match self.subqueries.get(&(at + 1)) {
-                    Some(Subquery::Expression(query)) => Some(Value::Subquery(*query)),
+                    Some(Subquery::Expression(query)) => Some(ValueShape::Subquery(*query)),
                     Some(Subquery::Table) => None,
                     None => Some(self.value(at + 1..close)),
                 };
@@ -115,7 +115,7 @@ impl Values<'_> {
     }
 
     /// A CASE, which is as long as its longest result. Its tests are computed, and add nothing.
-    fn case(&mut self, at: usize, end: usize) -> (Option<Value>, usize) {
+    fn case(&mut self, at: usize, end: usize) -> (Option<ValueShape>, usize) {
         let tokens = &self.tokens[..end];
         let (mut parts, mut start, mut depth) = (Vec::new(), at, 0_usize);
         for next in outermost(&tokens[at..]).map(|(offset, _)| at + offset) {
@@ -137,7 +137,7 @@ impl Values<'_> {
     }
 
     /// A call, a type with its length, or a column.
-    fn named(&mut self, at: usize, end: usize) -> (Option<Value>, usize) {
+    fn named(&mut self, at: usize, end: usize) -> (Option<ValueShape>, usize) {
         let tokens = &self.tokens[..end];
         let word = tokens[at].name().unwrap_or_default();
         if let [_, open, length, close, ..] = &tokens[at..]
@@ -145,7 +145,7 @@ impl Values<'_> {
             && (open.is("(") && close.is(")"))
             && tokens[at].is_any(&["binary", "char", "nchar", "character"])
         {
-            return (Some(Value::Bytes(length.unsigned_abs() as f64 + 4.0)), at + 4);
+            return (Some(ValueShape::Bytes(length.unsigned_abs() as f64 + 4.0)), at + 4);
         }
         if is_keyword(tokens, at + 1, &["("]) && functions::is_function(word) {
             let (call, end) = self.call(at, end);
@@ -159,10 +159,10 @@ impl Values<'_> {
         let part = |at: usize| tokens[at].name().unwrap_or_default();
         let table = (last > at).then(|| part(last - 2).to_owned());
         let name = part(last).to_ascii_lowercase();
-        (Some(Value::Name(ColumnName { table, name, position: Some(last) })), last + 1)
+        (Some(ValueShape::Name(ColumnName { table, name, position: Some(last) })), last + 1)
     }
 
-    fn call(&mut self, at: usize, end: usize) -> (Value, usize) {
+    fn call(&mut self, at: usize, end: usize) -> (ValueShape, usize) {
         let tokens = &self.tokens[..end];
         let name = tokens[at].name().unwrap_or_default().to_ascii_lowercase();
         let close = closing(tokens, at + 1);
@@ -207,25 +207,25 @@ impl Values<'_> {
     }
 }
 
-fn call(name: String, growth: Growth, arguments: Vec<Value>, over: Over) -> Value {
-    Value::Call(Box::new(Call { name, growth, arguments, over }))
+fn call(name: String, growth: Growth, arguments: Vec<ValueShape>, over: Over) -> ValueShape {
+    ValueShape::Call(Box::new(CallShape { name, growth, arguments, over }))
 }
 
-fn unknown(what: &str) -> Value {
+fn unknown(what: &str) -> ValueShape {
     call(what.into(), Growth::Unknown, Vec::new(), Over::Row)
 }
 
 /// Drivers may send a count as text. A `?` stands only in a statement that is
 /// being prepared, and not run.
-fn literal(token: &Token) -> Value {
+fn literal(token: &Token) -> ValueShape {
     const LONGEST_COUNT: usize = 10;
     match &token.class {
-        _ if token.sql.trim() == "?" => Value::Integer(0.0),
+        _ if token.sql.trim() == "?" => ValueShape::Integer(0.0),
         Class::Text(text) => match text.parse::<u32>() {
-            Ok(count) if text.len() <= LONGEST_COUNT => Value::Integer(count.into()),
-            _ => Value::Bytes(text.len() as f64),
+            Ok(count) if text.len() <= LONGEST_COUNT => ValueShape::Integer(count.into()),
+            _ => ValueShape::Bytes(text.len() as f64),
         },
-        _ => Value::Bytes(token.sql.len() as f64),
+        _ => ValueShape::Bytes(token.sql.len() as f64),
     }
 }
 
