@@ -11,7 +11,7 @@ use crate::cluster::{Role, ShardSpec, User};
 use crate::config::Limits;
 use crate::row::{Charset, Parameter, Value};
 use crate::statement::{
-    self, Context, Fact, Parameters, Parsed, Policy, Query, Statement, Verb, Write,
+    self, Context, Parameters, Parsed, Policy, Query, SessionFact, Statement, Verb, Write,
 };
 
 #[test]
@@ -145,7 +145,7 @@ impl Client {
             },
             user_variables: Some(&Default::default()),
             facts: &|fact| {
-                Ok(if let Fact::Database = fact { database.into() } else { Value::Int(1) })
+                Ok(if let SessionFact::Database = fact { database.into() } else { Value::Int(1) })
             },
         };
         statement::parse(sql.as_bytes(), &context)

@@ -28,7 +28,7 @@ use crate::error::{Error, Kind, Result, bail};
 use crate::gather::Caller;
 use crate::proxy::{Proxy, Registration};
 use crate::row::{Level, Reply, Value, Warning};
-use crate::statement::{self, Fact, Parameters, Parsed, Policy};
+use crate::statement::{self, Parameters, Parsed, Policy, SessionFact};
 use crate::wire::{Answer, Login};
 use crate::write::{Audit, Tally};
 
@@ -208,20 +208,20 @@ impl Session {
         run.budget.compute(|| statement::parse(sql, &context))
     }
 
-    fn fact(&self, fact: &Fact) -> Result<Value> {
+    fn fact(&self, fact: &SessionFact) -> Result<Value> {
         let errors = self.warnings.iter().filter(|warning| warning.level == Level::Error);
         Ok(match fact {
-            Fact::Variable { name, global } => match name.as_str() {
+            SessionFact::Variable { name, global } => match name.as_str() {
                 "warning_count" => Value::UInt(self.warnings.len() as u64),
                 "error_count" => Value::UInt(errors.count() as u64),
                 name => self.variables.get(name, *global)?,
             },
-            Fact::Database => self.database.as_deref().into(),
-            Fact::User => format!("{}@{}", self.login.user, self.login.peer.ip()).into(),
-            Fact::CurrentUser => format!("{}@%", self.login.user).into(),
-            Fact::ConnectionId => Value::UInt(self.login.connection_id.into()),
-            Fact::RowCount => Value::Int(self.row_count),
-            Fact::LastInsertId => Value::UInt(0),
+            SessionFact::Database => self.database.as_deref().into(),
+            SessionFact::User => format!("{}@{}", self.login.user, self.login.peer.ip()).into(),
+            SessionFact::CurrentUser => format!("{}@%", self.login.user).into(),
+            SessionFact::ConnectionId => Value::UInt(self.login.connection_id.into()),
+            SessionFact::RowCount => Value::Int(self.row_count),
+            SessionFact::LastInsertId => Value::UInt(0),
         })
     }
 

@@ -106,7 +106,7 @@ pub(crate) struct Context<'a> {
     pub parameters: Parameters<'a>,
     /// `None` within another statement's string, where the session's are out of reach.
     pub user_variables: Option<&'a UserVariables>,
-    pub facts: &'a dyn Fn(&Fact) -> Result<Value>,
+    pub facts: &'a dyn Fn(&SessionFact) -> Result<Value>,
 }
 
 /// The values for a statement's `?`s.
@@ -121,7 +121,7 @@ pub(crate) enum Parameters<'a> {
 
 /// Something about the session that a query can ask for.
 #[derive(Debug)]
-pub(crate) enum Fact {
+pub(crate) enum SessionFact {
     Variable { name: String, global: bool },
     Database,
     User,

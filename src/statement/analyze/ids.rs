@@ -25,7 +25,7 @@ const IDS: [&str; 2] = ["id", "vrepl_id"];
 
 /// The loose ids of the SELECT that begins at `start` and has this WHERE.
 pub(crate) fn loose(tokens: &[Token], start: usize, condition: &Condition) -> Vec<LooseId> {
-    let select = Select::at(tokens, start);
+    let select = SelectParts::at(tokens, start);
     if select.ids(&select.own).next().is_none() {
         return Vec::new();
     }
@@ -74,14 +74,14 @@ fn find_placed(condition: &Condition, mut pinned: Pinned, placed: &mut HashSet<u
 }
 
 /// One SELECT. Its parts are lists of positions, in which a subquery is only its `(`.
-struct Select<'a> {
+struct SelectParts<'a> {
     tokens: &'a [Token],
     own: Vec<usize>,
     /// Where each clause lies in the tokens, from its keyword on.
     clauses: Vec<Range<usize>>,
 }
 
-impl<'a> Select<'a> {
+impl<'a> SelectParts<'a> {
     fn at(tokens: &'a [Token], start: usize) -> Self {
         let mut clauses = Vec::<Range<usize>>::new();
         for at in outermost(&tokens[start..]).map(|(offset, _)| start + offset) {

@@ -50,7 +50,7 @@ pub(super) fn analyze(tree: &ast::Query, tokens: &[Token]) -> Result<Analysis> {
                 .find(|next| !is_keyword(tokens, *next, &["("]))
                 .is_some_and(|next| next > at + 1 && is_keyword(tokens, next, &["select", "with"]))
     });
-    let mut walk = Walk { tokens, found, searches, ctes: Vec::new() };
+    let mut walk = Analyzer { tokens, found, searches, ctes: Vec::new() };
     if let ControlFlow::Break(error) = tree.visit(&mut walk) {
         return Err(error);
     }
@@ -71,7 +71,7 @@ pub(super) fn analyze(tree: &ast::Query, tokens: &[Token]) -> Result<Analysis> {
     Ok(walk.found)
 }
 
-struct Walk<'a> {
+struct Analyzer<'a> {
     tokens: &'a [Token],
     found: Analysis,
     /// Whether the query has an `IN`, `ANY` or `ALL` subquery.
@@ -80,7 +80,7 @@ struct Walk<'a> {
     ctes: Vec<HashMap<String, usize>>,
 }
 
-impl Visitor for Walk<'_> {
+impl Visitor for Analyzer<'_> {
     type Break = Error;
 
     fn pre_visit_query(&mut self, query: &ast::Query) -> ControlFlow<Error> {
@@ -190,7 +190,7 @@ fn links(condition: &Condition) -> impl Iterator<Item = (String, String, String)
     })
 }
 
-impl Walk<'_> {
+impl Analyzer<'_> {
     fn select(&mut self, select: &ast::Select) -> Result<()> {
         let condition = Condition::of(select.selection.as_ref(), self.tokens);
         let one_table = matches!(

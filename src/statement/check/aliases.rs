@@ -14,7 +14,7 @@ pub(crate) fn pad(tokens: &mut [Token]) {
     }
     let mut literals = Vec::new();
     for at in 0..tokens.len() {
-        let Some(Comparison { subject, others }) = comparison(tokens, at) else { continue };
+        let Some(Operands { subject, others }) = comparison(tokens, at) else { continue };
         let subject = row(tokens, subject);
         for other in others {
             for (a, b) in subject.iter().zip(&row(tokens, other)) {
@@ -50,25 +50,25 @@ fn is_tablet(operand: &[Token]) -> bool {
 }
 
 /// The tokens of an operand, and of each operand that it is compared with.
-struct Comparison {
+struct Operands {
     subject: Range<usize>,
     others: Vec<Range<usize>>,
 }
 
 /// The comparison that the token at `at` is the operator of, if it is one.
-fn comparison(tokens: &[Token], at: usize) -> Option<Comparison> {
+fn comparison(tokens: &[Token], at: usize) -> Option<Operands> {
     let next = || operand_after(tokens, at + 1);
     if is_keyword(tokens, at, &["=", "<>", "!=", "<=>"]) {
-        Some(Comparison { subject: operand_before(tokens, at)?, others: vec![next()] })
+        Some(Operands { subject: operand_before(tokens, at)?, others: vec![next()] })
     } else if is_keyword(tokens, at, &["in"]) && is_keyword(tokens, at + 1, &["("]) {
         let end = at - usize::from(is_keyword(tokens, at.checked_sub(1)?, &["not"]));
-        Some(Comparison { subject: operand_before(tokens, end)?, others: items(tokens, next()) })
+        Some(Operands { subject: operand_before(tokens, end)?, others: items(tokens, next()) })
     } else if is_keyword(tokens, at, &["case"]) && tokens[next()].last()?.names("tablet") {
         let arms = outermost(&tokens[at + 1..]).take_while(|(_, it)| !it.is_any(&["end", "case"]));
         let values = arms
             .filter(|(_, it)| it.is("when"))
             .map(|(arm, _)| operand_after(tokens, at + arm + 2));
-        Some(Comparison { subject: next(), others: values.collect() })
+        Some(Operands { subject: next(), others: values.collect() })
     } else {
         None
     }

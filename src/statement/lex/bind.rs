@@ -8,7 +8,7 @@ use super::user_variables::{self, MOST_BOUND_BYTES};
 use crate::error::{Result, bail};
 use crate::row::{Parameter, Value};
 use crate::sql;
-use crate::statement::{Context, Fact, Parameters, UserValue};
+use crate::statement::{Context, Parameters, SessionFact, UserValue};
 
 /// What takes the place of a `?`, a variable or a call.
 struct Substitute {
@@ -241,7 +241,7 @@ pub(crate) fn facts(tokens: Vec<Token>, context: &Context) -> Result<Vec<Token>>
         let fact = match token.name() {
             _ if token.class == Class::Variable => {
                 let SystemVariable { name, global } = system_variable(&token)?;
-                Some(Fact::Variable { name, global })
+                Some(SessionFact::Variable { name, global })
             }
             Some(name) if !qualified && (called || token.is("current_user")) => function(name),
             _ => None,
@@ -266,15 +266,15 @@ pub(crate) fn facts(tokens: Vec<Token>, context: &Context) -> Result<Vec<Token>>
     Ok(bound)
 }
 
-fn function(name: &str) -> Option<Fact> {
+fn function(name: &str) -> Option<SessionFact> {
     Some(match name.to_ascii_lowercase().as_str() {
-        "database" | "schema" => Fact::Database,
-        "user" | "session_user" | "system_user" => Fact::User,
-        "current_user" => Fact::CurrentUser,
-        "version" => Fact::Variable { name: "version".into(), global: false },
-        "connection_id" => Fact::ConnectionId,
-        "row_count" => Fact::RowCount,
-        "last_insert_id" => Fact::LastInsertId,
+        "database" | "schema" => SessionFact::Database,
+        "user" | "session_user" | "system_user" => SessionFact::User,
+        "current_user" => SessionFact::CurrentUser,
+        "version" => SessionFact::Variable { name: "version".into(), global: false },
+        "connection_id" => SessionFact::ConnectionId,
+        "row_count" => SessionFact::RowCount,
+        "last_insert_id" => SessionFact::LastInsertId,
         _ => return None,
     })
 }

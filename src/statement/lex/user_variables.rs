@@ -32,10 +32,10 @@ pub(crate) enum UserValue {
 
 /// A clone shares the values, and what they count for.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct UserVariables(BTreeMap<Arc<str>, Arc<Held>>);
+pub(crate) struct UserVariables(BTreeMap<Arc<str>, Arc<HeldValue>>);
 
 #[derive(Debug)]
-struct Held {
+struct HeldValue {
     value: UserValue,
     _memory: Reservation,
 }
@@ -95,8 +95,8 @@ impl UserVariables {
                  variables, of {MOST_BYTES} bytes in all. Set others to NULL, or use a subquery."
             );
         }
-        memory.grow(size_of::<Held>() + name.len() + value.bytes())?;
-        self.0.insert(name.into(), Arc::new(Held { value, _memory: memory }));
+        memory.grow(size_of::<HeldValue>() + name.len() + value.bytes())?;
+        self.0.insert(name.into(), Arc::new(HeldValue { value, _memory: memory }));
         Ok(())
     }
 }
