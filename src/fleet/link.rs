@@ -25,7 +25,7 @@ pub(super) struct Link {
 }
 
 /// The use of one connection to a shard, until it is dropped.
-pub(crate) struct Place {
+pub(crate) struct ShardPlace {
     pub(super) pool: Arc<Pool>,
     _permit: Permit,
 }
@@ -65,7 +65,7 @@ impl Link {
 
     /// Waits for a place, unless the server is found to have stalled. [`Access::Write`] is for a step
     /// that locks rows.
-    pub async fn place(&self, lane: Lane, access: Access) -> Result<Place, ShardFault> {
+    pub async fn place(&self, lane: Lane, access: Access) -> Result<ShardPlace, ShardFault> {
         if lane == Lane::Read && self.is_silent() {
             self.await_recovery().await;
         }
@@ -73,7 +73,7 @@ impl Link {
             loop {
                 let permit = self.places.take(lane).await;
                 if !self.stall.borrow().is_some_and(|stall| stall.holds_up(access)) {
-                    return Place { pool: self.pool.clone(), _permit: permit };
+                    return ShardPlace { pool: self.pool.clone(), _permit: permit };
                 }
                 drop(permit);
                 self.clear_for(access).await;

@@ -34,8 +34,8 @@ pub(crate) use connect::options;
 pub(crate) use fault::{ShardFault, ShardFaults, is_refused_login};
 pub(crate) use filter::{Filter, ShardRead};
 pub(crate) use lane::{Access, Lane};
-pub(crate) use link::Place;
-pub(crate) use pool::{Pool, PooledConn, Purpose, TRUSTED};
+pub(crate) use link::ShardPlace;
+pub(crate) use pool::{Pool, PoolUse, PooledConn, TRUSTED};
 pub(crate) use topology::{Freshness, Topology};
 pub(crate) use transaction::{ShardTransaction, Updates};
 
@@ -57,20 +57,20 @@ use crate::workflow::{CopyRates, VitessLock};
 pub(crate) struct Shards {
     pub config: Arc<Config>,
     pub lane: Lane,
-    shared: Arc<Shared>,
+    shared: Arc<AllLanes>,
 }
 
-struct Shared {
+struct AllLanes {
     metrics: Arc<Metrics>,
     provider: Provider,
-    links: Mutex<Links>,
+    links: Mutex<Connections>,
     trips: Trips,
     rates: Arc<Mutex<CopyRates>>,
     remembered: Remembered,
 }
 
 #[derive(Default)]
-struct Links {
+struct Connections {
     /// The topology for which the connections below were last pruned.
     topology: Option<Arc<Topology>>,
     shards: HashMap<(Address, String, String), Arc<Link>>,
@@ -91,7 +91,7 @@ impl Shards {
             expect_errors(&metrics, topology);
         }
         let (links, trips, remembered) = Default::default();
-        let shared = Shared { metrics, provider, links, trips, rates, remembered };
+        let shared = AllLanes { metrics, provider, links, trips, rates, remembered };
         Ok(Self { config, lane: Lane::Read, shared: shared.into() })
     }
 
@@ -155,7 +155,7 @@ impl Shards {
         let key = (address.clone(), shard.keyspace.clone(), shard.shard.clone());
         let keeper = || Keeper::new(shard, &self.config);
         let pool =
-            || Pool::new(address, &self.config.mysql, keeper(), Purpose::Shard, self.limits());
+            || Pool::new(address, &self.config.mysql, keeper(), PoolUse::Shard, self.limits());
         let new = || Link::new(pool(), self.limits());
         let link = lock(&self.shared.links).shards.entry(key).or_insert_with(new).clone();
         // With its tablet down, the topology no longer vouches for the address.
@@ -169,7 +169,7 @@ impl Shards {
     /// The read-only connections on which a server evaluates clients' queries.
     pub fn evaluator(&self, address: &Address) -> Arc<Pool> {
         let account = self.config.evaluator.as_ref().map_or(&self.config.mysql, |it| &it.account);
-        let new = || Pool::new(address, account, None, Purpose::Evaluator, self.limits());
+        let new = || Pool::new(address, account, None, PoolUse::Evaluator, self.limits());
         lock(&self.shared.links).evaluators.entry(address.clone()).or_insert_with(new).clone()
     }
 
@@ -241,7 +241,10 @@ impl Shards {
 
     /// A place for a transaction on each of these shards, which are in the order of their names.
     /// All take them in that order, and so cannot deadlock.
-    pub async fn places(&self, shards: Vec<&Arc<ShardSpec>>) -> Result<Vec<Place>, ShardFaults> {
+    pub async fn places(
+        &self,
+        shards: Vec<&Arc<ShardSpec>>,
+    ) -> Result<Vec<ShardPlace>, ShardFaults> {
         let mut places = Vec::with_capacity(shards.len());
         for shard in shards {
             let place = self.place(shard, Access::Write).await;
@@ -251,7 +254,7 @@ impl Shards {
     }
 
     /// Waits for a place on a shard. [`Access::Write`] is for a transaction.
-    pub async fn place(&self, shard: &ShardSpec, access: Access) -> Result<Place, ShardFault> {
+    pub async fn place(&self, shard: &ShardSpec, access: Access) -> Result<ShardPlace, ShardFault> {
         let place = async { self.link(shard)?.place(self.lane, access).await };
         place.await.inspect_err(|fault| self.report(shard, fault))
     }
@@ -285,7 +288,7 @@ fn expect_errors(metrics: &Metrics, topology: &Topology) {
     topology.shards.iter().for_each(|shard| metrics.add_shard(&shard.keyspace, &shard.shard));
 }
 
-impl Links {
+impl Connections {
     /// Closes the connections to servers that are no longer in the topology.
     fn prune(&mut self, topology: &Arc<Topology>, config: &Config) {
         let primaries = topology.shards.iter().filter_map(|shard| shard.mysql.as_ref());

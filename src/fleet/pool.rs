@@ -33,7 +33,7 @@ pub(super) fn is_writable(answer: Option<Row>) -> bool {
 
 /// What a pool's connections are for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Purpose {
+pub(crate) enum PoolUse {
     /// The proxy's own statements.
     Shard,
     /// Clients' queries. These connections cannot write.
@@ -49,9 +49,9 @@ pub(crate) struct Pool {
     pub(super) missing: Mutex<Missing>,
     /// Logs in, where the proxy is to create its account.
     pub(super) keeper: Option<Keeper>,
-    identity: Mutex<Identity>,
+    identity: Mutex<ServerIdentity>,
     options: Opts,
-    purpose: Purpose,
+    purpose: PoolUse,
     limits: Limits,
     /// Each with its settings, and when it was last checked.
     idle: Mutex<Vec<(Conn, String, Instant)>>,
@@ -61,7 +61,7 @@ pub(crate) struct Pool {
 
 /// Which server has answered at a pool's address.
 #[derive(Default)]
-struct Identity {
+struct ServerIdentity {
     /// Vitess gives each MySQL server a random one.
     server_id: Option<u64>,
     /// Whether a new connection has to reach that very server.
@@ -91,11 +91,11 @@ impl Pool {
         address: &Address,
         account: &Account,
         keeper: Option<Keeper>,
-        purpose: Purpose,
+        purpose: PoolUse,
         limits: &Limits,
     ) -> Arc<Self> {
         let mut options = options(address, account).stmt_cache_size(0).client_found_rows(true);
-        if purpose == Purpose::Evaluator {
+        if purpose == PoolUse::Evaluator {
             // The driver holds a whole row before the proxy can count it.
             options = options.max_allowed_packet(Some(Self::longest_evaluator_packet(limits)));
         }
@@ -156,7 +156,7 @@ impl Pool {
         conn.checked = Instant::now();
         let asked = Box::pin(conn.query(READ_ONLY, &|_| Ok(())));
         match tokio::time::timeout(self.limits.shard_timeout / 4, asked).await {
-            Ok(Ok(flags)) => self.purpose != Purpose::Shard || is_writable(flags.rows().next()),
+            Ok(Ok(flags)) => self.purpose != PoolUse::Shard || is_writable(flags.rows().next()),
             _ => false,
         }
     }
@@ -172,8 +172,8 @@ impl Pool {
             None => Conn::new(self.options.clone()).await?,
         };
         let (access, limit) = match self.purpose {
-            Purpose::Shard => ("read write", self.limits.shard_timeout),
-            Purpose::Evaluator => ("read only", self.limits.statement_timeout),
+            PoolUse::Shard => ("read write", self.limits.shard_timeout),
+            PoolUse::Evaluator => ("read only", self.limits.statement_timeout),
         };
         // The server's own limit ends a query even if the proxy is gone.
         let time_limit = match dialect(&conn) {

@@ -13,12 +13,12 @@ use crate::lock;
 pub(crate) const LONGEST_KEPT: Duration = Duration::from_mins(5);
 
 /// For each shard, an answer `V` to each question `K`.
-pub(super) struct Recent<K, V>(Mutex<HashMap<ShardName, LastUsed<Shared<K, V>>>>);
+pub(super) struct Recent<K, V>(Mutex<HashMap<ShardName, LastUsed<SharedAnswers<K, V>>>>);
 
 type LastUsed<T> = (Instant, T);
 
 /// It is locked while the tablet is asked.
-type Shared<K, V> = Arc<tokio::sync::Mutex<Answers<K, V>>>;
+type SharedAnswers<K, V> = Arc<tokio::sync::Mutex<Answers<K, V>>>;
 
 struct Answers<K, V> {
     /// Each with when it was asked for.
@@ -64,7 +64,7 @@ impl<K: Clone + Ord + Hash, V: Clone> Recent<K, V> {
         questions.iter().map(|it| known.get(it).cloned().ok_or_else(unanswered)).collect()
     }
 
-    fn of(&self, shard: &ShardSpec) -> Shared<K, V> {
+    fn of(&self, shard: &ShardSpec) -> SharedAnswers<K, V> {
         let (mut shards, now) = (lock(&self.0), Instant::now());
         shards.retain(|_, (used, _)| now - *used < LONGEST_KEPT);
         let new = || (now, Arc::new(Answers { known: HashMap::new(), failure: None }.into()));

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::missing::Missing;
 use super::pool::{Admit, READ_ONLY, is_writable};
-use super::trip::{self, Answer, Question};
+use super::trip::{self, Question, ShardAnswer};
 use super::{
     Access, Filter, Pool, PooledConn, ShardFault, ShardFaults, ShardRead, Shards, activity,
     shard_sql,
@@ -24,13 +24,17 @@ pub(crate) async fn read_each(
     columns: Columns,
     access: Access,
     admit: Admit<'_>,
-) -> Vec<Result<Answer, ShardFault>> {
+) -> Vec<Result<ShardAnswer, ShardFault>> {
     let ask = |read, pool| read_shard(pool, read, columns, access, admit);
     trip::ask_each(shards, Question::Streams(columns, access), reads, admit, ask).await
 }
 
 /// The streams in the answers to these reads, shard by shard and by id.
-pub(crate) fn all_in(answers: Vec<Answer>, reads: &[ShardRead], columns: Columns) -> Vec<Stream> {
+pub(crate) fn all_in(
+    answers: Vec<ShardAnswer>,
+    reads: &[ShardRead],
+    columns: Columns,
+) -> Vec<Stream> {
     let mut streams = Vec::with_capacity(answers.iter().map(|answer| answer.rows.len()).sum());
     for (answer, read) in answers.into_iter().zip(reads) {
         streams.extend(streams_of(answer, read, columns));
@@ -55,7 +59,7 @@ async fn read_shard(
     columns: Columns,
     access: Access,
     admit: Admit<'_>,
-) -> Result<Answer, ShardFault> {
+) -> Result<ShardAnswer, ShardFault> {
     let packet = |select| match access {
         Access::Read => select,
         Access::Write => format!("{select}; {READ_ONLY}"),
@@ -67,7 +71,7 @@ async fn read_shard(
                 conn.checked = Instant::now();
             }
             conn.release();
-            return Ok(Answer { rows: rows.into(), missing });
+            return Ok(ShardAnswer { rows: rows.into(), missing });
         }
         // A new connection may reach the new primary.
         if !conn.reused {
@@ -177,8 +181,8 @@ fn take_writable(rows: &mut Grid) -> bool {
 }
 
 /// The streams in an answer to [`select`], by id.
-pub(super) fn streams_of(answer: Answer, read: &ShardRead, columns: Columns) -> Vec<Stream> {
-    let Answer { rows, missing } = answer;
+pub(super) fn streams_of(answer: ShardAnswer, read: &ShardRead, columns: Columns) -> Vec<Stream> {
+    let ShardAnswer { rows, missing } = answer;
     let gathered = shard_sql::stored(columns).without(missing.columns);
     let width = gathered.iter().count();
     let stream = |at| {

@@ -4,8 +4,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::trip::Answer;
-use super::{Filter, Place, PooledConn, ShardFault, ShardRead, Shards, shard_sql, streams};
+use super::trip::ShardAnswer;
+use super::{Filter, PooledConn, ShardFault, ShardPlace, ShardRead, Shards, shard_sql, streams};
 use crate::change::Edit;
 use crate::cluster::{ShardSpec, StreamKey};
 use crate::error::{Result, bail};
@@ -21,7 +21,7 @@ const END: &str = "set autocommit = 1, wait_timeout = default";
 pub(crate) struct ShardTransaction {
     pub shard: Arc<ShardSpec>,
     conn: PooledConn,
-    _place: Place,
+    _place: ShardPlace,
 }
 
 /// What is to be written on one shard: the streams' ids, by their assignments.
@@ -66,7 +66,7 @@ impl ShardTransaction {
     pub async fn begin(
         shards: &Shards,
         shard: &Arc<ShardSpec>,
-        place: Place,
+        place: ShardPlace,
         ids: impl IntoIterator<Item = i64>,
         columns: Columns,
         updates: &Updates,
@@ -80,7 +80,8 @@ impl ShardTransaction {
         let read = ShardRead { shard: shard.clone(), filter: Filter::ids(ids) };
         let (conn, rows, missing) =
             streams::select(&place.pool, &read, columns, packet, &|_| Ok(())).await?;
-        let streams = streams::streams_of(Answer { rows: rows.into(), missing }, &read, columns);
+        let streams =
+            streams::streams_of(ShardAnswer { rows: rows.into(), missing }, &read, columns);
         Ok((Self { shard: shard.clone(), conn, _place: place }, streams))
     }
 

@@ -34,25 +34,25 @@ pub(crate) enum Question {
 
 /// One shard's rows.
 #[derive(Clone, Default)]
-pub(crate) struct Answer {
+pub(crate) struct ShardAnswer {
     pub rows: Arc<Grid>,
     /// What a read of streams had to do without.
     pub missing: Missing,
 }
 
-type Answers = Vec<Result<Answer, ShardFault>>;
-type Key = (Question, Vec<ShardRead>);
+type ShardAnswers = Vec<Result<ShardAnswer, ShardFault>>;
+type TripKey = (Question, Vec<ShardRead>);
 /// When the last trip set out, and what it brought. It is locked while the next is under way.
-type LastTrip = tokio::sync::Mutex<Option<(Instant, Answers)>>;
+type LastTrip = tokio::sync::Mutex<Option<(Instant, ShardAnswers)>>;
 
 /// The questions for which a read is waiting.
 #[derive(Default)]
-pub(super) struct Trips(Mutex<HashMap<Arc<Key>, Arc<LastTrip>>>);
+pub(super) struct Trips(Mutex<HashMap<Arc<TripKey>, Arc<LastTrip>>>);
 
 /// One read's part in a question. The last to leave forgets the question.
 struct Seat<'a> {
     trips: &'a Trips,
-    key: Arc<Key>,
+    key: Arc<TripKey>,
     last: Option<Arc<LastTrip>>,
 }
 
@@ -66,13 +66,13 @@ impl Drop for Seat<'_> {
 }
 
 /// An answer for each read. `ask` gets one from a shard, and has `admit` see its rows.
-pub(crate) async fn ask_each<'a, F: Future<Output = Result<Answer, ShardFault>>>(
+pub(crate) async fn ask_each<'a, F: Future<Output = Result<ShardAnswer, ShardFault>>>(
     shards: &Shards,
     question: Question,
     reads: &'a [ShardRead],
     admit: Admit<'_>,
     ask: impl Fn(&'a ShardRead, Arc<Pool>) -> F,
-) -> Answers {
+) -> ShardAnswers {
     let (window, ask) = (&Semaphore::new(WINDOW), &ask);
     let step = |read: &'a ShardRead| async move {
         let _turn = if reads.len() > AT_ONCE { window.acquire().await.ok() } else { None };
@@ -91,7 +91,7 @@ pub(crate) async fn ask_each<'a, F: Future<Output = Result<Answer, ShardFault>>>
     if let Some((_, answers)) = last.as_ref().filter(|(set_out, _)| *set_out > came) {
         let answers = answers.clone();
         drop(last);
-        let count = |answer: Answer| {
+        let count = |answer: ShardAnswer| {
             answer.rows.rows().try_for_each(admit)?;
             Ok(answer)
         };

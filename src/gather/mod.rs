@@ -15,7 +15,7 @@ use crate::budget::{Budget, RowCounter};
 use crate::cluster::{ShardSpec, WorkflowKey};
 use crate::error::{Result, bail};
 use crate::fleet::locks::UnreadLocks;
-use crate::fleet::trip::{self, Answer, Question};
+use crate::fleet::trip::{self, Question, ShardAnswer};
 use crate::fleet::{
     Access, Lane, Pool, ShardFault, ShardFaults, ShardRead, Shards, Topology, streams,
 };
@@ -96,16 +96,16 @@ impl<'a> Gatherer<'a> {
         name: &'static str,
         reads: &[ShardRead],
         sql: fn(&ShardRead) -> String,
-    ) -> Result<Vec<Result<Answer, ShardFault>>> {
+    ) -> Result<Vec<Result<ShardAnswer, ShardFault>>> {
         self.reserve(reads.iter())?;
         let admit = &|row: Row| self.admit(row);
         let ask = |read, pool: Arc<Pool>| async move {
             let (conn, rows) = match pool.query(&sql(read), admit).await {
-                Err(fault) if fault.is_missing_table() => return Ok(Answer::default()),
+                Err(fault) if fault.is_missing_table() => return Ok(ShardAnswer::default()),
                 answer => answer?,
             };
             conn.release();
-            Ok(Answer { rows: rows.into(), ..Answer::default() })
+            Ok(ShardAnswer { rows: rows.into(), ..ShardAnswer::default() })
         };
         let answers = trip::ask_each(self.shards, Question::Named(name), reads, admit, ask).await;
         let own = |answer| match answer {
@@ -168,8 +168,8 @@ impl<'a> Gatherer<'a> {
     /// Each shard's rows. A shard that failed fails the statement, or has none in a partial read.
     pub fn answers<'r>(
         &self,
-        answers: impl Iterator<Item = (&'r ShardRead, Result<Answer, ShardFault>)>,
-    ) -> Result<Vec<Answer>> {
+        answers: impl Iterator<Item = (&'r ShardRead, Result<ShardAnswer, ShardFault>)>,
+    ) -> Result<Vec<ShardAnswer>> {
         let (mut parts, mut faults) = (Vec::new(), ShardFaults::default());
         for (ShardRead { shard, .. }, answer) in answers {
             self.note_contact(shard, answer.is_ok());
@@ -177,7 +177,7 @@ impl<'a> Gatherer<'a> {
                 if !faults.0.iter().any(|(failed, _)| failed == shard) {
                     faults.0.push((shard.clone(), fault));
                 }
-                Answer::default()
+                ShardAnswer::default()
             }));
         }
         if !self.partial || faults.of_statement().is_some() {

@@ -6,7 +6,7 @@ use super::typing::typed;
 use crate::catalog::Table;
 use crate::cluster::ShardSpec;
 use crate::error::Result;
-use crate::fleet::trip::{self, Answer, Question};
+use crate::fleet::trip::{self, Question, ShardAnswer};
 use crate::fleet::{Pool, ShardFault, ShardRead, shard_sql};
 use crate::gather::Gatherer;
 use crate::plan::Source;
@@ -41,7 +41,7 @@ async fn read_shard(
     read: &ShardRead,
     columns: &[ColumnDef],
     gatherer: &Gatherer<'_>,
-) -> Result<Answer, ShardFault> {
+) -> Result<ShardAnswer, ShardFault> {
     let shard = &read.shard;
     let shares = |it: &&Arc<ShardSpec>| it.mysql == shard.mysql && it.sidecar == shard.sidecar;
     let own_sidecar = gatherer.scope.shards.iter().filter(shares).count() == 1;
@@ -56,7 +56,7 @@ async fn read_shard(
         result => result?,
     };
     conn.release();
-    Ok(Answer { rows: rows.into(), ..Answer::default() })
+    Ok(ShardAnswer { rows: rows.into(), ..ShardAnswer::default() })
 }
 
 /// Adds a shard's row to the table, with the columns that say where it is from.

@@ -10,7 +10,7 @@ use super::say;
 use crate::check::{self, printable};
 use crate::cluster::ShardSpec;
 use crate::config::{Config, TopologySource};
-use crate::fleet::account::{Lack, Obstacle, Plan};
+use crate::fleet::account::{AccountPlan, Lack, Obstacle};
 use crate::vitess::Vtctld;
 
 /// How many shards are served at once.
@@ -82,7 +82,7 @@ async fn supply_one(shard: &ShardSpec, config: &Config, mode: Mode) -> Result<Ou
     let Some(lack) = check::lack(shard, config).await? else {
         return Ok(Outcome::new(Verdict::Ok, "has the account and its grants"));
     };
-    let mut plan = Plan::new(lack, shard, config).await.map_err(|it| it.to_string())?;
+    let mut plan = AccountPlan::new(lack, shard, config).await.map_err(|it| it.to_string())?;
     let done = match plan.fit().await {
         Ok(primary) if mode == Mode::Run => plan.run(&primary).await,
         fitted => fitted.map(drop),
@@ -103,7 +103,7 @@ async fn supply_one(shard: &ShardSpec, config: &Config, mode: Mode) -> Result<Ou
 }
 
 /// Tries the account that a plan has just supplied.
-async fn confirm(plan: &Plan<'_>, shard: &ShardSpec, config: &Config) -> Outcome {
+async fn confirm(plan: &AccountPlan<'_>, shard: &ShardSpec, config: &Config) -> Outcome {
     let account = &plan.account;
     match check::lack(shard, config).await {
         Ok(None) if plan.creates() => Outcome::new(Verdict::Created, account),

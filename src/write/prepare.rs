@@ -12,7 +12,7 @@ use crate::change::{ChangeSet, Run, StreamChange};
 use crate::cluster::{ShardSpec, StreamKey};
 use crate::error::{Error, Kind, Result};
 use crate::fleet::{
-    Lane, Place, ShardFault, ShardFaults, ShardTransaction, Shards, Topology, Updates,
+    Lane, ShardFault, ShardFaults, ShardPlace, ShardTransaction, Shards, Topology, Updates,
 };
 use crate::row::Warning;
 use crate::stream::Columns;
@@ -70,7 +70,7 @@ pub(super) async fn prepare(shards: &Shards, plan: &Plan<'_>, set: &ChangeSet) -
 async fn prepare_shard(
     shards: &Shards,
     shard: &Arc<ShardSpec>,
-    place: Place,
+    place: ShardPlace,
     part: &[Run<'_>],
 ) -> Result<ShardTransaction, ShardFault> {
     let (mut columns, mut updates) = (Columns::default(), Updates::default());

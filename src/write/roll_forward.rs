@@ -16,7 +16,8 @@ use crate::change::{Change, ChangeStatus, Edit, Progress, StreamChange};
 use crate::cluster::{ShardSpec, StreamKey};
 use crate::error::Result;
 use crate::fleet::{
-    Access, Place, ShardFault, ShardFaults, ShardTransaction, Shards, Topology, Updates, streams,
+    Access, ShardFault, ShardFaults, ShardPlace, ShardTransaction, Shards, Topology, Updates,
+    streams,
 };
 use crate::journal::{Journal, WorkflowLock};
 use crate::stream::{Column, Columns, Hold, Stream, values};
@@ -192,7 +193,7 @@ async fn roll_shard_forward(
 async fn store(
     shards: &Shards,
     shard: &Arc<ShardSpec>,
-    place: Place,
+    place: ShardPlace,
     open: &mut [&mut StreamChange],
     lock: &WorkflowLock,
     restraints: &Restraints,

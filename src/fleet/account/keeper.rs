@@ -8,7 +8,7 @@ use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Error, Opts};
 use tokio::sync::OwnedMutexGuard;
 
-use super::{Lack, Obstacle, Plan, current, identifier};
+use super::{AccountPlan, Lack, Obstacle, current, identifier};
 use crate::cluster::ShardSpec;
 use crate::config::Config;
 use crate::fleet::{ShardFault, is_refused_login};
@@ -109,7 +109,7 @@ async fn attempt(
         return recent.outcome.clone();
     }
     let supply = async {
-        let mut plan = Plan::new(lack, &shard, &config).await?;
+        let mut plan = AccountPlan::new(lack, &shard, &config).await?;
         let primary = plan.fit().await?;
         plan.run(&primary).await?;
         let done = if plan.creates() { "created" } else { "completed" };

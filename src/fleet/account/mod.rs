@@ -1,6 +1,6 @@
 //! Creating the proxy's account on a shard's primary, through its tablet.
 //!
-//! `vrproxy setup` and a running proxy's [`Keeper`] both find a [`Lack`], make a [`Plan`] for it,
+//! `vrproxy setup` and a running proxy's [`Keeper`] both find a [`Lack`], make a [`AccountPlan`] for it,
 //! fit that to the shard, and run it. Whichever does:
 //!
 //! - The statements run in the sidecar database. Streams take one that runs elsewhere for a DDL.
@@ -66,7 +66,7 @@ impl fmt::Display for Obstacle {
 }
 
 /// The statements that supply what one shard lacks.
-pub(crate) struct Plan<'a> {
+pub(crate) struct AccountPlan<'a> {
     /// As SQL spells it.
     pub account: String,
     /// `None` if only grants are lacking.
@@ -77,7 +77,7 @@ pub(crate) struct Plan<'a> {
 }
 
 /// A primary that a plan has been fitted to.
-pub(crate) struct Primary {
+pub(crate) struct FittedPrimary {
     dba: Dba,
     semi_sync: SemiSync,
 }
@@ -87,7 +87,7 @@ struct NewAccount {
     own_address: IpAddr,
 }
 
-impl<'a> Plan<'a> {
+impl<'a> AccountPlan<'a> {
     /// Plans for the newest Vitess, and asks the shard nothing.
     pub async fn new(
         lack: Lack,
@@ -114,7 +114,7 @@ impl<'a> Plan<'a> {
 
     /// Makes sure that the statements can run and do no harm, and leaves out the columns that an
     /// older Vitess lacks. It changes nothing on the shard.
-    pub async fn fit(&mut self) -> Result<Primary, Obstacle> {
+    pub async fn fit(&mut self) -> Result<FittedPrimary, Obstacle> {
         let (dba, db_name) = (self.dba().map_err(Obstacle::Tablet)?, &self.shard.db_name);
         let query = format!(
             "select @@global.read_only, \
@@ -144,11 +144,14 @@ impl<'a> Plan<'a> {
         if let Some(new) = &self.new {
             new.check_vacant(&dba, &self.config.mysql.user).await?;
         }
-        Ok(Primary { semi_sync: SemiSync::of(&dba).await?, dba })
+        Ok(FittedPrimary { semi_sync: SemiSync::of(&dba).await?, dba })
     }
 
     /// Runs the statements, with what [`Self::fit`] returned.
-    pub async fn run(&self, Primary { dba, semi_sync }: &Primary) -> Result<(), Obstacle> {
+    pub async fn run(
+        &self,
+        FittedPrimary { dba, semi_sync }: &FittedPrimary,
+    ) -> Result<(), Obstacle> {
         // A statement that waits for the account hears the cause before its own time is up.
         semi_sync.try_commit(dba, self.config.limits.shard_timeout / 2).await?;
         for statement in self.statements(&self.hash()) {
