@@ -13,7 +13,7 @@ use crate::sql;
 use crate::vitess::Tablet;
 use crate::workflow::TableSizes;
 use crate::workflow::facts::Sequence;
-use crate::workflow::schema::{ColumnSchema, Schema, TableSchema};
+use crate::workflow::schema::{ColumnSchema, ShardSchema, TableSchema};
 
 /// How long a table's size is used. MySQL itself keeps it for a day.
 const SIZE_AGE: Duration = Duration::from_mins(1);
@@ -24,7 +24,7 @@ pub(crate) type Wanted = BTreeSet<Option<String>>;
 #[derive(Default)]
 pub(super) struct Remembered {
     sizes: Recent<Option<String>, TableSizes>,
-    schemas: Recent<Option<String>, Schema>,
+    schemas: Recent<Option<String>, ShardSchema>,
     /// By table and column.
     greatest_ids: Recent<(String, String), Option<i128>>,
     sequences: Recent<String, Option<Sequence>>,
@@ -56,7 +56,11 @@ impl<'a> Asker<'a> {
         Ok(known.into_iter().flat_map(|(_, sizes)| sizes).collect())
     }
 
-    pub async fn schema(&self, wanted: &Wanted, most_age: Duration) -> Result<Schema, ShardFault> {
+    pub async fn schema(
+        &self,
+        wanted: &Wanted,
+        most_age: Duration,
+    ) -> Result<ShardSchema, ShardFault> {
         let ask = |open: Vec<Option<String>>| async move {
             Ok(divide(&self.read_schema(&open).await?, &open))
         };
@@ -65,7 +69,7 @@ impl<'a> Asker<'a> {
         Ok(known.into_iter().flat_map(|(_, schema)| schema).collect())
     }
 
-    async fn read_schema(&self, tables: &[Option<String>]) -> Result<Schema, ShardFault> {
+    async fn read_schema(&self, tables: &[Option<String>]) -> Result<ShardSchema, ShardFault> {
         let names: Option<Vec<_>> = tables.iter().map(|it| it.as_deref().map(sql::text)).collect();
         let named =
             names.map(|it| format!(" and table_name in ({})", it.join(", "))).unwrap_or_default();

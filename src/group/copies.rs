@@ -12,7 +12,7 @@ use crate::fleet::tables::Wanted;
 use crate::fleet::{ShardRead, shard_sql};
 use crate::gather::Gatherer;
 use crate::stream::{Stream, shown};
-use crate::workflow::{Estimate, Origin, Workflow};
+use crate::workflow::{CopySource, Estimate, Workflow};
 
 /// An estimate for each workflow. The tablet of each shard that is being copied from is asked once.
 pub(crate) async fn estimates(
@@ -20,7 +20,8 @@ pub(crate) async fn estimates(
     inquiry: &Inquiry<'_>,
 ) -> Result<Vec<Estimate>> {
     let Gatherer { shards, budget, .. } = *inquiry.gatherer;
-    let origins_of = |it: &&Workflow| Estimate::needs_sizes(it).then(|| Origin::all(it)).flatten();
+    let origins_of =
+        |it: &&Workflow| Estimate::needs_sizes(it).then(|| CopySource::all(it)).flatten();
     let origins: Vec<_> = budget.compute(|| Ok(workflows.iter().map(origins_of).collect()))?;
 
     let mut wanted = BTreeMap::<_, Wanted>::new();
@@ -36,9 +37,9 @@ pub(crate) async fn estimates(
     let sizes: HashMap<_, _> = sizes.into_iter().flatten().collect();
     inquiry.report()?;
 
-    let rows = |it: &Origin| it.rows(sizes.get(&it.shard)?);
+    let rows = |it: &CopySource| it.rows(sizes.get(&it.shard)?);
     let (rates, now) = (shards.rates(), Instant::now());
-    let estimate = |(workflow, origins): (&&Workflow, &Option<Vec<Origin>>)| {
+    let estimate = |(workflow, origins): (&&Workflow, &Option<Vec<CopySource>>)| {
         let total = origins
             .as_ref()
             .and_then(|all| all.iter().try_fold(0_u64, |sum, it| sum.checked_add(rows(it)?)));

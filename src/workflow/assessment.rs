@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use super::checks::{CHECKS, Check, Failure, Role, state};
+use super::checks::{CHECKS, Check, Consequence, Failure, state};
 use super::facts::Gap;
 use super::{Facts, Need, Workflow};
 
@@ -31,7 +31,7 @@ impl Purpose {
         };
         checks.iter().filter(move |check| {
             let is_asked = match self {
-                Self::Cutover => check.role != Role::Problem,
+                Self::Cutover => check.role != Consequence::Problem,
                 Self::Watch => check.role.is_problem(),
                 Self::Only(_) => true,
             };
@@ -96,7 +96,7 @@ impl Assessment {
     }
 
     pub fn has_failure(&self) -> bool {
-        self.failed.iter().any(|(check, _)| check.role != Role::Warning)
+        self.failed.iter().any(|(check, _)| check.role != Consequence::Warning)
     }
 
     /// Whether a failure may be due to facts that are old, or were read at different moments.
@@ -109,7 +109,7 @@ impl Assessment {
 
     /// Each check that has failed or is unknown, with why. With none, the answer is yes.
     pub fn blockers(&self) -> Vec<String> {
-        let failed = self.failed.iter().filter(|(check, _)| check.role != Role::Warning);
+        let failed = self.failed.iter().filter(|(check, _)| check.role != Consequence::Warning);
         let failed = failed.map(|(check, failure)| format!("{}: {}", check.name, failure.what));
         let unknown = self.unknown().map(|(name, cause)| format!("{name}: unchecked, {cause}"));
         // A list of blockers has semicolons between them.
@@ -135,7 +135,7 @@ impl Assessment {
 
     /// What a user should know, though it is in nobody's way.
     pub fn warnings(&self) -> impl Iterator<Item = &str> {
-        let warned = self.failed.iter().filter(|(check, _)| check.role == Role::Warning);
+        let warned = self.failed.iter().filter(|(check, _)| check.role == Consequence::Warning);
         warned.map(|(_, failure)| &*failure.what)
     }
 

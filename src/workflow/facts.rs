@@ -7,7 +7,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::schema::Schema;
+use super::schema::ShardSchema;
 use super::traffic::{CellRouting, CellServing};
 use super::vdiff::Vdiff;
 use super::{CopyRate, Tables, VitessLock};
@@ -79,7 +79,7 @@ pub(crate) struct Facts {
     pub vdiffs: Keyed<WorkflowKey, Vec<Vdiff>>,
     /// Whether a reverse workflow's partner exists.
     pub has_partner: Keyed<WorkflowKey, bool>,
-    pub schemas: Keyed<ShardName, Schema>,
+    pub schemas: Keyed<ShardName, ShardSchema>,
     /// Every forward MoveTables of the cluster.
     pub moves: Fact<Vec<Move>>,
     /// By table. One that is empty has no entry.
@@ -189,13 +189,13 @@ pub(crate) struct ShardState {
 #[derive(Default)]
 pub(crate) struct History {
     /// The oldest change that is not finished.
-    pub pending: HashMap<WorkflowKey, Pending>,
+    pub pending: HashMap<WorkflowKey, PendingSince>,
     /// The change that has stopped a stream, if that was the proxy's last word on its state.
     pub stops: HashMap<StreamKey, u64>,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Pending {
+pub(crate) struct PendingSince {
     pub change: u64,
     pub since: SystemTime,
 }

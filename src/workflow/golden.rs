@@ -380,7 +380,7 @@ impl World {
                     .as_mut()
                     .unwrap()
                     .pending
-                    .insert(key, Pending { change: 7, since: instant(ago(seconds)) })
+                    .insert(key, PendingSince { change: 7, since: instant(ago(seconds)) })
             }
             ["stopped"] => facts
                 .journal

@@ -29,7 +29,7 @@ pub(crate) use self::facts::{Facts, Need};
 pub(crate) use self::lock::VitessLock;
 pub(crate) use self::rate::{CopyRate, CopyRates};
 pub(crate) use self::tables::Tables;
-pub(crate) use self::totals::{Estimate, Origin, TableSizes};
+pub(crate) use self::totals::{CopySource, Estimate, TableSizes};
 use crate::cluster::{ShardName, WorkflowKey};
 use crate::row::text::parse;
 use crate::stream::{Column, Protection, Stream, WorkflowType, overrides, shown, tags};

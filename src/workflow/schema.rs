@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 /// Some tables of a shard, by name. One that was asked for, and is not here, does not exist.
-pub(crate) type Schema = BTreeMap<String, Arc<TableSchema>>;
+pub(crate) type ShardSchema = BTreeMap<String, Arc<TableSchema>>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct TableSchema {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::schema::{Schema, TableSchema};
+use super::schema::{ShardSchema, TableSchema};
 use crate::stream::source::{self, Rule};
 
 /// How the tables end that Online DDL and other tools make while they alter one.
@@ -38,7 +38,7 @@ impl Tables {
     }
 
     /// Those of them that a shard has. Its schema may hold the tables of many other workflows.
-    pub fn within<'a>(&self, schema: &'a Schema) -> Vec<(&'a str, &'a TableSchema)> {
+    pub fn within<'a>(&self, schema: &'a ShardSchema) -> Vec<(&'a str, &'a TableSchema)> {
         let found: Vec<_> = match self.has_pattern {
             true => schema.iter().filter(|(name, _)| self.contains(name)).collect(),
             false => self.named.iter().filter_map(|name| schema.get_key_value(name)).collect(),

@@ -20,7 +20,7 @@ const EVERY_TABLE: &str = "/.*";
 const TOLERATED_EXCESS: f64 = 1.5;
 
 /// What a workflow copies from one shard of its source.
-pub(crate) struct Origin {
+pub(crate) struct CopySource {
     pub shard: ShardName,
     /// How many times each table is copied: once if the streams divide it by key range, else once
     /// for each stream.
@@ -29,7 +29,7 @@ pub(crate) struct Origin {
     others: u64,
 }
 
-impl Origin {
+impl CopySource {
     /// `None` where a table's size does not tell: a rule picks rows by more than their key range,
     /// or the source is outside this cluster.
     pub fn all(workflow: &Workflow) -> Option<Vec<Self>> {
@@ -116,7 +116,7 @@ impl Estimate {
         workflow.is_whole && (!workflow.has_copied() || is_uncounted)
     }
 
-    /// `source_rows` is the sum of [`Origin::rows`], for a workflow that [needs it](Self::needs_sizes).
+    /// `source_rows` is the sum of [`CopySource::rows`], for a workflow that [needs it](Self::needs_sizes).
     pub fn of(workflow: &Workflow, source_rows: Option<u64>, rate: CopyRate) -> Self {
         let copied = workflow.rows_copied().max(0);
         if !workflow.is_whole {
@@ -151,7 +151,7 @@ mod tests {
     fn rows(rules: &[(&str, &str)]) -> Option<u64> {
         let sizes = [("item", 100), ("order", 20), ("country", 3), ("_vt_hld_x", 5000)];
         let shard = ShardName { keyspace: "commerce".into(), shard: "0".into() };
-        let mut origin = Origin { shard, named: BTreeMap::new(), others: 0 };
+        let mut origin = CopySource { shard, named: BTreeMap::new(), others: 0 };
         for &(table, filter) in rules {
             origin.add(&Rule { table: table.into(), filter: filter.into() }, 2)?;
         }

@@ -20,7 +20,7 @@ use crate::journal::Journal;
 use crate::lock;
 use crate::stream::{Stream, WorkflowType, progress};
 use crate::vitess::WorkflowService;
-use crate::workflow::facts::{Fact, Gap, History, Keyed, Pending};
+use crate::workflow::facts::{Fact, Gap, History, Keyed, PendingSince};
 use crate::workflow::{Facts, Need, Purpose, VitessLock, Workflow};
 
 /// How old the facts may be that cost a primary work.
@@ -50,9 +50,9 @@ pub(crate) struct Inquiry<'a> {
 
 /// The workflows for which each fact is needed.
 #[derive(Default)]
-struct Wanted<'a>(BTreeMap<Need, Vec<&'a Workflow<'a>>>);
+struct Needed<'a>(BTreeMap<Need, Vec<&'a Workflow<'a>>>);
 
-impl<'a> Wanted<'a> {
+impl<'a> Needed<'a> {
     fn add(&mut self, workflow: &'a Workflow<'a>, needs: impl Iterator<Item = Need>) {
         let mut needs = BTreeSet::from_iter(needs);
         if needs.contains(&Need::Silence)
@@ -85,7 +85,7 @@ pub(super) async fn fetch(
     age: Age,
     inquiry: &Inquiry<'_>,
 ) -> Result<Facts> {
-    let (gatherer, mut wanted) = (inquiry.gatherer, Wanted::default());
+    let (gatherer, mut wanted) = (inquiry.gatherer, Needed::default());
     gatherer.budget.compute(|| {
         for workflow in workflows {
             let needs = purpose.into_iter().flat_map(|it| it.needs(workflow));
@@ -258,7 +258,7 @@ impl<'a> Inquiry<'a> {
             read.map_err(|error| self.gap("Pending changes and restarts", error.message()))?;
         let mut pending = HashMap::new();
         for change in changes.iter().rev() {
-            let it = Pending { change: change.id, since: change.time };
+            let it = PendingSince { change: change.id, since: change.time };
             pending.extend(change.workflows.iter().map(|workflow| (workflow.clone(), it)));
         }
         let streams = workflows.iter().flat_map(|it| &it.streams);

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::{Inquiry, Wanted};
+use super::{Inquiry, Needed};
 use crate::cluster::{ShardName, WorkflowKey};
 use crate::error::Result;
 use crate::fleet::{Filter, ShardRead, logs, shard_sql, vdiffs};
@@ -16,19 +16,19 @@ use crate::workflow::facts::{Fact, Gap, Keyed, Log, Move};
 use crate::workflow::vdiff::Vdiff;
 use crate::workflow::{Facts, Need, Tables, Workflow};
 
-pub(super) struct Fetched {
+pub(super) struct SidecarFacts {
     vdiffs: Keyed<WorkflowKey, Vec<Vdiff>>,
     logs: Keyed<ShardName, HashMap<i64, Log>>,
     has_partner: Keyed<WorkflowKey, bool>,
 }
 
-impl Fetched {
+impl SidecarFacts {
     pub fn store(self, facts: &mut Facts) {
         (facts.vdiffs, facts.logs, facts.has_partner) = (self.vdiffs, self.logs, self.has_partner);
     }
 }
 
-pub(super) async fn fetch(wanted: &Wanted<'_>, inquiry: &Inquiry<'_>) -> Result<Fetched> {
+pub(super) async fn fetch(wanted: &Needed<'_>, inquiry: &Inquiry<'_>) -> Result<SidecarFacts> {
     let history = async {
         let vdiffs = current_vdiffs(wanted.of(Need::Vdiffs), inquiry).await?;
         let has_runs = |it: &&&Workflow| vdiffs.get(&it.key).is_ok_and(|runs| !runs.is_empty());
@@ -42,7 +42,7 @@ pub(super) async fn fetch(wanted: &Wanted<'_>, inquiry: &Inquiry<'_>) -> Result<
     };
     let ((vdiffs, logs), has_partner) =
         tokio::try_join!(history, partners(wanted.of(Need::Partner), inquiry))?;
-    Ok(Fetched { vdiffs, logs, has_partner })
+    Ok(SidecarFacts { vdiffs, logs, has_partner })
 }
 
 /// Each shard's answer to a query. Only the statement's own limits fail it.
@@ -119,7 +119,7 @@ async fn partners(
 
 /// Reads every MoveTables of the cluster, if a cascade leads into a workflow from outside it.
 pub(super) async fn moves(
-    wanted: &Wanted<'_>,
+    wanted: &Needed<'_>,
     facts: &mut Facts,
     inquiry: &Inquiry<'_>,
 ) -> Result<()> {

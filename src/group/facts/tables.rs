@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 
-use super::{Age, Inquiry, Wanted};
+use super::{Age, Inquiry, Needed};
 use crate::cluster::ShardName;
 use crate::fleet::tables;
 use crate::workflow::checks::sequences;
 use crate::workflow::facts::{Fact, Gap, Keyed, Sequence, SequenceName};
-use crate::workflow::schema::Schema;
+use crate::workflow::schema::ShardSchema;
 use crate::workflow::traffic::CellRouting;
 use crate::workflow::{Facts, Need};
 
@@ -19,11 +19,11 @@ const SEQUENCES: &str = "The sequences";
 /// Of the workflows that can still switch, and of those that have and whose sequences are watched.
 /// A sequence's own table is among them, so that one which is missing spoils no query of the others.
 pub(super) async fn schemas(
-    wanted: &Wanted<'_>,
+    wanted: &Needed<'_>,
     routing: &Fact<Vec<CellRouting>>,
     age: Age,
     inquiry: &Inquiry<'_>,
-) -> Keyed<ShardName, Schema> {
+) -> Keyed<ShardName, ShardSchema> {
     let mut tables = BTreeMap::<ShardName, tables::Wanted>::new();
     let switchable = wanted.of(Need::Schemas).iter().filter(|it| it.can_switch());
     for workflow in switchable.chain(wanted.of(Need::Sequences)) {
@@ -71,7 +71,7 @@ fn home(SequenceName { keyspace, .. }: &SequenceName, inquiry: &Inquiry<'_>) -> 
 
 /// Reads the ids first. A sequence that was read before them would seem behind while it is in use.
 pub(super) async fn sequences(
-    wanted: &Wanted<'_>,
+    wanted: &Needed<'_>,
     facts: &mut Facts,
     age: Age,
     inquiry: &Inquiry<'_>,

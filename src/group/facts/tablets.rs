@@ -4,21 +4,21 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::future::join_all;
 
-use super::{Age, Inquiry, Wanted};
+use super::{Age, Inquiry, Needed};
 use crate::cluster::{Rpc, ShardName};
 use crate::fleet::tables::LONGEST_KEPT;
 use crate::vitess::TabletRecord;
 use crate::workflow::facts::{Fact, Gap, Keyed, Primary, TabletState};
 use crate::workflow::{Facts, Need};
 
-pub(super) struct Fetched {
+pub(super) struct TabletFacts {
     primaries: Keyed<ShardName, Primary>,
     tablets: Keyed<ShardName, Vec<TabletState>>,
     cell_aliases: Option<Fact<BTreeMap<String, Vec<String>>>>,
     privileges: Keyed<ShardName, bool>,
 }
 
-impl Fetched {
+impl TabletFacts {
     pub fn store(self, facts: &mut Facts) {
         (facts.primaries, facts.tablets, facts.privileges) =
             (self.primaries, self.tablets, self.privileges);
@@ -26,7 +26,7 @@ impl Fetched {
     }
 }
 
-pub(super) async fn fetch(wanted: &Wanted<'_>, age: Age, inquiry: &Inquiry<'_>) -> Fetched {
+pub(super) async fn fetch(wanted: &Needed<'_>, age: Age, inquiry: &Inquiry<'_>) -> TabletFacts {
     let all_tablets = async {
         let records = inquiry.ask_each(
             "The tablets",
@@ -47,7 +47,7 @@ pub(super) async fn fetch(wanted: &Wanted<'_>, age: Age, inquiry: &Inquiry<'_>) 
         cell_aliases,
         each(sources, |shard| privileges(shard, age, inquiry)),
     );
-    Fetched { primaries, tablets, cell_aliases, privileges }
+    TabletFacts { primaries, tablets, cell_aliases, privileges }
 }
 
 /// Asks all these shards at once.

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Check, Finding, PASS, Role, fail};
+use super::{Check, Consequence, Finding, PASS, fail};
 use crate::error::excerpt;
 use crate::stream::WorkflowType;
 use crate::workflow::facts::{Fact, known};
@@ -12,7 +12,7 @@ use crate::workflow::{Facts, Need, Workflow};
 
 pub(super) const FOREIGN_KEY: Check = Check {
     name: "foreign key",
-    role: Role::Both,
+    role: Consequence::Both,
     applies: |it| {
         it.can_switch() && it.is_of_type(WorkflowType::MoveTables) && !it.key.is_reverse()
     },

@@ -3,7 +3,9 @@
 
 use std::time::Duration;
 
-use super::{Check, Finding, PASS, Role, always, each_stream, fail, has_failed, throttled, worst};
+use super::{
+    Check, Consequence, Finding, PASS, always, each_stream, fail, has_failed, throttled, worst,
+};
 use crate::stream::progress::{self, LAGGING_AFTER_SECONDS};
 use crate::stream::{Column, Protection, Stream, overrides, shown};
 use crate::workflow::facts::{Fact, Log, Primary, known};
@@ -23,7 +25,7 @@ const ORDINARY_MESSAGES: [&str; 4] =
 
 pub(crate) const ERROR: Check = Check {
     name: "error",
-    role: Role::Both,
+    role: Consequence::Both,
     applies: always,
     needs: &[Need::Silence],
     judge: |workflow, facts| each_stream(workflow, |stream| error(stream, facts)),
@@ -31,7 +33,7 @@ pub(crate) const ERROR: Check = Check {
 
 pub(super) const HALTED_AT_DDL: Check = Check {
     name: "halted at ddl",
-    role: Role::Both,
+    role: Consequence::Both,
     applies: always,
     needs: &[],
     judge: |workflow, _| each_stream(workflow, halted_at_ddl),
@@ -39,7 +41,7 @@ pub(super) const HALTED_AT_DDL: Check = Check {
 
 pub(super) const HALTED: Check = Check {
     name: "halted",
-    role: Role::Both,
+    role: Consequence::Both,
     applies: always,
     needs: &[Need::Journal],
     judge: |workflow, facts| each_stream(workflow, |stream| halted(stream, facts)),
@@ -47,7 +49,7 @@ pub(super) const HALTED: Check = Check {
 
 pub(super) const NEVER_STARTED: Check = Check {
     name: "never started",
-    role: Role::Problem,
+    role: Consequence::Problem,
     applies: always,
     needs: &[Need::Silence],
     judge: |workflow, facts| each_stream(workflow, |stream| never_started(stream, facts)),
@@ -55,7 +57,7 @@ pub(super) const NEVER_STARTED: Check = Check {
 
 pub(super) const LAGGING: Check = Check {
     name: "lagging",
-    role: Role::Problem,
+    role: Consequence::Problem,
     applies: always,
     needs: &[Need::Silence, Need::Serving],
     judge: lagging,
@@ -63,7 +65,7 @@ pub(super) const LAGGING: Check = Check {
 
 pub(super) const CAUGHT_UP: Check = Check {
     name: "lagging",
-    role: Role::Blocker,
+    role: Consequence::Blocker,
     applies: always,
     needs: &[Need::Logs],
     judge: caught_up,

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::{Check, Finding, PASS, Role, always, each_stream, fail};
-use crate::workflow::facts::{Pending, known};
+use super::{Check, Consequence, Finding, PASS, always, each_stream, fail};
+use crate::workflow::facts::{PendingSince, known};
 use crate::workflow::{Facts, Need, Workflow};
 
 /// Every change is pending for a moment, on its way to the shards.
@@ -11,7 +11,7 @@ const OVERDUE_AFTER: Duration = Duration::from_secs(5);
 
 pub(super) const RESTARTED: Check = Check {
     name: "restarted",
-    role: Role::Problem,
+    role: Consequence::Problem,
     applies: always,
     needs: &[Need::Journal],
     judge: restarted,
@@ -19,14 +19,14 @@ pub(super) const RESTARTED: Check = Check {
 
 pub(super) const PENDING: Check = Check {
     name: "pending change",
-    role: Role::Blocker,
+    role: Consequence::Blocker,
     applies: always,
     needs: &[Need::Journal],
     judge: |workflow, facts| pending(workflow, facts, Duration::ZERO),
 };
 
 pub(super) const OVERDUE: Check = Check {
-    role: Role::Problem,
+    role: Consequence::Problem,
     judge: |workflow, facts| pending(workflow, facts, OVERDUE_AFTER),
     ..PENDING
 };
@@ -47,7 +47,7 @@ fn restarted(workflow: &Workflow, facts: &Facts) -> Finding {
 
 fn pending(workflow: &Workflow, facts: &Facts, least_age: Duration) -> Finding {
     match known(&facts.journal)?.pending.get(&workflow.key) {
-        Some(Pending { change, since })
+        Some(PendingSince { change, since })
             if facts.now.duration_since(*since).unwrap_or_default() >= least_age =>
         {
             fail(

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Check, Finding, PASS, Role, always, fail, worst};
+use super::{Check, Consequence, Finding, PASS, always, fail, worst};
 use crate::cluster::ShardName;
 use crate::error::{excerpt, listing};
 use crate::stream::WorkflowType;
@@ -12,7 +12,7 @@ use crate::workflow::{Facts, Need, Workflow};
 
 pub(super) const INCOMPLETE: Check = Check {
     name: "incomplete",
-    role: Role::Both,
+    role: Consequence::Both,
     applies: always,
     needs: &[Need::Records, Need::Schemas, Need::Partner],
     judge: incomplete,
@@ -20,7 +20,7 @@ pub(super) const INCOMPLETE: Check = Check {
 
 /// SwitchTraffic refuses a MoveTables unless it has every shard of both keyspaces, serving or not.
 pub(super) const SWITCHABLE_SHARDS: Check = Check {
-    role: Role::Blocker,
+    role: Consequence::Blocker,
     applies: |it| it.is_of_type(WorkflowType::MoveTables) && !moves_some_shards(it),
     needs: &[Need::Records],
     judge: switchable_shards,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Check, Finding, PASS, Role, always, fail};
+use super::{Check, Consequence, Finding, PASS, always, fail};
 use crate::cluster::WorkflowKey;
 use crate::stream::Protection;
 use crate::workflow::facts::known;
@@ -13,7 +13,7 @@ const STALE_AFTER: Duration = Duration::from_mins(10);
 
 pub(crate) const UNLOCKED: Check = Check {
     name: "lock",
-    role: Role::Blocker,
+    role: Consequence::Blocker,
     applies: always,
     needs: &[Need::Locks],
     judge: unlocked,
@@ -30,7 +30,7 @@ pub(crate) const NOT_AWAITED: Check = Check {
 
 pub(super) const STALE_LOCK: Check = Check {
     name: "stale lock",
-    role: Role::Problem,
+    role: Consequence::Problem,
     judge: |workflow, facts| {
         let own = known(&facts.locks)?.iter().find(|lock| is_on(lock, &workflow.key));
         own.map_or(PASS, |lock| stale(lock, facts))

@@ -62,7 +62,7 @@ pub(crate) fn needing(facts: &[Need]) -> Vec<&'static str> {
 pub(crate) struct Check {
     /// What `blockers` calls it, and its `kind` in `vrproxy.problems`.
     pub name: &'static str,
-    pub role: Role,
+    pub role: Consequence,
     pub applies: fn(&Workflow) -> bool,
     pub needs: &'static [Need],
     pub judge: fn(&Workflow, &Facts) -> Finding,
@@ -70,7 +70,7 @@ pub(crate) struct Check {
 
 /// What follows from a check's failure.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Role {
+pub(crate) enum Consequence {
     /// The workflow is not `ready`.
     Blocker,
     /// It has a row in `vrproxy.problems`.
@@ -80,7 +80,7 @@ pub(crate) enum Role {
     Warning,
 }
 
-impl Role {
+impl Consequence {
     pub fn is_problem(self) -> bool {
         matches!(self, Self::Problem | Self::Both)
     }

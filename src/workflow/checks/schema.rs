@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::{Check, Finding, PASS, Role, fail, worst};
+use super::{Check, Consequence, Finding, PASS, fail, worst};
 use crate::cluster::ShardName;
 use crate::error::excerpt;
 use crate::workflow::facts::Fact;
@@ -12,7 +12,7 @@ use crate::workflow::{Facts, Need, Workflow};
 
 pub(super) const SCHEMA: Check = Check {
     name: "schema",
-    role: Role::Both,
+    role: Consequence::Both,
     applies: |workflow| workflow.can_switch(),
     needs: &[Need::Schemas],
     judge: |workflow, facts| {
@@ -24,7 +24,7 @@ pub(super) const SCHEMA: Check = Check {
 };
 
 pub(super) const NARROWER_WAY_BACK: Check = Check {
-    role: Role::Warning,
+    role: Consequence::Warning,
     applies: |workflow| workflow.key.is_reverse(),
     judge: |workflow, facts| compare(workflow, facts, narrower),
     ..SCHEMA
@@ -34,7 +34,7 @@ pub(super) const NARROWER_WAY_BACK: Check = Check {
 /// lacks one.
 pub(super) const COLUMNS_FOR_WAY_BACK: Check = Check {
     name: "way back",
-    role: Role::Blocker,
+    role: Consequence::Blocker,
     judge: |workflow, facts| {
         compare(workflow, facts, |source, _| {
             source.is_none().then(|| "is not on the source, and only".into())
@@ -44,7 +44,8 @@ pub(super) const COLUMNS_FOR_WAY_BACK: Check = Check {
 };
 
 /// What is wrong with a column on the target, given the source's, as the rest of a sentence.
-type Rule = fn(source: Option<&ColumnSchema>, target: Option<&ColumnSchema>) -> Option<String>;
+type ColumnRule =
+    fn(source: Option<&ColumnSchema>, target: Option<&ColumnSchema>) -> Option<String>;
 
 fn missing(source: Option<&ColumnSchema>, target: Option<&ColumnSchema>) -> Option<String> {
     let Some(target) = target else { return Some("is missing".into()) };
@@ -61,7 +62,7 @@ fn narrower(source: Option<&ColumnSchema>, target: Option<&ColumnSchema>) -> Opt
 
 /// Holds each version of a table on the source against each on the target. Shards mostly agree, so
 /// there are few.
-fn compare(workflow: &Workflow, facts: &Facts, rule: Rule) -> Finding {
+fn compare(workflow: &Workflow, facts: &Facts, rule: ColumnRule) -> Finding {
     let sources = versions(workflow, facts, workflow.sources())?;
     let targets = versions(workflow, facts, workflow.targets())?;
     for (table, targets) in &targets {

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Check, Finding, PASS, Role, fail, worst};
+use super::{Check, Consequence, Finding, PASS, fail, worst};
 use crate::cluster::ShardName;
 use crate::error::excerpt;
 use crate::stream::WorkflowType;
@@ -14,7 +14,7 @@ use crate::workflow::{Facts, Need, Workflow};
 
 pub(super) const BEFORE_SWITCH: Check = Check {
     name: "sequence",
-    role: Role::Blocker,
+    role: Consequence::Blocker,
     // Both sides of a Reshard have one vschema, and so the same sequences.
     applies: |workflow| workflow.is_of_type(WorkflowType::MoveTables),
     needs: &[Need::Routing, Need::Schemas, Need::Sequences],
@@ -22,7 +22,7 @@ pub(super) const BEFORE_SWITCH: Check = Check {
 };
 
 pub(super) const AFTER_SWITCH: Check = Check {
-    role: Role::Problem,
+    role: Consequence::Problem,
     applies: |workflow| workflow.is_of_type(WorkflowType::MoveTables) && workflow.is_frozen(),
     ..BEFORE_SWITCH
 };

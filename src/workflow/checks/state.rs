@@ -1,15 +1,15 @@
 //! What the streams' own rows say of the workflow as a whole.
 
-use super::{Check, Finding, PASS, Role, always, fail};
+use super::{Check, Consequence, Finding, PASS, always, fail};
 use crate::error::listing;
 use crate::stream::{Column, Protection, Stream};
 use crate::workflow::{Facts, Workflow};
 
 pub(crate) const STATE: Check =
-    Check { name: "state", role: Role::Blocker, applies: always, needs: &[], judge: state };
+    Check { name: "state", role: Consequence::Blocker, applies: always, needs: &[], judge: state };
 
 pub(super) const SPLIT: Check =
-    Check { name: "split", role: Role::Problem, applies: always, needs: &[], judge: split };
+    Check { name: "split", role: Consequence::Problem, applies: always, needs: &[], judge: split };
 
 fn state(workflow: &Workflow, _: &Facts) -> Finding {
     if workflow.is_frozen() {

@@ -1,7 +1,7 @@
 //! The tablets that a cutover needs: it refreshes every one on both sides, and has the old side read
 //! from the new.
 
-use super::{Check, Finding, PASS, Role, always, fail, worst};
+use super::{Check, Consequence, Finding, PASS, always, fail, worst};
 use crate::cluster::ShardName;
 use crate::error::listing;
 use crate::stream::{Column, shown, tags};
@@ -13,7 +13,7 @@ const DEFAULT_TYPES: &str = "replica,primary";
 
 pub(super) const TABLETS: Check = Check {
     name: "tablets",
-    role: Role::Blocker,
+    role: Consequence::Blocker,
     applies: always,
     needs: &[Need::Primaries, Need::Tablets],
     judge: tablets,
@@ -21,7 +21,7 @@ pub(super) const TABLETS: Check = Check {
 
 pub(super) const WAY_BACK: Check = Check {
     name: "way back",
-    role: Role::Blocker,
+    role: Consequence::Blocker,
     applies: always,
     needs: &[Need::Tablets, Need::Privileges],
     judge: |workflow, facts| {

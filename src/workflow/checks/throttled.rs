@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Check, Failure, Finding, PASS, Role, each_stream, fail, health, worst};
+use super::{Check, Consequence, Failure, Finding, PASS, each_stream, fail, health, worst};
 use crate::error::excerpt;
 use crate::stream::{Column, Stream, progress, shown};
 use crate::workflow::throttler::{self, Brake};
@@ -17,7 +17,7 @@ const HALT_SECONDS: i64 = 5;
 
 pub(super) const STANDING_STILL: Check = Check {
     name: "throttled",
-    role: Role::Problem,
+    role: Consequence::Problem,
     applies: |workflow| workflow.any(Stream::is_live),
     needs: &[Need::Serving, Need::Silence],
     judge: |workflow, facts| {
@@ -27,7 +27,7 @@ pub(super) const STANDING_STILL: Check = Check {
 };
 
 pub(crate) const HELD_BACK: Check = Check {
-    role: Role::Blocker,
+    role: Consequence::Blocker,
     judge: |workflow, facts| throttled(workflow, facts, is_held_back),
     ..STANDING_STILL
 };

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Check, Finding, PASS, Role, always, fail};
+use super::{Check, Consequence, Finding, PASS, always, fail};
 use crate::error::{excerpt, listing};
 use crate::workflow::facts::Fact;
 use crate::workflow::vdiff::{Part, State, Vdiff};
@@ -10,14 +10,14 @@ use crate::workflow::{Facts, Need, Workflow};
 
 pub(super) const CLEAN: Check = Check {
     name: "vdiff",
-    role: Role::Blocker,
+    role: Consequence::Blocker,
     applies: always,
     needs: &[Need::Vdiffs],
     judge: clean,
 };
 
 pub(super) const MISMATCH: Check =
-    Check { name: "vdiff mismatch", role: Role::Problem, judge: mismatch, ..CLEAN };
+    Check { name: "vdiff mismatch", role: Consequence::Problem, judge: mismatch, ..CLEAN };
 
 /// Of those that a completed run can have, the greater outweighs the lesser.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

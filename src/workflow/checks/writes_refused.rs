@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::{Check, Finding, PASS, Role, fail};
+use super::{Check, Consequence, Finding, PASS, fail};
 use crate::cluster::ShardName;
 use crate::stream::WorkflowType;
 use crate::workflow::facts::{Fact, Gap, known};
@@ -15,7 +15,7 @@ const CUTOVER_TIME: Duration = Duration::from_secs(20);
 
 pub(super) const WRITES_REFUSED: Check = Check {
     name: "writes refused",
-    role: Role::Both,
+    role: Consequence::Both,
     applies: |workflow| workflow.can_switch(),
     needs: &[Need::Routing, Need::Serving, Need::Records, Need::Locks],
     judge: writes_refused,
