@@ -6,7 +6,7 @@ use std::pin::pin;
 use futures_util::future::join_all;
 
 use super::Audit;
-use super::prepare::Prepared;
+use super::prepare::PreparedChange;
 use crate::change::{Lineages, Progress, StreamChange};
 use crate::error::{Kind, Result, bail};
 use crate::fleet::{ShardFault, ShardFaults, Shards};
@@ -29,8 +29,8 @@ pub(super) async fn record(
     lock: &WorkflowLock,
     audit: &Audit,
     lineages: &Lineages,
-    prepared: Prepared,
-) -> Result<Option<(u64, Prepared)>> {
+    prepared: PreparedChange,
+) -> Result<Option<(u64, PreparedChange)>> {
     if prepared.streams.is_empty() {
         prepared.roll_back().await;
         if !lineages.is_empty() {
@@ -60,8 +60,8 @@ pub(super) async fn record(
 }
 
 /// Commits on all shards at once. A shard that fails is left to recovery.
-pub(super) async fn commit(shards: &Shards, id: u64, prepared: Prepared) -> Committed {
-    let Prepared { transactions, mut streams, .. } = prepared;
+pub(super) async fn commit(shards: &Shards, id: u64, prepared: PreparedChange) -> Committed {
+    let PreparedChange { transactions, mut streams, .. } = prepared;
     let commits = transactions.into_iter().map(async |transaction| {
         let shard = transaction.shard.clone();
         let answer = shards.limited(&shard, pin!(transaction.commit())).await;

@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::detached;
-use super::plan::Plan;
+use super::plan::WritePlan;
 use super::recovery::recover;
 use crate::backends::Backends;
 use crate::change::Change;
@@ -18,7 +18,7 @@ use crate::journal::WorkflowLock;
 pub(super) async fn lock_workflows(
     lock: &mut WorkflowLock,
     workflows: &BTreeSet<WorkflowKey>,
-    plan: &Plan<'_>,
+    plan: &WritePlan<'_>,
     backends: &Arc<Backends>,
 ) -> Result<()> {
     if lock.covers(workflows) {
@@ -62,7 +62,7 @@ fn check_clear(
     change: &Change,
     reason: &str,
     workflows: &BTreeSet<WorkflowKey>,
-    plan: &Plan<'_>,
+    plan: &WritePlan<'_>,
 ) -> Result<()> {
     let mut unfinished = change.unfinished();
     match unfinished.find(|it| workflows.contains(&it.workflow_key()) && plan.may_write(&it.key)) {

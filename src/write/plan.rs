@@ -26,13 +26,13 @@ use crate::stream::Column;
 /// lock those that exist.
 const MOST_LOCKED_UNSEEN: usize = 4096;
 
-pub(super) struct Plan<'a> {
-    pub action: Action<'a>,
+pub(super) struct WritePlan<'a> {
+    pub action: PlannedWrite<'a>,
     pub topology: Arc<Topology>,
     ignores_locks: bool,
 }
 
-pub(super) enum Action<'a> {
+pub(super) enum PlannedWrite<'a> {
     Update(Box<UpdatePlan>),
     Group(GroupWritePlan),
     Undo(Change),
@@ -49,27 +49,29 @@ pub(super) async fn plan<'a>(
     caller: &Caller,
     budget: &Budget,
     warnings: &mut Vec<Warning>,
-) -> Result<Plan<'a>> {
-    let plan_on = async |topology: Arc<Topology>| -> Result<Plan<'a>> {
+) -> Result<WritePlan<'a>> {
+    let plan_on = async |topology: Arc<Topology>| -> Result<WritePlan<'a>> {
         let action = match origin {
             Origin::Autocommit(write) | Origin::InTransaction(write) => match write {
                 Write::Update(update) => {
                     let plan = budget.compute(|| plan_update(update, &caller.scope(&topology)))?;
-                    Action::Update(Box::new(plan))
+                    PlannedWrite::Update(Box::new(plan))
                 }
                 Write::Group(write) => {
-                    Action::Group(plan_group_write(write, &caller.scope(&topology))?)
+                    PlannedWrite::Group(plan_group_write(write, &caller.scope(&topology))?)
                 }
-                Write::Undo(id) => Action::Undo(undo::find(journal, *id, &caller.user).await?),
+                Write::Undo(id) => {
+                    PlannedWrite::Undo(undo::find(journal, *id, &caller.user).await?)
+                }
             },
             Origin::Commit(set) => {
                 // The configuration may have been reloaded since the statements were checked.
                 set.check_allowed(&caller.user)?;
-                Action::Commit(set)
+                PlannedWrite::Commit(set)
             }
-            Origin::Carry(carry) => Action::Carry(carry),
+            Origin::Carry(carry) => PlannedWrite::Carry(carry),
         };
-        Ok(Plan { action, topology, ignores_locks: caller.ignores_locks })
+        Ok(WritePlan { action, topology, ignores_locks: caller.ignores_locks })
     };
     if let Origin::Carry(carry) = origin {
         return plan_on(carry.topology.clone()).await;
@@ -88,16 +90,16 @@ pub(super) async fn plan<'a>(
     plan_on(topology).await
 }
 
-impl Plan<'_> {
+impl WritePlan<'_> {
     /// The keyspaces whose shards are all that it needs of the topology, if there are such.
     fn depends_only_on(&self, caller: &Caller) -> Option<Vec<String>> {
         match &self.action {
             // A new cell is checked against the cells of the whole cluster.
-            Action::Update(plan) if plan.assigned.contains(&Column::Cell) => None,
-            Action::Update(plan) if let Some(only) = plan.only_keyspace() => {
+            PlannedWrite::Update(plan) if plan.assigned.contains(&Column::Cell) => None,
+            PlannedWrite::Update(plan) if let Some(only) = plan.only_keyspace() => {
                 Some(vec![only.into()])
             }
-            Action::Group(plan) if let Some(only) = plan.members.only_keyspace() => {
+            PlannedWrite::Group(plan) if let Some(only) = plan.members.only_keyspace() => {
                 Some(vec![only.into()])
             }
             _ => caller.user.keyspaces.clone(),
@@ -107,11 +109,11 @@ impl Plan<'_> {
     /// The workflows that it is known to concern before any stream is read.
     pub fn workflows(&self) -> BTreeSet<WorkflowKey> {
         match &self.action {
-            Action::Update(plan) => named_by(&target(plan).reads),
-            Action::Group(plan) => named_by(&plan.members.reads),
-            Action::Undo(change) => change.workflows(),
-            Action::Commit(set) => set.workflows(),
-            Action::Carry(carry) => carry.workflows.clone(),
+            PlannedWrite::Update(plan) => named_by(&target(plan).reads),
+            PlannedWrite::Group(plan) => named_by(&plan.members.reads),
+            PlannedWrite::Undo(change) => change.workflows(),
+            PlannedWrite::Commit(set) => set.workflows(),
+            PlannedWrite::Carry(carry) => carry.workflows.clone(),
         }
     }
 
@@ -121,11 +123,15 @@ impl Plan<'_> {
         let of_reads =
             |reads: &[ShardRead]| reads.iter().map(|it| it.shard.keyspace.clone()).collect();
         let (keyspaces, left_out) = match &self.action {
-            Action::Update(plan) => (of_reads(&target(plan).reads), target(plan).left_out.clone()),
-            Action::Group(plan) => (of_reads(&plan.members.reads), plan.members.left_out.clone()),
-            Action::Undo(_) => (of_workflows(), Vec::new()),
-            Action::Commit(set) => (of_workflows(), set.left_out.clone()),
-            Action::Carry(carry) => {
+            PlannedWrite::Update(plan) => {
+                (of_reads(&target(plan).reads), target(plan).left_out.clone())
+            }
+            PlannedWrite::Group(plan) => {
+                (of_reads(&plan.members.reads), plan.members.left_out.clone())
+            }
+            PlannedWrite::Undo(_) => (of_workflows(), Vec::new()),
+            PlannedWrite::Commit(set) => (of_workflows(), set.left_out.clone()),
+            PlannedWrite::Carry(carry) => {
                 let unread = self.topology.shards.iter().filter(|it| !carry.shards.contains(it));
                 (of_workflows(), unread.cloned().collect())
             }
@@ -135,7 +141,7 @@ impl Plan<'_> {
 
     /// Whether it will ask this shard.
     pub fn needs(&self, keyspace: &str, shard: &str) -> bool {
-        let Action::Update(plan) = &self.action else {
+        let PlannedWrite::Update(plan) = &self.action else {
             return self.reach().includes(keyspace, shard);
         };
         let routes = plan.read.sources.iter().map(|source| &source.route);
@@ -146,17 +152,21 @@ impl Plan<'_> {
     /// Whether it may write this stream, given that it concerns the stream's workflow.
     pub fn may_write(&self, key: &StreamKey) -> bool {
         match &self.action {
-            Action::Update(plan) => target(plan).reads.iter().any(|read| key.is_on(&read.shard)),
-            Action::Group(plan) => plan.members.reads.iter().any(|read| key.is_on(&read.shard)),
-            Action::Undo(_) => true,
-            Action::Commit(set) => set.get(&key.keyspace, &key.shard, key.id).is_some(),
-            Action::Carry(carry) => carry.shards.iter().any(|shard| key.is_on(shard)),
+            PlannedWrite::Update(plan) => {
+                target(plan).reads.iter().any(|read| key.is_on(&read.shard))
+            }
+            PlannedWrite::Group(plan) => {
+                plan.members.reads.iter().any(|read| key.is_on(&read.shard))
+            }
+            PlannedWrite::Undo(_) => true,
+            PlannedWrite::Commit(set) => set.get(&key.keyspace, &key.shard, key.id).is_some(),
+            PlannedWrite::Carry(carry) => carry.shards.iter().any(|shard| key.is_on(shard)),
         }
     }
 
     /// How long it waits for its workflows' lock.
     pub fn patience(&self, limits: &Limits) -> Duration {
-        if let Action::Carry(carry) = self.action { carry.wait } else { limits.turn_timeout }
+        if let PlannedWrite::Carry(carry) = self.action { carry.wait } else { limits.turn_timeout }
     }
 
     /// The carry that has to come first, if there is one.

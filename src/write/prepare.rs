@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::{join_all, try_join_all};
 
-use super::plan::Plan;
+use super::plan::WritePlan;
 use super::protection::check_locks;
 use crate::change::{ChangeSet, Run, StreamChange};
 use crate::cluster::{ShardSpec, StreamKey};
@@ -18,7 +18,7 @@ use crate::row::Warning;
 use crate::stream::Columns;
 
 /// A change that is written on every shard and committed on none. Dropping it rolls back.
-pub(super) struct Prepared {
+pub(super) struct PreparedChange {
     /// In the order of the streams' keys.
     pub transactions: Vec<ShardTransaction>,
     /// The streams that change. The others were only locked and compared.
@@ -46,7 +46,11 @@ pub(super) async fn probe(shards: &Shards, topology: &Topology, set: &ChangeSet)
 
 /// Fails with [`Kind::Conflict`] if a stream is no longer as it was read, or Vitess has locked its
 /// workflow meanwhile.
-pub(super) async fn prepare(shards: &Shards, plan: &Plan<'_>, set: &ChangeSet) -> Result<Prepared> {
+pub(super) async fn prepare(
+    shards: &Shards,
+    plan: &WritePlan<'_>,
+    set: &ChangeSet,
+) -> Result<PreparedChange> {
     let topology = &plan.topology;
     let runs = set.runs();
     let mut parts = Vec::new();
@@ -64,7 +68,7 @@ pub(super) async fn prepare(shards: &Shards, plan: &Plan<'_>, set: &ChangeSet) -
     let transactions = try_join_all(steps.collect::<Vec<_>>()).await?;
     let warning =
         check_locks(&shards.in_lane(Lane::Prepared), topology, &streams, &plan.reach()).await?;
-    Ok(Prepared { transactions, streams, warning, began, lifetime })
+    Ok(PreparedChange { transactions, streams, warning, began, lifetime })
 }
 
 async fn prepare_shard(
@@ -97,7 +101,7 @@ fn conflict(key: &StreamKey) -> Error {
     ))
 }
 
-impl Prepared {
+impl PreparedChange {
     /// Whether a shard may have ended its transaction by now, which it does if the proxy stalls.
     pub fn has_expired(&self) -> bool {
         self.began.elapsed() > self.lifetime

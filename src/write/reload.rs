@@ -17,7 +17,7 @@ use crate::stream::{Column, Columns, Hold, Protection, Stream, UNPROTECTED, show
 
 /// Which rows the call for a stop applies to.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Stop {
+enum StopRows {
     /// Those that say Stopped. A call that arrives late, after someone's start, then does nothing.
     IfStored,
     /// Any: a stream has written Running over its stop, before the tablet could halt it.
@@ -58,7 +58,7 @@ pub(super) async fn reload_shard(
     lock: &WorkflowLock,
 ) -> Result<Vec<Warning>, ShardFault> {
     let (mut warnings, mut cause, mut refusal) = (Vec::new(), None, None);
-    for stop in [Stop::IfStored, Stop::Regardless] {
+    for stop in [StopRows::IfStored, StopRows::Regardless] {
         if due.is_empty() {
             break;
         }
@@ -96,7 +96,7 @@ async fn call_for_each(
     shards: &Shards,
     shard: &ShardSpec,
     due: &mut Vec<&mut StreamChange>,
-    stop: Stop,
+    stop: StopRows,
     lock: &WorkflowLock,
 ) -> Result<Option<ShardFault>, ShardFault> {
     let mut refusal = None;
@@ -168,7 +168,7 @@ fn read_back(
 /// A stop is restated, since a live stream may write Running until it is halted. A start is not,
 /// which would override a stop by a DDL or a cutover. So there is one statement for all the streams
 /// that stop, and one for all others, of however many workflows.
-fn statements(shard: &ShardSpec, due: &[&mut StreamChange], stop: Stop) -> Vec<String> {
+fn statements(shard: &ShardSpec, due: &[&mut StreamChange], stop: StopRows) -> Vec<String> {
     let mut groups = BTreeMap::<_, (Vec<_>, BTreeSet<_>)>::new();
     for change in due {
         let (ids, workflows) = groups.entry(change.stops()).or_default();
@@ -183,7 +183,7 @@ fn statements(shard: &ShardSpec, due: &[&mut StreamChange], stop: Stop) -> Vec<S
             sql::list(ids),
             sql::bytes(shard.db_name.as_bytes()),
             sql::list(workflows.into_iter().map(sql::bytes)),
-            if stops && stop == Stop::IfStored { " and state = 'Stopped'" } else { "" },
+            if stops && stop == StopRows::IfStored { " and state = 'Stopped'" } else { "" },
         )
     };
     groups.into_iter().map(statement).collect()

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
-use super::plan::{Action, Plan};
+use super::plan::{PlannedWrite, WritePlan};
 use super::{Resolved, carry, group, protection, undo, update};
 use crate::backends::Backends;
 use crate::budget::Budget;
@@ -18,7 +18,7 @@ use crate::stream::Columns;
 ///
 /// With `only`, other workflows are left alone: see [`super::search`].
 pub(super) async fn resolve(
-    plan: &Plan<'_>,
+    plan: &WritePlan<'_>,
     only: Option<&BTreeSet<WorkflowKey>>,
     backends: &Backends,
     caller: &Caller,
@@ -26,7 +26,7 @@ pub(super) async fn resolve(
 ) -> Result<Resolved> {
     let mut resolved = resolve_as_stored(plan, only, backends, caller, budget).await?;
     // A group's members are found with those tags in the first place.
-    if !matches!(plan.action, Action::Group(_))
+    if !matches!(plan.action, PlannedWrite::Group(_))
         && let Some(first) = plan.carry_for(&mut resolved, backends.shards.limits())
     {
         let caller = Box::pin(carry::imagine(&first, backends, caller, budget)).await?;
@@ -38,30 +38,31 @@ pub(super) async fn resolve(
 }
 
 async fn resolve_as_stored(
-    plan: &Plan<'_>,
+    plan: &WritePlan<'_>,
     only: Option<&BTreeSet<WorkflowKey>>,
     Backends { shards, journal, evaluations, .. }: &Backends,
     caller: &Caller,
     budget: &Budget,
 ) -> Result<Resolved> {
-    let Plan { action, topology, .. } = plan;
+    let WritePlan { action, topology, .. } = plan;
     // The gathered rows go with this attempt, and another may need the room.
     let _gathered = budget.memory.scope();
     let mut gatherer = Gatherer::new(shards, topology, caller, budget);
-    let follows_tags = shards.config.monitor.carry_tags && !matches!(action, Action::Carry(_));
+    let follows_tags =
+        shards.config.monitor.carry_tags && !matches!(action, PlannedWrite::Carry(_));
     gatherer.tagged = follows_tags.then(Mutex::default);
     let mut resolved = match action {
-        Action::Update(plan) => {
+        PlannedWrite::Update(plan) => {
             let evaluator = Evaluator::new(shards, evaluations, topology, caller, budget);
             update::resolve(plan, only, &gatherer, &evaluator, journal).await?
         }
-        Action::Group(plan) => group::resolve(plan, only, &gatherer, journal).await?,
-        Action::Undo(change) => undo::resolve(change.id, &gatherer, journal).await?,
-        Action::Commit(set) => {
+        PlannedWrite::Group(plan) => group::resolve(plan, only, &gatherer, journal).await?,
+        PlannedWrite::Undo(change) => undo::resolve(change.id, &gatherer, journal).await?,
+        PlannedWrite::Commit(set) => {
             protection::check_workflows(shards, topology, &set.changes(), &plan.reach()).await?;
             Resolved { set: Arc::clone(set), ..Resolved::new(Columns::default(), budget) }
         }
-        Action::Carry(it) => carry::resolve(it, &gatherer, journal).await?,
+        PlannedWrite::Carry(it) => carry::resolve(it, &gatherer, journal).await?,
     };
     if let Some(seen) = gatherer.tagged.take() {
         let seen = std::mem::take(&mut *crate::lock(&seen));

@@ -54,13 +54,13 @@ impl Reach {
 }
 
 /// What holds the streams of one change back.
-struct Restraints {
+struct Hindrances {
     trigger: Trigger,
     too_old: bool,
     found: Findings,
 }
 
-impl Restraints {
+impl Hindrances {
     fn reason(&self, change: &StreamChange, stream: &Stream) -> Option<String> {
         if change.only_tags() {
             return None;
@@ -134,7 +134,7 @@ async fn advance(
 ) -> Result<(Vec<String>, ShardFaults)> {
     let found = protection::look(shards, topology, &change.streams, reach).await;
     let too_old = change.time.elapsed().is_ok_and(|age| age > shards.limits().recovery_age);
-    let restraints = &Restraints { trigger, too_old, found };
+    let restraints = &Hindrances { trigger, too_old, found };
     let before = change.streams.clone();
     let (mut steps, mut reasons, mut faults) = (Vec::new(), Vec::new(), ShardFaults::default());
     for part in change.streams.chunk_by_mut(StreamChange::shares_shard_with) {
@@ -170,7 +170,7 @@ async fn roll_shard_forward(
     shard: &Arc<ShardSpec>,
     part: &mut [StreamChange],
     lock: &WorkflowLock,
-    restraints: &Restraints,
+    restraints: &Hindrances,
 ) -> Result<(), ShardFault> {
     // A demoted primary may hold anything, the new values included, and it would not count.
     streams::check_writable(shards, shard).await?;
@@ -196,7 +196,7 @@ async fn store(
     place: ShardPlace,
     open: &mut [&mut StreamChange],
     lock: &WorkflowLock,
-    restraints: &Restraints,
+    restraints: &Hindrances,
 ) -> Result<(Vec<bool>, Option<String>), ShardFault> {
     let edited: Columns = open.iter().flat_map(|it| it.edits.iter()).map(|it| it.column).collect();
     let ids: Vec<_> = open.iter().map(|change| change.key.id).collect();

@@ -4,7 +4,7 @@
 use std::time::SystemTime;
 
 use super::commit::Committed;
-use super::plan::Plan;
+use super::plan::WritePlan;
 use super::report::incomplete;
 use super::roll_forward::{Trigger, roll_forward};
 use super::undo::restored;
@@ -21,7 +21,7 @@ const MARK: &str = "/* a tablet has refused the overrides */";
 /// The step of a write: if a tablet has refused the change, it is withdrawn, and the write fails.
 pub(super) async fn withdraw_if_refused(
     Backends { shards, journal, .. }: &Backends,
-    plan: &Plan<'_>,
+    plan: &WritePlan<'_>,
     lock: &WorkflowLock,
     committed: &mut Committed,
 ) -> Result<()> {
