@@ -12,7 +12,7 @@ use super::limits::{self, LIMITS};
 use super::shards::{self, SHARD};
 use super::table::{Checked, Document, Mistake, Section, TomlTable, TomlValue, nearest};
 use super::{
-    Account, Config, JournalLocation, ListenerTls, Monitor, MysqlServer, NewAccounts,
+    Account, Config, JournalLocation, ListenerTls, MonitorSettings, MysqlServer, NewAccounts,
     TopologySource, secrets,
 };
 use crate::cluster::{Role, User};
@@ -111,10 +111,10 @@ fn metrics(value: TomlValue, listen: SocketAddr) -> Checked<SocketAddr> {
     }
 }
 
-fn monitor(value: TomlValue) -> Checked<Monitor> {
-    let (table, default) = (value.table(&MONITOR)?, Monitor::default());
+fn monitor(value: TomlValue) -> Checked<MonitorSettings> {
+    let (table, default) = (value.table(&MONITOR)?, MonitorSettings::default());
     let interval = |value| limits::duration(value, Duration::ZERO..=Duration::from_hours(24));
-    Ok(Monitor {
+    Ok(MonitorSettings {
         interval: table.optional("interval", interval)?.unwrap_or(default.interval),
         carry_tags: table.optional("carry_tags", TomlValue::boolean)?.unwrap_or(default.carry_tags),
         reverse_tags: table

@@ -39,7 +39,7 @@ pub struct Config {
     pub(crate) excluded_keyspaces: BTreeSet<String>,
     /// How to call the tablets.
     pub(crate) tablets: Grpc,
-    pub(crate) monitor: Monitor,
+    pub(crate) monitor: MonitorSettings,
     pub(crate) limits: Limits,
 }
 
@@ -118,7 +118,7 @@ pub(crate) struct Grpc {
 
 /// The periodic look at all streams. The fields are named as the keys of `[monitor]`.
 #[derive(Clone, Debug)]
-pub(crate) struct Monitor {
+pub(crate) struct MonitorSettings {
     /// Between rounds. Zero switches them off.
     pub interval: Duration,
     /// Whether a stream that Vitess recreates gets its workflow's tags.
@@ -127,7 +127,7 @@ pub(crate) struct Monitor {
     pub reverse_tags: bool,
 }
 
-impl Default for Monitor {
+impl Default for MonitorSettings {
     fn default() -> Self {
         Self { interval: Duration::from_secs(10), carry_tags: true, reverse_tags: true }
     }

@@ -9,7 +9,7 @@ use futures_util::future::try_join_all;
 
 use crate::change::{Lineage, Lineages, Sighted, Sighting};
 use crate::cluster::{ShardSpec, WorkflowKey};
-use crate::config::Monitor;
+use crate::config::MonitorSettings;
 use crate::error::Result;
 use crate::fleet::{Access, ShardFaults, ShardRead, Shards, Topology, creations};
 use crate::gather::{Caller, Gatherer};
@@ -30,7 +30,7 @@ pub(crate) struct Due {
 pub(super) fn heirs(
     lineages: &Lineages,
     reads: &[ShardRead],
-    config: &Monitor,
+    config: &MonitorSettings,
 ) -> BTreeSet<WorkflowKey> {
     let keyspaces: BTreeSet<_> = reads.iter().map(|read| &read.shard.keyspace).collect();
     let forward = lineages.keys().filter(|it| config.reverse_tags && !it.is_reverse());

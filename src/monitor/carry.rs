@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use tokio::task::JoinHandle;
 
-use super::Look;
+use super::FleetSurvey;
 use crate::backends::Backends;
 use crate::budget::Budget;
 use crate::cluster::WorkflowKey;
@@ -29,7 +29,7 @@ impl Carrier {
     /// carries are still under way. `budget` makes that of each.
     pub async fn carry_tags(
         &mut self,
-        look: &Look,
+        look: &FleetSurvey,
         backends: &Arc<Backends>,
         budget: impl Fn() -> Budget + Send + Sync + 'static,
     ) -> Result<()> {
@@ -70,7 +70,7 @@ impl Carrier {
 }
 
 async fn outdated(
-    Look { topology, streams, answered, budget, .. }: &Look,
+    FleetSurvey { topology, streams, answered, budget, .. }: &FleetSurvey,
     backends: &Backends,
 ) -> Result<Vec<WorkflowKey>> {
     let lineages = backends.journal.lineages(None).await?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
-use super::Look;
+use super::FleetSurvey;
 use crate::backends::Backends;
 use crate::budget::Budget;
 use crate::error::Result;
@@ -19,7 +19,7 @@ const STATUSES: [&str; 6] = ["Running", "Copying", "Lagging", "Stopped", "Error"
 const UNKNOWN: &str = "Unknown";
 
 pub(super) async fn measure(
-    look: &Look,
+    look: &FleetSurvey,
     last: Option<&Round>,
     backends: &Backends,
     budget: &Budget,

@@ -28,7 +28,7 @@ use crate::workflow::Workflow;
 const READ_AT_ONCE: usize = 16;
 
 /// Every stream of the shards that have answered.
-struct Look {
+struct FleetSurvey {
     topology: Arc<Topology>,
     streams: Vec<Stream>,
     /// By keyspace and name.
@@ -57,7 +57,7 @@ impl Monitor {
             Some(_) => Column::assessed(),
             None => Columns::of(&[Column::Workflow, Column::Tags, Column::RowsCopied]),
         };
-        let look = Look::take(&backends.shards, columns, budget()).await?;
+        let look = FleetSurvey::take(&backends.shards, columns, budget()).await?;
         let counts = look.budget.compute(|| {
             let count = |it: Workflow| (it.key.clone(), it.is_whole.then(|| it.rows_copied()));
             Ok(Vec::from_iter(look.workflows().into_iter().map(count)))
@@ -77,7 +77,7 @@ impl Monitor {
     }
 }
 
-impl Look {
+impl FleetSurvey {
     async fn take(shards: &Shards, columns: Columns, budget: Budget) -> Result<Self> {
         let topology = shards.topology(Freshness::Recent).await?;
         let (mut streams, mut answered, mut silent) = (Vec::new(), Vec::new(), Vec::new());

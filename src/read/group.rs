@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use futures_util::future::try_join_all;
 
 use super::typing::typed;
-use super::workflows::progress::{self, Progress};
+use super::workflows::progress::{self, ProgressRow};
 use super::{Evaluator, answer, rows_of_source, tables};
 use crate::catalog::Table;
 use crate::catalog::views::{self, View};
@@ -50,7 +50,7 @@ pub(crate) async fn view(
     Ok(answer)
 }
 
-fn status(it: &Progress) -> Vec<Value> {
+fn status(it: &ProgressRow) -> Vec<Value> {
     let bar = |percent: i64| format!("{:.<10}{percent:>4}%", "#".repeat(percent as usize / 10));
     let eta = |seconds: i64| match seconds {
         3600.. => format!("{}h{}m", seconds / 3600, seconds % 3600 / 60),
@@ -97,7 +97,7 @@ pub(crate) async fn look(
         try_join_all(subqueries.iter().map(|it| rows_of_source(it, gatherer, journal))),
     )?;
     let rows = tables::project(
-        all.iter().map(Progress::row).collect(),
+        all.iter().map(ProgressRow::row).collect(),
         Table::Progress,
         own,
         gatherer.budget,
@@ -120,7 +120,7 @@ fn name(row: Row) -> [Option<Vec<u8>>; 2] {
 }
 
 /// A member's name, with the values that the condition has read, and its blockers in place of `ready`.
-fn obstacle(row: Row, columns: &[ColumnDef], progress: &Progress) -> String {
+fn obstacle(row: Row, columns: &[ColumnDef], progress: &ProgressRow) -> String {
     let values = columns.iter().zip(row.cells()).skip(2).filter_map(|(column, value)| {
         let value = match value {
             _ if ["ready", "blockers"].contains(&column.name) => return None,

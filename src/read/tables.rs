@@ -1,7 +1,7 @@
 //! Where each table's rows come from.
 
 use super::typing::typed;
-use super::workflows::progress::{self, Progress};
+use super::workflows::progress::{self, ProgressRow};
 use super::workflows::{problems, summaries, vdiffs};
 use super::{details, history, locks, shards};
 use crate::budget::Budget;
@@ -46,7 +46,7 @@ pub(crate) async fn rows_of_source(
             } else {
                 let rows =
                     Box::pin(progress::of(&workflows, &source.column_names(), &inquiry)).await?;
-                budget.compute(|| Ok(rows.iter().map(Progress::row).collect()))?
+                budget.compute(|| Ok(rows.iter().map(ProgressRow::row).collect()))?
             }
         }
         Table::Vdiffs => Box::pin(vdiffs::rows(reads, gatherer)).await?,

@@ -14,7 +14,7 @@ use super::{Audit, Origin, Request, Resolved, submit};
 use crate::backends::Backends;
 use crate::budget::Budget;
 use crate::cluster::{ShardSpec, WorkflowKey};
-use crate::config::Monitor;
+use crate::config::MonitorSettings;
 use crate::error::{Kind, Result};
 use crate::fleet::{Access, Topology};
 use crate::gather::{Caller, Gatherer, Tagged};
@@ -99,7 +99,7 @@ pub(super) async fn follow(
     resolved: &mut Resolved,
     seen: &Tagged,
     journal: &Journal,
-    config: &Monitor,
+    config: &MonitorSettings,
 ) -> Result<()> {
     let retagged = resolved.set.retagged_workflows();
     let workflows: BTreeSet<_> = retagged.iter().chain(seen.keys()).cloned().collect();

@@ -45,7 +45,7 @@ impl Drop for Running {
 }
 
 /// A query that a server is ready to run.
-pub(crate) struct Prepared<'a> {
+pub(crate) struct PreparedQuery<'a> {
     pool: Arc<Pool>,
     conn: PooledConn,
     statement: Statement,
@@ -56,7 +56,7 @@ pub(crate) struct Prepared<'a> {
     place: Option<SemaphorePermit<'a>>,
 }
 
-impl Prepared<'_> {
+impl PreparedQuery<'_> {
     async fn close(mut self) {
         if self.conn.driver.close(self.statement).await.is_ok() && self.reusable {
             self.conn.release();
@@ -104,7 +104,7 @@ impl<'a> Evaluator<'a> {
     /// Runs a prepared query over its sources' rows.
     pub async fn evaluate(
         &self,
-        prepared: Prepared<'a>,
+        prepared: PreparedQuery<'a>,
         plan: &ReadPlan,
         relations: Vec<Grid>,
     ) -> Result<Rows> {
@@ -159,10 +159,10 @@ impl<'a> Evaluator<'a> {
     /// lets go of what it has and is prepared again: two that each kept some could wait for ever.
     async fn make_room(
         &self,
-        mut prepared: Prepared<'a>,
+        mut prepared: PreparedQuery<'a>,
         plan: &ReadPlan,
         load: Option<Load>,
-    ) -> Result<Prepared<'a>> {
+    ) -> Result<PreparedQuery<'a>> {
         let (pool, access) = (prepared.pool.clone(), prepared.access);
         let queue = self.evaluations.queue(self.shards.lane);
         let fits = |load: Load| {
@@ -179,7 +179,7 @@ impl<'a> Evaluator<'a> {
         let again = self.prepare_on(&pool, plan, access, restraints).await;
         let (conn, statement) = again.map_err(|fault| failure(&pool, fault))?;
         let reusable = restraints == Restraints::default();
-        Ok(Prepared { pool, conn, statement, access, reusable, room, place })
+        Ok(PreparedQuery { pool, conn, statement, access, reusable, room, place })
     }
 
     /// Reserves what the driver holds before the proxy can count it: the parameters, and a row
@@ -202,11 +202,11 @@ impl<'a> Evaluator<'a> {
 
     async fn execute(
         &self,
-        prepared: &mut Prepared<'_>,
+        prepared: &mut PreparedQuery<'_>,
         plan: &ReadPlan,
         parameters: Vec<Value>,
     ) -> Result<Rows, ShardFault> {
-        let Prepared { conn, statement, reusable, .. } = prepared;
+        let PreparedQuery { conn, statement, reusable, .. } = prepared;
         let parameters = if parameters.is_empty() { Params::Empty } else { parameters.into() };
         let mut result = conn.driver.exec_iter(&*statement, parameters).await?;
         let fields = fields(result.columns_ref(), plan);
@@ -242,7 +242,7 @@ impl<'a> Evaluator<'a> {
         plan: &ReadPlan,
         access: Access,
         contacted: &Contacted,
-    ) -> Result<Prepared<'a>> {
+    ) -> Result<PreparedQuery<'a>> {
         // MySQL computes some constants while it prepares, so the cost without rows counts now.
         let load = match self.shards.config.evaluator {
             None => Some(self.cost(plan, &[])?.on_shard?),
@@ -263,7 +263,7 @@ impl<'a> Evaluator<'a> {
             pool.set_failed(!matches!(attempt, Ok(_) | Err(ShardFault::Statement(_))));
             match attempt {
                 Ok((conn, statement)) => {
-                    return Ok(Prepared {
+                    return Ok(PreparedQuery {
                         pool,
                         conn,
                         statement,

@@ -18,12 +18,12 @@ use crate::plan::{Load, SHARD_LIMIT_MIB};
 const LIGHT_MIB: u32 = 8;
 
 pub(crate) struct Evaluations {
-    reads: Queue,
-    writes: Queue,
-    urgent: Queue,
+    reads: EvaluationQueue,
+    writes: EvaluationQueue,
+    urgent: EvaluationQueue,
 }
 
-pub(super) struct Queue {
+pub(super) struct EvaluationQueue {
     places: Semaphore,
     /// For each server that has heavy queries: the mebibytes that are left for more.
     room: Arc<Mutex<HashMap<Address, Weak<Semaphore>>>>,
@@ -39,7 +39,7 @@ fn mebibytes(load: Option<Load>) -> u32 {
 
 impl Evaluations {
     pub fn new(limits: &Limits) -> Self {
-        let queue = |room| Queue { places: Semaphore::new(limits.evaluations), room };
+        let queue = |room| EvaluationQueue { places: Semaphore::new(limits.evaluations), room };
         let of_writes = Arc::default();
         Self {
             reads: queue(Arc::default()),
@@ -48,7 +48,7 @@ impl Evaluations {
         }
     }
 
-    pub(super) fn queue(&self, lane: Lane) -> &Queue {
+    pub(super) fn queue(&self, lane: Lane) -> &EvaluationQueue {
         match lane {
             Lane::Read => &self.reads,
             Lane::Write | Lane::Prepared => &self.writes,
@@ -57,7 +57,7 @@ impl Evaluations {
     }
 }
 
-impl Queue {
+impl EvaluationQueue {
     /// Waits until fewer than `limits.evaluations` queries are under way.
     pub async fn place(&self) -> Option<SemaphorePermit<'_>> {
         self.places.acquire().await.ok()

@@ -15,7 +15,7 @@ use crate::workflow::{Assessment, Estimate, Need, Purpose, Workflow, throttler};
 const MOST_WARNINGS: usize = 64;
 
 /// One row. What is unknown, or was not asked for, is `None`.
-pub(in crate::read) struct Progress<'a> {
+pub(in crate::read) struct ProgressRow<'a> {
     pub workflow: &'a Workflow<'a>,
     pub estimate: Estimate,
     pub is_throttled: Option<bool>,
@@ -32,7 +32,7 @@ pub(in crate::read) async fn of<'a>(
     workflows: &'a [Workflow<'a>],
     columns: &[&str],
     inquiry: &Inquiry<'_>,
-) -> Result<Vec<Progress<'a>>> {
+) -> Result<Vec<ProgressRow<'a>>> {
     let names = |wanted: &[&str]| columns.iter().any(|column| wanted.contains(column));
     let needs = columns.iter().flat_map(|column| match *column {
         "throttled" => &[Need::Serving][..],
@@ -50,7 +50,7 @@ pub(in crate::read) async fn of<'a>(
     warnings(workflows, &assessments).for_each(|warning| inquiry.gatherer.warn(warning));
 
     let [throttled, traffic, vdiff] = ["throttled", "traffic", "vdiff"].map(|it| names(&[it]));
-    let progress = |(at, workflow): (usize, &'a Workflow<'a>)| Progress {
+    let progress = |(at, workflow): (usize, &'a Workflow<'a>)| ProgressRow {
         workflow,
         estimate: estimates.get(at).copied().unwrap_or_default(),
         is_throttled: throttled.then(|| throttler::is_throttled(workflow, &facts)).flatten(),
@@ -93,7 +93,7 @@ fn warnings(workflows: &[Workflow], assessments: &[Assessment]) -> impl Iterator
     skipped.into_iter().chain(own.take(MOST_WARNINGS)).map(Warning::new)
 }
 
-impl Progress<'_> {
+impl ProgressRow<'_> {
     pub fn is_ready(&self) -> Option<bool> {
         self.blockers.as_ref().map(Vec::is_empty)
     }
