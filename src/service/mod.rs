@@ -26,7 +26,7 @@ use crate::wire;
 pub async fn serve_file(path: &Path) -> Result<()> {
     // From here on a signal waits its turn; before, it would end the process.
     let mut hangups = catch(SignalKind::hangup())?;
-    let mut stops = Stops([catch(SignalKind::terminate())?, catch(SignalKind::interrupt())?]);
+    let mut stops = StopSignals([catch(SignalKind::terminate())?, catch(SignalKind::interrupt())?]);
     let service = tokio::select! {
         service = Service::start(Config::load(path)?) => service?,
         () = stops.next() => return Ok(()),
@@ -122,9 +122,9 @@ impl Service {
 }
 
 /// The signals that ask the process to end.
-struct Stops([Signal; 2]);
+struct StopSignals([Signal; 2]);
 
-impl Stops {
+impl StopSignals {
     async fn next(&mut self) {
         let [terminate, interrupt] = &mut self.0;
         tokio::select! {

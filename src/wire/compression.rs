@@ -34,7 +34,7 @@ struct Frame {
 }
 
 /// How far one read of a frame has got.
-enum Step {
+enum FrameProgress {
     /// Nowhere: more must be received.
     Starved,
     Advanced,
@@ -67,10 +67,10 @@ impl Compression {
         let before = plain.len();
         loop {
             match frame.read(&mut self.received, plain, most)? {
-                Step::Starved => return Ok(false),
-                Step::Advanced if plain.len() == before || frame.promised == 0 => {}
-                Step::Advanced => return Ok(true),
-                Step::Ended => {
+                FrameProgress::Starved => return Ok(false),
+                FrameProgress::Advanced if plain.len() == before || frame.promised == 0 => {}
+                FrameProgress::Advanced => return Ok(true),
+                FrameProgress::Ended => {
                     self.frame = None;
                     return Ok(true);
                 }
@@ -99,7 +99,12 @@ impl Compression {
 
 impl Frame {
     /// Moves at most `most` bytes from `received` to `plain`.
-    fn read(&mut self, received: &mut BytesMut, plain: &mut BytesMut, most: usize) -> Result<Step> {
+    fn read(
+        &mut self,
+        received: &mut BytesMut,
+        plain: &mut BytesMut,
+        most: usize,
+    ) -> Result<FrameProgress> {
         let input = &received[..self.unread.min(received.len())];
         let has_all = input.len() == self.unread;
         let (taken, given, ended) = match &mut self.zlib {
@@ -121,10 +126,10 @@ impl Frame {
         self.promised = self.promised.checked_sub(given).ok_or_else(corrupt)?;
         match (ended, taken + given) {
             (true, _) if self.unread > 0 || self.promised > 0 => Err(corrupt()),
-            (true, _) => Ok(Step::Ended),
+            (true, _) => Ok(FrameProgress::Ended),
             (false, 0) if has_all => Err(corrupt()),
-            (false, 0) => Ok(Step::Starved),
-            (false, _) => Ok(Step::Advanced),
+            (false, 0) => Ok(FrameProgress::Starved),
+            (false, _) => Ok(FrameProgress::Advanced),
         }
     }
 }

@@ -7,7 +7,7 @@ use crate::budget::Reservation;
 use crate::row::{Field, Grid, Rows};
 
 /// As in MySQL, the whole result is computed first, so later statements do not change it.
-pub(super) struct Cursor {
+pub(super) struct ResultCursor {
     pub fields: Arc<[Field]>,
     pub rows: Grid,
     fetched: usize,
@@ -16,21 +16,21 @@ pub(super) struct Cursor {
 }
 
 /// The answer to one fetch.
-pub(super) struct Batch {
+pub(super) struct CursorBatch {
     pub rows: Range<usize>,
     /// Whether the fetch asked for more rows than were left, which closes the cursor.
     pub is_last: bool,
 }
 
-impl Cursor {
+impl ResultCursor {
     pub fn new(Rows { fields, rows }: Rows, memory: Reservation) -> Self {
         Self { fields: fields.into(), rows, fetched: 0, _memory: memory }
     }
 
     /// Moves past at most so many rows.
-    pub fn advance(&mut self, count: u32) -> Batch {
+    pub fn advance(&mut self, count: u32) -> CursorBatch {
         let (start, wanted) = (self.fetched, self.fetched.saturating_add(count as usize));
         self.fetched = wanted.min(self.rows.len());
-        Batch { rows: start..self.fetched, is_last: wanted > self.rows.len() }
+        CursorBatch { rows: start..self.fetched, is_last: wanted > self.rows.len() }
     }
 }

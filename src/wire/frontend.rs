@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Session;
 use super::command::{self, Command, Delivery};
-use super::cursor::Cursor;
+use super::cursor::ResultCursor;
 use super::login::LONGEST_LOGIN_PACKET;
 use super::opensrv::{Stub, responses};
 use super::packet::{self, Packet, Payload};
@@ -26,13 +26,13 @@ pub(super) struct Frontend<'a, S> {
     pub compressed: bool,
     pub shutdown: CancellationToken,
     /// What the next callback is to do.
-    pub pending: Option<Pending>,
+    pub pending: Option<PendingCommand>,
     /// Set when a command has ended the command loop in order to start a new one.
     pub restart: Option<Restart>,
 }
 
 /// A command that has been read, and waits for its callback.
-pub(super) enum Pending {
+pub(super) enum PendingCommand {
     /// With the statements of it that have not yet run.
     Query {
         sql: Payload,
@@ -42,7 +42,7 @@ pub(super) enum Pending {
     Execute(BoundStatement, Delivery),
     Fetch {
         id: u32,
-        cursor: Cursor,
+        cursor: ResultCursor,
         count: u32,
     },
     InitDb(Payload),
@@ -70,7 +70,7 @@ impl<S: Session> Frontend<'_, S> {
         // Only a query with further statements is still pending after its callback.
         if self.pending.is_some() {
             if self.shutdown.is_cancelled() {
-                self.pending = Some(Pending::Error(shutting_down()));
+                self.pending = Some(PendingCommand::Error(shutting_down()));
             }
             return Ok(Some(Stub::Query));
         }
@@ -115,7 +115,9 @@ impl<S: Session> Frontend<'_, S> {
         let expects_response = command::expects_response(&packet.payload.bytes);
         Ok(match self.dispatch(packet).await {
             Ok(dispatch) => dispatch,
-            Err(error) if expects_response => self.forward(Stub::Query, Pending::Error(error)),
+            Err(error) if expects_response => {
+                self.forward(Stub::Query, PendingCommand::Error(error))
+            }
             Err(_) => Dispatch::Nothing,
         })
     }
@@ -129,22 +131,22 @@ impl<S: Session> Frontend<'_, S> {
                 self.forward(Stub::Query, query)
             }
             Command::Prepare { sql } => {
-                self.forward(Stub::Prepare, Pending::Prepare(packet.complete()?.narrow(sql)))
+                self.forward(Stub::Prepare, PendingCommand::Prepare(packet.complete()?.narrow(sql)))
             }
             Command::InitDb { name } => {
-                self.forward(Stub::InitDb, Pending::InitDb(packet.complete()?.narrow(name)))
+                self.forward(Stub::InitDb, PendingCommand::InitDb(packet.complete()?.narrow(name)))
             }
             Command::Execute { id, delivery, parameters } => {
                 let bound = self.statements.bind(id, packet.narrow(parameters)).await?;
-                self.forward(Stub::Execute { id }, Pending::Execute(bound, delivery))
+                self.forward(Stub::Execute { id }, PendingCommand::Execute(bound, delivery))
             }
             Command::Fetch { id, count } => {
                 let cursor = self.statements.take_cursor(id)?;
-                self.forward(Stub::Execute { id }, Pending::Fetch { id, cursor, count })
+                self.forward(Stub::Execute { id }, PendingCommand::Fetch { id, cursor, count })
             }
             Command::FieldList { table } => {
                 let fields = self.session.fields(&packet.complete()?.narrow(table).bytes)?;
-                self.forward(Stub::Query, Pending::FieldList(fields))
+                self.forward(Stub::Query, PendingCommand::FieldList(fields))
             }
             Command::LongData { id, parameter, data } => {
                 let limits = self.transport.limits();
@@ -184,13 +186,13 @@ impl<S: Session> Frontend<'_, S> {
         })
     }
 
-    fn forward(&mut self, stub: Stub, pending: Pending) -> Dispatch {
+    fn forward(&mut self, stub: Stub, pending: PendingCommand) -> Dispatch {
         self.pending = Some(pending);
         Dispatch::Forward(stub)
     }
 
     /// Finds the statements of a query.
-    async fn split(&mut self, mut sql: Payload) -> Result<Pending> {
+    async fn split(&mut self, mut sql: Payload) -> Result<PendingCommand> {
         let statements = self.session.split(&sql.bytes);
         if statements.len() > 1 {
             if !self.multi_statements {
@@ -202,7 +204,7 @@ impl<S: Session> Frontend<'_, S> {
             }
             sql.memory.grow(size_of_val(&statements[..])).await?;
         }
-        Ok(Pending::Query { sql, statements: statements.into_iter() })
+        Ok(PendingCommand::Query { sql, statements: statements.into_iter() })
     }
 }
 

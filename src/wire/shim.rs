@@ -8,8 +8,8 @@ use opensrv_mysql::{AsyncMysqlShim, ParamParser};
 use tokio::sync::Mutex;
 
 use super::command::Delivery;
-use super::cursor::Cursor;
-use super::frontend::{Frontend, Pending};
+use super::cursor::ResultCursor;
+use super::frontend::{Frontend, PendingCommand};
 use super::memory::reserve_response;
 use super::opensrv::responses::{self, InitDbWriter, PrepareWriter, ResultWriter};
 use super::opensrv::{Protocol, ResultStatus, SendBuffer, Sequel};
@@ -33,7 +33,7 @@ impl<S: Session> AsyncMysqlShim<SendBuffer> for Shim<'_, S> {
     ) -> Result<(), Disconnect> {
         let frontend = &mut *self.0.lock().await;
         match frontend.pending.take() {
-            Some(Pending::Query { sql, mut statements }) => {
+            Some(PendingCommand::Query { sql, mut statements }) => {
                 let range = statements.next().ok_or_else(out_of_step)?;
                 let more_results = statements.len() > 0;
                 let statement = Execution {
@@ -43,15 +43,15 @@ impl<S: Session> AsyncMysqlShim<SendBuffer> for Shim<'_, S> {
                     sequel: if more_results { Sequel::MoreResults } else { Sequel::None },
                 };
                 if execute(frontend, statement, writer).await? == Sent::Result && more_results {
-                    frontend.pending = Some(Pending::Query { sql, statements });
+                    frontend.pending = Some(PendingCommand::Query { sql, statements });
                 }
                 Ok(())
             }
-            Some(Pending::FieldList(fields)) => {
+            Some(PendingCommand::FieldList(fields)) => {
                 let (buffer, status) = (&frontend.transport.send_buffer, frontend.session.status());
                 Ok(responses::write_field_list(writer, buffer, fields, status).await?)
             }
-            Some(Pending::Error(error)) => write_error(frontend, &error, writer).await,
+            Some(PendingCommand::Error(error)) => write_error(frontend, &error, writer).await,
             _ => Err(out_of_step()),
         }
     }
@@ -64,12 +64,12 @@ impl<S: Session> AsyncMysqlShim<SendBuffer> for Shim<'_, S> {
     ) -> Result<(), Disconnect> {
         let frontend = &mut *self.0.lock().await;
         match frontend.pending.take() {
-            Some(Pending::Execute(bound, delivery)) => {
+            Some(PendingCommand::Execute(bound, delivery)) => {
                 let (sql, parameters) = (&bound.sql[..], Some(&bound.parameters[..]));
                 let statement = Execution { sql, parameters, delivery, sequel: Sequel::None };
                 execute(frontend, statement, writer).await.map(drop)
             }
-            Some(Pending::Fetch { id, mut cursor, count }) => {
+            Some(PendingCommand::Fetch { id, mut cursor, count }) => {
                 let Frontend { transport, session, statements, .. } = frontend;
                 let batch = cursor.advance(count);
                 responses::write_batch(writer, transport, &cursor, &batch, session.status())
@@ -90,7 +90,7 @@ impl<S: Session> AsyncMysqlShim<SendBuffer> for Shim<'_, S> {
         writer: PrepareWriter<'a>,
     ) -> Result<(), Disconnect> {
         let Frontend { transport, session, statements, pending, .. } = &mut *self.0.lock().await;
-        let Some(Pending::Prepare(sql)) = pending.take() else { return Err(out_of_step()) };
+        let Some(PendingCommand::Prepare(sql)) = pending.take() else { return Err(out_of_step()) };
         let (limits, memory) = (transport.limits(), session.reservation(&sql.bytes));
         let prepare = async {
             statements.check_room(&sql.bytes, &limits)?;
@@ -122,7 +122,7 @@ impl<S: Session> AsyncMysqlShim<SendBuffer> for Shim<'_, S> {
         writer: InitDbWriter<'a>,
     ) -> Result<(), Disconnect> {
         let Frontend { transport, session, pending, .. } = &mut *self.0.lock().await;
-        let Some(Pending::InitDb(name)) = pending.take() else { return Err(out_of_step()) };
+        let Some(PendingCommand::InitDb(name)) = pending.take() else { return Err(out_of_step()) };
         let outcome = transport.unless_hung_up(session.use_database(&name.bytes)).await?;
         let buffer = &transport.send_buffer;
         match outcome {
@@ -178,7 +178,7 @@ async fn execute<S: Session>(
     let status = ResultStatus { session: session.status(), sequel };
     match (reply, delivery) {
         (Reply::Rows(rows), Delivery::Cursor(id)) => {
-            let (buffer, cursor) = (&transport.send_buffer, Cursor::new(rows, memory.take()));
+            let (buffer, cursor) = (&transport.send_buffer, ResultCursor::new(rows, memory.take()));
             responses::write_cursor(writer, buffer, &cursor, status.session).await?;
             statements.keep_cursor(id, cursor);
         }

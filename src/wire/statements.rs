@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use bytes::Bytes;
 
-use super::cursor::Cursor;
+use super::cursor::ResultCursor;
 use super::memory::{ALLOWANCE, Usage};
 use super::packet::{Packet, Payload};
 use super::parameters::{self, LongValues, ParameterType};
@@ -31,7 +31,7 @@ struct OpenStatement {
     types: Vec<ParameterType>,
     /// Long data gets no response, so an error waits here for the execution.
     long_data: Result<LongData>,
-    cursor: Option<Box<Cursor>>,
+    cursor: Option<Box<ResultCursor>>,
 }
 
 /// The values sent ahead of an execution.
@@ -113,13 +113,13 @@ impl PreparedStatements {
     }
 
     /// Keeps a statement's cursor for its next fetch.
-    pub fn keep_cursor(&mut self, id: u32, cursor: Cursor) {
+    pub fn keep_cursor(&mut self, id: u32, cursor: ResultCursor) {
         if let Some(statement) = self.open.get_mut(&id) {
             statement.cursor = Some(cursor.into());
         }
     }
 
-    pub fn take_cursor(&mut self, id: u32) -> Result<Cursor> {
+    pub fn take_cursor(&mut self, id: u32) -> Result<ResultCursor> {
         match find(&mut self.open, id)?.cursor.take() {
             Some(cursor) => Ok(*cursor),
             None => bail!(NoCursor, "The statement ({id}) has no open cursor."),

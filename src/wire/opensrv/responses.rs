@@ -14,7 +14,7 @@ use super::send_buffer::SendBuffer;
 use super::values::{ColumnValue, Protocol};
 use crate::error::{Error, Result, bail};
 use crate::row::{ColumnFlags, ColumnType, Field, Grid, Rows, UTF8MB4};
-use crate::wire::cursor::{Batch, Cursor};
+use crate::wire::cursor::{CursorBatch, ResultCursor};
 use crate::wire::transport::{CHUNK_BYTES, Disconnect, Transport};
 use crate::wire::{Prepared, Status, codec};
 
@@ -109,7 +109,7 @@ pub(in crate::wire) async fn write_rows(
 pub(in crate::wire) async fn write_cursor(
     writer: ResultWriter<'_>,
     buffer: &SendBuffer,
-    cursor: &Cursor,
+    cursor: &ResultCursor,
     session: Status,
 ) -> io::Result<()> {
     buffer.correct(Correction::Keep); // The column count.
@@ -123,8 +123,8 @@ pub(in crate::wire) async fn write_cursor(
 pub(in crate::wire) async fn write_batch(
     writer: ResultWriter<'_>,
     transport: &mut Transport,
-    Cursor { fields, rows, .. }: &Cursor,
-    batch: &Batch,
+    ResultCursor { fields, rows, .. }: &ResultCursor,
+    batch: &CursorBatch,
     session: Status,
 ) -> Result<(), Disconnect> {
     let (buffer, columns) = (&transport.send_buffer, fields.iter().map(column).collect::<Vec<_>>());
