@@ -7,7 +7,7 @@ use crate::row::TableDef;
 use crate::stream::Column;
 
 /// What a user may do. Every account is one for any host.
-pub(super) struct Grants<'a> {
+pub(super) struct UserGrants<'a> {
     /// MySQL's static privileges on `*.*`.
     pub global: &'static [&'static str],
     /// Its dynamic ones, which it lists apart.
@@ -15,17 +15,17 @@ pub(super) struct Grants<'a> {
     /// The databases that it may read, unless it may read all.
     pub readable: Vec<&'a str>,
     /// In the order of the databases' names.
-    pub writable: Vec<Writable<'a>>,
+    pub writable: Vec<WritableColumns<'a>>,
 }
 
 /// The columns of one table that a user may update, in the order of their names.
-pub(super) struct Writable<'a> {
+pub(super) struct WritableColumns<'a> {
     pub schema: &'a str,
     pub table: &'static str,
     pub columns: Vec<&'static str>,
 }
 
-impl<'a> Grants<'a> {
+impl<'a> UserGrants<'a> {
     /// `schemas` are the databases that the user sees.
     pub fn of(user: &User, schemas: &'a [Schema]) -> Self {
         let (global, dynamic): (&[_], &[_]) = match (&user.keyspaces, user.role) {
@@ -42,7 +42,7 @@ impl<'a> Grants<'a> {
                 let mut columns: Vec<_> =
                     names.filter(|name| may_update(user.role, table, name)).collect();
                 columns.sort_unstable();
-                let writable = Writable { schema: &schema.name, table: table.name, columns };
+                let writable = WritableColumns { schema: &schema.name, table: table.name, columns };
                 Some(writable).filter(|it| !it.columns.is_empty())
             })
         });

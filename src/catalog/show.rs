@@ -2,7 +2,7 @@
 //! under other headings.
 
 use super::Schema;
-use super::grants::{Grants, Writable};
+use super::grants::{UserGrants, WritableColumns};
 use super::information_schema::{self, Record, TABLES, records};
 use crate::cluster::{Role, User};
 use crate::row::{ColumnDef, TABLE_COLLATION, TableDef, Type, Value};
@@ -166,11 +166,11 @@ pub(crate) fn empty(kind: &str) -> Option<Listing> {
 /// `SHOW GRANTS`, to the letter as MySQL writes it, since tools read it with regular expressions.
 /// The heading is for the caller to complete with the account.
 pub(crate) fn grants(user: &User, schemas: &[Schema]) -> Listing {
-    let Grants { global, dynamic, readable, writable } = Grants::of(user, schemas);
+    let UserGrants { global, dynamic, readable, writable } = UserGrants::of(user, schemas);
     let global = [global.join(", "), dynamic.join(",")].into_iter().filter(|it| !it.is_empty());
     let global = global.map(|privileges| format!("{privileges} ON *.*"));
     let readable = readable.into_iter().map(|schema| format!("SELECT ON {}.*", sql::name(schema)));
-    let writable = writable.into_iter().map(|Writable { schema, table, columns }| {
+    let writable = writable.into_iter().map(|WritableColumns { schema, table, columns }| {
         let columns = sql::list(columns.into_iter().map(sql::name));
         format!("UPDATE ({columns}) ON {}.{}", sql::name(schema), sql::name(table))
     });

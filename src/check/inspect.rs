@@ -15,15 +15,15 @@ use crate::stream::Writable;
 use crate::vitess::Tablet;
 
 /// All that was learnt of one shard.
-pub(super) struct Shard {
+pub(super) struct ShardInspection {
     pub spec: ShardSpec,
     /// `None` if the shard has no MySQL address.
-    pub mysql: Option<Result<(Server, Sidecar), Failure>>,
+    pub mysql: Option<Result<(Server, SidecarInspection), ConnectFailure>>,
     /// The `server_uuid` of the tablet's own MySQL, if it tells. `None` if there is none to call.
     pub tablet: Option<Result<Option<String>, String>>,
 }
 
-pub(super) enum Failure {
+pub(super) enum ConnectFailure {
     /// The server has no such account for this host, or another password.
     Login {
         cause: String,
@@ -46,7 +46,7 @@ pub(super) struct Server {
 
 /// The sidecar database, as far as the account may see it.
 #[derive(Default)]
-pub(super) struct Sidecar {
+pub(super) struct SidecarInspection {
     pub missing_tables: Vec<&'static str>,
     pub unreadable_tables: Vec<&'static str>,
     /// Those of `vreplication`; empty if it cannot be read.
@@ -55,33 +55,36 @@ pub(super) struct Sidecar {
     pub streams_by_db_name: BTreeMap<String, usize>,
 }
 
-impl Sidecar {
+impl SidecarInspection {
     /// Whether `vreplication` is known not to have the column.
     pub fn lacks(&self, column: &str) -> bool {
         !self.columns.is_empty() && !self.columns.iter().any(|name| name == column)
     }
 }
 
-pub(super) async fn shard(spec: ShardSpec, config: &Config) -> Shard {
+pub(super) async fn shard(spec: ShardSpec, config: &Config) -> ShardInspection {
     let tablet = async {
         let Rpc::At(address) = &spec.rpc else { return None };
         Some(tablet(address, config).await)
     };
     let (mysql, tablet) = tokio::join!(mysql(&spec, config), tablet);
-    Shard { spec, mysql, tablet }
+    ShardInspection { spec, mysql, tablet }
 }
 
 /// `None` if the shard has no MySQL address.
 pub(super) async fn mysql(
     spec: &ShardSpec,
     config: &Config,
-) -> Option<Result<(Server, Sidecar), Failure>> {
+) -> Option<Result<(Server, SidecarInspection), ConnectFailure>> {
     let ask =
         async |conn: &mut Conn| Ok((server(conn).await?, sidecar(conn, &spec.sidecar).await?));
     Some(visit(spec.mysql.as_ref()?, &config.mysql, config, ask).await)
 }
 
-pub(super) async fn evaluator(evaluator: &MysqlServer, config: &Config) -> Result<Server, Failure> {
+pub(super) async fn evaluator(
+    evaluator: &MysqlServer,
+    config: &Config,
+) -> Result<Server, ConnectFailure> {
     visit(&evaluator.address, &evaluator.account, config, server).await
 }
 
@@ -97,7 +100,7 @@ async fn visit<T>(
     account: &Account,
     config: &Config,
     ask: impl AsyncFnOnce(&mut Conn) -> Result<T, Error>,
-) -> Result<T, Failure> {
+) -> Result<T, ConnectFailure> {
     let limit = config.limits.shard_timeout;
     let visit = async {
         let mut conn = Conn::new(fleet::options(address, account)).await?;
@@ -108,17 +111,19 @@ async fn visit<T>(
     match timeout(limit, visit).await {
         Ok(Ok(answer)) => Ok(answer),
         Ok(Err(Error::Server(error))) if fleet::is_refused_login(&error.clone().into()) => {
-            Err(Failure::Login { cause: error.message })
+            Err(ConnectFailure::Login { cause: error.message })
         }
         Ok(Err(error)) if fleet::is_refused_login(&error) => {
             let cause = crate::vitess::root_cause(&error).trim_end_matches('.').to_owned();
-            Err(Failure::Login { cause })
+            Err(ConnectFailure::Login { cause })
         }
-        Ok(Err(Error::Server(error))) => Err(Failure::Unreachable { cause: error.message }),
-        Ok(Err(error)) => Err(Failure::Unreachable { cause: crate::vitess::root_cause(&error) }),
+        Ok(Err(Error::Server(error))) => Err(ConnectFailure::Unreachable { cause: error.message }),
+        Ok(Err(error)) => {
+            Err(ConnectFailure::Unreachable { cause: crate::vitess::root_cause(&error) })
+        }
         Err(_) => {
             let cause = format!("no answer in {}", humantime::format_duration(limit));
-            Err(Failure::Unreachable { cause })
+            Err(ConnectFailure::Unreachable { cause })
         }
     }
 }
@@ -145,9 +150,9 @@ async fn server(conn: &mut Conn) -> Result<Server, Error> {
     })
 }
 
-async fn sidecar(conn: &mut Conn, name: &str) -> Result<Sidecar, Error> {
+async fn sidecar(conn: &mut Conn, name: &str) -> Result<SidecarInspection, Error> {
     let name = identifier(name);
-    let mut found = Sidecar::default();
+    let mut found = SidecarInspection::default();
     for table in grants::READ_TABLES.into_iter().chain(grants::NEWER_TABLES) {
         match conn.prep(format!("SELECT * FROM {name}.{table}")).await {
             Ok(statement) if table == "vreplication" => {

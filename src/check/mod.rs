@@ -20,7 +20,7 @@ use crate::vitess::Vtctld;
 use crate::workflow::{Need, checks};
 pub(crate) use account::lack;
 pub(crate) use report::{Report, printable};
-use report::{Section, count};
+use report::{ReportSection, count};
 
 const LOCKS_UNSEEN: &str =
     "Vitess's locks are not seen: a cutover shows once it has marked a stream";
@@ -33,14 +33,14 @@ pub(crate) async fn run(config: &Config) -> Report {
     let mut sections = Vec::new();
     let specs = match &config.topology {
         TopologySource::Listed(specs) => {
-            let mut section = Section::new("listed shards".into());
+            let mut section = ReportSection::new("listed shards".into());
             section.note(LOCKS_UNSEEN);
             section.note(checks_left_out(specs));
             sections.push(section);
             specs.clone()
         }
         TopologySource::Vtctld { address, grpc } => {
-            let mut section = Section::new(format!("vtctld {address}"));
+            let mut section = ReportSection::new(format!("vtctld {address}"));
             let specs = discover(address, grpc, config, &mut section).await;
             sections.push(section);
             specs
@@ -76,7 +76,7 @@ async fn discover(
     address: &Address,
     grpc: &Grpc,
     config: &Config,
-    section: &mut Section,
+    section: &mut ReportSection,
 ) -> Vec<ShardSpec> {
     let discovery = match Vtctld::new(address, grpc) {
         Ok(vtctld) => {

@@ -4,7 +4,7 @@ use std::fmt;
 
 /// The outcome of a check.
 #[derive(Debug)]
-pub(crate) struct Report(pub(super) Vec<Section>);
+pub(crate) struct Report(pub(super) Vec<ReportSection>);
 
 impl Report {
     /// Whether there is no fault. There may be warnings.
@@ -20,13 +20,13 @@ impl Report {
 
 /// One shard or server.
 #[derive(Debug)]
-pub(super) struct Section {
+pub(super) struct ReportSection {
     subject: String,
     notes: Vec<String>,
-    findings: Vec<Finding>,
+    findings: Vec<Remark>,
 }
 
-impl Section {
+impl ReportSection {
     pub fn new(subject: String) -> Self {
         Self { subject, notes: Vec::new(), findings: Vec::new() }
     }
@@ -57,12 +57,12 @@ impl Section {
     }
 
     fn add(&mut self, severity: Severity, text: String, statements: Vec<String>) {
-        self.findings.push(Finding { severity, text, statements });
+        self.findings.push(Remark { severity, text, statements });
     }
 }
 
 #[derive(Debug)]
-struct Finding {
+struct Remark {
     severity: Severity,
     text: String,
     statements: Vec<String>,
@@ -76,7 +76,7 @@ enum Severity {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for Section { subject, notes, findings } in &self.0 {
+        for ReportSection { subject, notes, findings } in &self.0 {
             let verdict = match findings.iter().map(|finding| finding.severity).max() {
                 None => "ok",
                 Some(Severity::Warning) => "warning",

@@ -1,17 +1,21 @@
 //! From the facts about a shard to what is wrong with it, and how to mend that. No I/O.
 
 use super::grants::{self, Needs};
-use super::inspect::{Failure, Server, Shard, Sidecar};
-use super::report::{Section, count};
+use super::inspect::{ConnectFailure, Server, ShardInspection, SidecarInspection};
+use super::report::{ReportSection, count};
 use crate::cluster::{Rpc, ShardSpec};
 use crate::config::{Config, JournalLocation, MysqlServer, TopologySource};
 use crate::error::listing;
 use crate::stream::{Column, Writable};
 
 /// Judges `shard`, which is one of `fleet`.
-pub(super) fn shard(shard: &Shard, fleet: &[Shard], config: &Config) -> Section {
+pub(super) fn shard(
+    shard: &ShardInspection,
+    fleet: &[ShardInspection],
+    config: &Config,
+) -> ReportSection {
     let spec = &shard.spec;
-    let mut section = Section::new(name(spec));
+    let mut section = ReportSection::new(name(spec));
     spec.tablet.iter().for_each(|alias| section.note(alias.to_string()));
     spec.mysql.iter().for_each(|address| section.note(address.to_string()));
     match &shard.mysql {
@@ -37,13 +41,16 @@ pub(super) fn shard(shard: &Shard, fleet: &[Shard], config: &Config) -> Section 
     section
 }
 
-pub(super) fn evaluator(evaluator: &MysqlServer, found: &Result<Server, Failure>) -> Section {
-    let mut section = Section::new(format!("evaluator {}", evaluator.address));
+pub(super) fn evaluator(
+    evaluator: &MysqlServer,
+    found: &Result<Server, ConnectFailure>,
+) -> ReportSection {
+    let mut section = ReportSection::new(format!("evaluator {}", evaluator.address));
     match found {
-        Err(Failure::Login { cause }) => {
+        Err(ConnectFailure::Login { cause }) => {
             section.fault(format!("Login refused: {cause}. Correct the account in `evaluator`."));
         }
-        Err(Failure::Unreachable { cause }) => {
+        Err(ConnectFailure::Unreachable { cause }) => {
             section
                 .fault(format!("MySQL is unreachable: {cause}. Start it, or correct `evaluator`."));
         }
@@ -82,14 +89,19 @@ fn no_address(spec: &ShardSpec) -> String {
     }
 }
 
-fn no_login(failure: &Failure, spec: &ShardSpec, config: &Config, section: &mut Section) {
+fn no_login(
+    failure: &ConnectFailure,
+    spec: &ShardSpec,
+    config: &Config,
+    section: &mut ReportSection,
+) {
     match failure {
-        Failure::Unreachable { cause } => section.fault(format!(
+        ConnectFailure::Unreachable { cause } => section.fault(format!(
             "MySQL is unreachable: {cause}. Check that it runs and listens on this address, and \
              that [mysql.tls] fits it. The certificates that MySQL generates need \
              mode = \"VERIFY_CA\" there."
         )),
-        Failure::Login { cause } => {
+        ConnectFailure::Login { cause } => {
             let account = grants::refused_account(&config.mysql.user, cause);
             let create = format!("CREATE USER {account} IDENTIFIED BY '<password>';");
             // The schema cannot be seen yet, and a GRANT of a column that it lacks would fail whole.
@@ -107,7 +119,7 @@ fn no_login(failure: &Failure, spec: &ShardSpec, config: &Config, section: &mut 
     }
 }
 
-fn judge_tablet(shard: &Shard, section: &mut Section) {
+fn judge_tablet(shard: &ShardInspection, section: &mut ReportSection) {
     let server = shard.mysql.iter().flatten().next().map(|(server, _)| server);
     match (&shard.spec.rpc, &shard.tablet) {
         (Rpc::At(address), Some(Err(cause))) => section.fault(format!(
@@ -140,10 +152,10 @@ fn judge_tablet(shard: &Shard, section: &mut Section) {
 struct Reached<'a> {
     spec: &'a ShardSpec,
     server: &'a Server,
-    sidecar: &'a Sidecar,
+    sidecar: &'a SidecarInspection,
     /// Every shard on the same server, this one included.
-    on_server: Vec<(&'a ShardSpec, &'a Sidecar)>,
-    fleet: &'a [Shard],
+    on_server: Vec<(&'a ShardSpec, &'a SidecarInspection)>,
+    fleet: &'a [ShardInspection],
     config: &'a Config,
 }
 
@@ -152,7 +164,7 @@ impl Reached<'_> {
         matches!(self.config.topology, TopologySource::Listed(_))
     }
 
-    fn judge_server(&self, section: &mut Section) {
+    fn judge_server(&self, section: &mut ReportSection) {
         if self.server.read_only {
             section.fault(if self.is_listed() {
                 "MySQL is read-only. Set `mysql`, `rpc` and `tablet` to the shard's primary."
@@ -168,7 +180,7 @@ impl Reached<'_> {
         }
     }
 
-    fn judge_schema(&self, section: &mut Section) {
+    fn judge_schema(&self, section: &mut ReportSection) {
         let (sidecar, missing) = (&self.spec.sidecar, &self.sidecar.missing_tables);
         if !missing.is_empty() {
             section.fault(format!(
@@ -187,7 +199,7 @@ impl Reached<'_> {
         }
     }
 
-    fn judge_grants(&self, section: &mut Section) {
+    fn judge_grants(&self, section: &mut ReportSection) {
         let (grants, needs) = (&self.server.grants, self.needs());
         let (account, sidecar) = (&grants.account, &self.spec.sidecar);
         let unreadable = self.sidecar.unreadable_tables.iter();
@@ -246,7 +258,7 @@ impl Reached<'_> {
     }
 
     /// Which rows are this shard's: those with its `db_name`, and no other shard's as well.
-    fn judge_rows(&self, section: &mut Section) {
+    fn judge_rows(&self, section: &mut ReportSection) {
         let ShardSpec { sidecar, db_name, .. } = self.spec;
         let sharing = self.on_server.iter().map(|(spec, _)| *spec);
         let sharing: Vec<_> = sharing.filter(|other| other.sidecar == *sidecar).collect();

@@ -1,7 +1,7 @@
 //! The `source` column: its reader and editor, and the parser of its filters.
 
 use crate::parser;
-use crate::stream::source::{self, Field, ON_DDL_ACTIONS, get, with_on_ddl};
+use crate::stream::source::{self, ON_DDL_ACTIONS, SourceField, get, with_on_ddl};
 
 /// Less than any thread of the proxy has.
 const STACK: usize = 256 << 10;
@@ -26,14 +26,15 @@ fn stretched(input: &[u8], times: usize) -> String {
 /// After `on_ddl` is set, it reads back as set, the other fields read as before, and setting it
 /// again changes nothing.
 fn edit(input: &[u8]) {
-    let others = |source: &[u8]| [Field::Keyspace, Field::Shard].map(|field| get(source, field));
+    let others =
+        |source: &[u8]| [SourceField::Keyspace, SourceField::Shard].map(|field| get(source, field));
     let before = others(input);
     for action in ON_DDL_ACTIONS.map(str::as_bytes) {
         let Some(edited) = with_on_ddl(input, action) else {
-            assert_eq!(get(input, Field::OnDdl), None);
+            assert_eq!(get(input, SourceField::OnDdl), None);
             continue;
         };
-        assert_eq!(get(&edited, Field::OnDdl).as_deref(), Some(action));
+        assert_eq!(get(&edited, SourceField::OnDdl).as_deref(), Some(action));
         assert_eq!(others(&edited), before);
         assert_eq!(with_on_ddl(&edited, action).unwrap(), edited);
     }

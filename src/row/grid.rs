@@ -24,9 +24,9 @@ pub(crate) enum Datum<T> {
 pub(crate) type Cell<'a> = Datum<&'a [u8]>;
 
 /// A value with the place of its bytes in a grid.
-type Slot = Datum<Span>;
+type StoredCell = Datum<Span>;
 
-/// Packed, so that a [`Slot`] takes 16 bytes. No packet of MySQL's has over 1 GiB, and so no value
+/// Packed, so that a [`StoredCell`] takes 16 bytes. No packet of MySQL's has over 1 GiB, and so no value
 /// is too long for it.
 #[derive(Clone, Copy, Debug)]
 #[repr(Rust, packed(4))]
@@ -95,14 +95,14 @@ impl<T: Into<Vec<u8>>> From<Datum<T>> for Value {
 pub(crate) struct Grid {
     /// Each row's slots.
     rows: Vec<Range<usize>>,
-    slots: Vec<Slot>,
+    slots: Vec<StoredCell>,
     bytes: Vec<u8>,
 }
 
 /// A row of a [`Grid`].
 #[derive(Clone, Copy)]
 pub(crate) struct Row<'a> {
-    slots: &'a [Slot],
+    slots: &'a [StoredCell],
     bytes: &'a [u8],
 }
 
@@ -133,7 +133,7 @@ impl<'a> Row<'a> {
         self.slots.iter().filter_map(|slot| slot.bytes()).map(|span| span.length as usize).sum()
     }
 
-    fn lend(self, slot: Slot) -> Cell<'a> {
+    fn lend(self, slot: StoredCell) -> Cell<'a> {
         slot.map(|Span { start, length }| &self.bytes[start..start + length as usize])
     }
 }
@@ -221,7 +221,7 @@ impl Grid {
     ) -> Result<Self, E> {
         let Self { rows, slots, bytes } = &mut self;
         let source = |output: &Output| match output {
-            Output::Column(at) => (Some(*at), Slot::Null),
+            Output::Column(at) => (Some(*at), StoredCell::Null),
             Output::Constant(value) => (None, store(bytes, Cell::from(value))),
         };
         let sources: Vec<_> = outputs.iter().map(source).collect();
@@ -244,7 +244,7 @@ impl Grid {
     }
 }
 
-fn store(bytes: &mut Vec<u8>, datum: Datum<impl AsRef<[u8]>>) -> Slot {
+fn store(bytes: &mut Vec<u8>, datum: Datum<impl AsRef<[u8]>>) -> StoredCell {
     datum.map(|new| {
         let start = bytes.len();
         bytes.extend_from_slice(new.as_ref());

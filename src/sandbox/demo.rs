@@ -13,7 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use super::{Context, Installation, Moment, Mysqld, NEWEST_VITESS, Scratch, Sidecar, TABLETS};
+use super::{Installation, Moment, Mysqld, NEWEST_VITESS, Scratch, Sidecar, TABLETS, WhileDoing};
 use super::{Tablet, Template, installation, login, random_password};
 use crate::config::Config;
 use crate::error::{Result, bail};
@@ -67,7 +67,7 @@ async fn run(listen: SocketAddr) -> Result<()> {
     let home = Scratch::new().context("create a temporary directory")?;
     let template = installation.template(home.path()).await?;
     let password = random_password();
-    let shards = try_join_all(TABLETS.map(|tablet| Shard::start(tablet, &template, &password)));
+    let shards = try_join_all(TABLETS.map(|tablet| DemoShard::start(tablet, &template, &password)));
     let shards = shards.await?;
     let config = configuration(listen, home.path(), &password, &shards)?;
 
@@ -77,7 +77,7 @@ async fn run(listen: SocketAddr) -> Result<()> {
     });
     let show = async { tour(address.await.context("start the proxy")?, &shards, &client).await };
     // `serve` is polled first, so that its own account of a failure is the one reported.
-    tokio::try_join!(biased; serve, show, try_join_all(shards.iter().map(Shard::play_streams)))?;
+    tokio::try_join!(biased; serve, show, try_join_all(shards.iter().map(DemoShard::play_streams)))?;
     Ok(())
 }
 
@@ -85,7 +85,7 @@ fn configuration(
     listen: SocketAddr,
     home: &Path,
     password: &str,
-    shards: &[Shard],
+    shards: &[DemoShard],
 ) -> Result<Config> {
     let (listen, journal) = (listen.to_string(), home.join("vrproxy.db").display().to_string());
     let shards: Vec<_> = shards.iter().map(|s| s.tablet.config(s.mysqld.address())).collect();
@@ -100,7 +100,7 @@ fn configuration(
 }
 
 /// Runs the main statement between two looks at the shards, and says how to go on.
-async fn tour(proxy: SocketAddr, shards: &[Shard], client: &str) -> Result<()> {
+async fn tour(proxy: SocketAddr, shards: &[DemoShard], client: &str) -> Result<()> {
     say("\nThe workflow cust2cust has a stream on each of two shards. Read from them directly:\n");
     say(&workflow_table(shards).await?);
 
@@ -120,7 +120,7 @@ async fn tour(proxy: SocketAddr, shards: &[Shard], client: &str) -> Result<()> {
     Ok(())
 }
 
-async fn workflow_table(shards: &[Shard]) -> Result<String> {
+async fn workflow_table(shards: &[DemoShard]) -> Result<String> {
     const QUERY: &str =
         "SELECT id, workflow, tags FROM _vt.vreplication WHERE workflow = 'cust2cust' ORDER BY id";
     let mut table = String::new();
@@ -128,7 +128,7 @@ async fn workflow_table(shards: &[Shard]) -> Result<String> {
         let _ = writeln!(table, "  {shard:<14}{mysqld:<17}{id:<4}{workflow:<11}{tags}");
     };
     line(["shard", "mysqld", "id", "workflow", "tags"]);
-    for Shard { tablet, mysqld } in shards {
+    for DemoShard { tablet, mysqld } in shards {
         let name = format!("{}/{}", tablet.keyspace, tablet.shard);
         let rows: Vec<(String, String, String)> =
             mysqld.connect().await?.query(QUERY).await.context("read a shard")?;
@@ -160,12 +160,12 @@ fn say(text: &str) {
     let _ = writeln!(std::io::stdout(), "{text}");
 }
 
-struct Shard {
+struct DemoShard {
     tablet: Tablet,
     mysqld: Mysqld,
 }
 
-impl Shard {
+impl DemoShard {
     async fn start(tablet: Tablet, template: &Template, password: &str) -> Result<Self> {
         let mysqld = Mysqld::start(template, &[]).await?;
         let mut admin = mysqld.connect().await?;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use super::{Context, Scratch, Tethered};
+use super::{Scratch, Tethered, WhileDoing};
 use crate::error::{Result, bail};
 
 /// Where distributions put the server: outside an ordinary user's PATH.

@@ -18,11 +18,11 @@ pub use tether::{Scratch, Tethered};
 use crate::error::{Kind, Result};
 
 /// Says what the sandbox was doing when something failed.
-trait Context<T> {
+trait WhileDoing<T> {
     fn context(self, doing: impl std::fmt::Display) -> Result<T>;
 }
 
-impl<T, E: std::fmt::Display> Context<T> for std::result::Result<T, E> {
+impl<T, E: std::fmt::Display> WhileDoing<T> for std::result::Result<T, E> {
     fn context(self, doing: impl std::fmt::Display) -> Result<T> {
         self.map_err(|cause| Kind::Internal.error(format!("Cannot {doing}: {cause}")))
     }

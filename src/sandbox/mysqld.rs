@@ -10,7 +10,7 @@ use rustix::process::Signal;
 use tokio::net::TcpSocket;
 
 use super::installation::log_tail;
-use super::{Context, Installation, Scratch, Template, Tethered, random_password};
+use super::{Installation, Scratch, Template, Tethered, WhileDoing, random_password};
 use crate::error::{Result, bail};
 
 const START_TIMEOUT: Duration = Duration::from_mins(3);

@@ -3,7 +3,7 @@
 use mysql_async::Conn;
 use mysql_async::prelude::Queryable;
 
-use super::Context;
+use super::WhileDoing;
 use crate::error::Result;
 use crate::sql;
 use crate::stream::Writable;

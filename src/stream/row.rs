@@ -7,7 +7,7 @@ use std::sync::Arc;
 use btoi::btoi;
 use bytes::Bytes;
 
-use super::source::{self, Field, OnDdlSite};
+use super::source::{self, OnDdlSite, SourceField};
 use super::{Column, Columns, Hold, Protection, overrides, progress, values};
 use crate::cluster::{ShardName, ShardSpec, StreamKey, WorkflowKey};
 use crate::row::{Cell, Grid};
@@ -149,7 +149,7 @@ impl Stream {
     pub fn source_shard(&self) -> Option<ShardName> {
         let source = self.stored(Column::Source).filter(|source| !source::is_external(source))?;
         let name = |field| String::from_utf8(source::get(source, field)?).ok();
-        Some(ShardName { keyspace: name(Field::Keyspace)?, shard: name(Field::Shard)? })
+        Some(ShardName { keyspace: name(SourceField::Keyspace)?, shard: name(SourceField::Shard)? })
     }
 
     /// Every reason why it is protected, its own or its workflow's.
@@ -188,9 +188,9 @@ impl Stream {
                 let ShardSpec { keyspace, shard, .. } = &*self.shard;
                 [keyspace, shard, itoa::Buffer::new().format(self.id)].join("/").into_bytes().into()
             }
-            Column::SourceKeyspace => from_source(Field::Keyspace)?.into(),
-            Column::SourceShard => from_source(Field::Shard)?.into(),
-            Column::OnDdl => from_source(Field::OnDdl)?.into(),
+            Column::SourceKeyspace => from_source(SourceField::Keyspace)?.into(),
+            Column::SourceShard => from_source(SourceField::Shard)?.into(),
+            Column::OnDdl => from_source(SourceField::OnDdl)?.into(),
             Column::Status => progress::status(self).as_bytes().to_vec().into(),
             Column::Protected => self.protection()?.name().as_bytes().into(),
             Column::LagSeconds => progress::lag_seconds(self)?.to_string().into_bytes().into(),

@@ -10,7 +10,7 @@ pub(crate) const ON_DDL_ACTIONS: [&str; 4] = ["IGNORE", "STOP", "EXEC", "EXEC_IG
 
 /// The top-level fields that the proxy shows as columns.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Field {
+pub(crate) enum SourceField {
     Keyspace,
     Shard,
     OnDdl,
@@ -65,19 +65,19 @@ impl OnDdlSite {
 }
 
 /// A field's value; `None` if the text does not parse, or names no such keyspace or shard.
-pub(crate) fn get(source: &[u8], field: Field) -> Option<Vec<u8>> {
+pub(crate) fn get(source: &[u8], field: SourceField) -> Option<Vec<u8>> {
     let name = match field {
-        Field::Keyspace => "keyspace",
-        Field::Shard => "shard",
-        Field::OnDdl => "on_ddl",
+        SourceField::Keyspace => "keyspace",
+        SourceField::Shard => "shard",
+        SourceField::OnDdl => "on_ddl",
     };
     let value = find(source, name).ok()?.map(|entry| &source[entry.value]);
     match (field, value) {
-        (Field::OnDdl, None) => Some(ON_DDL_ACTIONS[0].into()),
-        (Field::OnDdl, Some([digit @ b'0'..=b'3'])) => {
+        (SourceField::OnDdl, None) => Some(ON_DDL_ACTIONS[0].into()),
+        (SourceField::OnDdl, Some([digit @ b'0'..=b'3'])) => {
             Some(ON_DDL_ACTIONS[usize::from(digit - b'0')].into())
         }
-        (Field::OnDdl, Some(word)) => {
+        (SourceField::OnDdl, Some(word)) => {
             ON_DDL_ACTIONS.iter().any(|name| name.as_bytes() == word).then(|| word.to_vec())
         }
         (_, value) => unquote(value?),
@@ -277,10 +277,10 @@ mod tests {
 
     #[test]
     fn only_the_top_level_is_read() {
-        assert_eq!(get(TRAP.as_bytes(), Field::OnDdl).unwrap(), b"IGNORE");
-        assert_eq!(get(TRAP.as_bytes(), Field::Shard).unwrap(), b"-80");
-        assert_eq!(get(b"filter:<shard:'x' > on_ddl: 2", Field::OnDdl).unwrap(), b"EXEC");
-        assert_eq!(get(b"filter:<shard:'x' >", Field::Shard), None);
+        assert_eq!(get(TRAP.as_bytes(), SourceField::OnDdl).unwrap(), b"IGNORE");
+        assert_eq!(get(TRAP.as_bytes(), SourceField::Shard).unwrap(), b"-80");
+        assert_eq!(get(b"filter:<shard:'x' > on_ddl: 2", SourceField::OnDdl).unwrap(), b"EXEC");
+        assert_eq!(get(b"filter:<shard:'x' >", SourceField::Shard), None);
     }
 
     #[test]

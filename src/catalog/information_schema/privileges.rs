@@ -2,13 +2,13 @@
 //! their own.
 
 use super::{Record, Schema, record};
-use crate::catalog::grants::Grants;
+use crate::catalog::grants::UserGrants;
 use crate::cluster::User;
 use crate::row::Value;
 
 /// The records of a table of privileges, if it is one.
 pub(super) fn records(table: &str, user: &User, schemas: &[Schema]) -> Option<Vec<Record>> {
-    let Grants { global, dynamic, readable, writable } = Grants::of(user, schemas);
+    let UserGrants { global, dynamic, readable, writable } = UserGrants::of(user, schemas);
     let grantee = format!("'{}'@'%'", user.name);
     let granted = |privilege: &str, Record(mut object): Record| {
         let Record(grant) = record! {

@@ -142,7 +142,8 @@ pub(super) async fn moves(
             let [name, source] = [0, 1].map(|at| row.get(at).bytes().unwrap_or_default());
             let workflow =
                 WorkflowKey { keyspace: shard.keyspace.clone(), name: shown(name).into() };
-            let source_keyspace = shown(&source::get(source, source::Field::Keyspace)?).into();
+            let source_keyspace =
+                shown(&source::get(source, source::SourceField::Keyspace)?).into();
             Some(Move { workflow, source_keyspace, tables: Tables::of(source)? })
         });
         Ok(Vec::from_iter(moves.filter(|it| !it.workflow.is_reverse())))
