@@ -1,5 +1,5 @@
 //! The streams that a subject stands for. A workflow is in a group, whole, if any of its streams has
-//! the tag or is [due](super::due) it.
+//! the tag or is [due] it.
 
 use std::collections::{BTreeSet, HashMap};
 

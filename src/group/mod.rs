@@ -1,4 +1,4 @@
-//! Workflows by name or by tag. Every verb is one sentence: find the [`members`], fetch the
+//! Workflows by name or by tag. Every verb is one sentence: find the [`members()`], fetch the
 //! [`facts`], make the [`Assessment`], and then print, write or act.
 //!
 //! Each kind of fact is fetched once for all the workflows, and only if a check or a column needs it.
