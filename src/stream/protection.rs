@@ -1,4 +1,4 @@
-//! The streams that Vitess has in hand. Their tags may always change.
+//! The streams that Vitess is at work on, or has frozen. Their tags may always change.
 
 use super::{Column, Stream, WorkflowType};
 

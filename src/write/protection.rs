@@ -40,7 +40,7 @@ pub(super) fn check_blind(changes: &[StreamChange], unread: &UnreadLocks) -> Res
     if changes.iter().any(StreamChange::exceeds_a_stop) { Err(unread.refusal()) } else { Ok(()) }
 }
 
-/// Fails a COMMIT if Vitess has taken one of its workflows in hand while the client thought. Locks
+/// Fails a COMMIT if Vitess has taken over one of its workflows while the client thought. Locks
 /// that cannot be read are left to [`check_locks`].
 pub(super) async fn check_workflows(
     shards: &Shards,

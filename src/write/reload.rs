@@ -80,7 +80,7 @@ pub(super) async fn reload_shard(
             match read_back(change, stream, &mut warnings) {
                 Ok(runs_on) => runs_on,
                 Err(hold) => {
-                    cause = Some(format!("Vitess has taken stream {} in hand {hold}", change.key));
+                    cause = Some(format!("Vitess has taken over stream {} {hold}", change.key));
                     false
                 }
             }

@@ -1,4 +1,4 @@
-//! Streams that Vitess has in hand: they can be tagged, and nothing else.
+//! Streams that Vitess is at work on, or has frozen: they can be tagged, and nothing else.
 
 use crate::stage::*;
 use crate::support::*;

@@ -1,5 +1,5 @@
 //! One proxy, never restarted, through a Reshard from its first new shard to `complete`; and the
-//! other streams that Vitess has in hand.
+//! other streams that Vitess is at work on.
 
 use serde_json::{Value, json};
 

@@ -42,8 +42,8 @@ WHERE must name a workflow, a tag, a stream_key, or a tablet and an id. An
 operator lifts that guard with SET sql_safe_updates = 0. A LIMIT that is less
 than the number of matching streams is refused.
 
-A stream that Vitess has in hand can only be tagged. To leave such streams out,
-add AND protected IS NULL.",
+A stream that Vitess is switching, diffing or has frozen can only be tagged.
+To leave such streams out, add AND protected IS NULL.",
         example: "\
 UPDATE _vt.vreplication SET state = 'Stopped'
 WHERE has_tag(tags, 'nightly') AND protected IS NULL;",
