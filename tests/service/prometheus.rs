@@ -124,7 +124,8 @@ fn prometheus_sees_the_workflows_and_a_shards_first_failure() {
     prometheus.finds("vrproxy_shard_errors_total{shard='80-'}", "keyspace", &["customer=0"]);
     relay.cut();
     prometheus.finds(&streams("move_events"), "status", &["Copying=1", "Unknown=1"]);
-    prometheus.finds("vrproxy_workflow_problems{workflow='move_events'}", "kind", &["unchecked=1"]);
+    let unchecked = "vrproxy_workflow_problems{workflow='move_events', kind='unchecked'}";
+    prometheus.finds(unchecked, "kind", &["unchecked=1"]);
     prometheus.finds(
         "ALERTS{alertname='VrproxyShardFailing', alertstate='firing'}",
         "shard",
@@ -169,14 +170,17 @@ fn a_carry_that_waits_for_a_row_holds_up_no_round_and_is_logged() {
         holder.execute(&format!("begin; select id from vreplication where id = {id} for update"));
         holder
     });
-    let is_waiting = |words: &str| {
-        cluster.running_statements().iter().any(|it| it.to_lowercase().contains(words))
-    };
-    eventually("the holder waits", || is_waiting(&format!("where id = {id} for update")));
+    let waiting = format!(
+        "select count(*) from information_schema.processlist
+         where db = database() and info like 'select id % id = {id} for update'"
+    );
+    admin.wait_for_lines(&waiting, &["1"]);
     admin.execute("commit");
     let mut holder = holder.join().unwrap();
 
-    eventually("the carry waits", || is_waiting("for update"));
+    eventually("the carry waits", || {
+        cluster.running_statements().iter().any(|it| it.to_lowercase().contains("for update"))
+    });
     for _ in 0..3 {
         let round = monitor.metric("monitor_round_timestamp_seconds");
         eventually("another round ends", || {
