@@ -13,7 +13,7 @@ use crate::session::Session;
 use crate::statement::Parameters;
 use crate::wire::Login;
 
-/// A cluster's streams, as one table. Its statements run as those of an operator do, with the same
+/// A cluster's streams, as one table. Its statements run as those of an admin do, with the same
 /// guard, validation and journal, under the user name `library`. Clones share their connections.
 ///
 /// ```no_run
@@ -89,7 +89,7 @@ impl Fleet {
             found_rows: false,
             cipher: None,
         };
-        let user = User { name, password: "".into(), role: Role::Operator, keyspaces: None };
+        let user = User { name, password: "".into(), role: Role::Admin, keyspaces: None };
         let mut session = Session::new(self.proxy.clone(), login, Some(user));
         let mut outcome = Outcome::default();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();

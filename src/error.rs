@@ -152,9 +152,9 @@ catalogue! {
     SlowClient = 1159, "08S01";
     /// The WHERE of an UPDATE does not name a workflow, a tag or a stream in every branch.
     Unbounded = 1175, "HY000";
-    /// THROTTLE, VDIFF or another action within a transaction.
+    /// THROTTLE, SWITCH TRAFFIC or another operation within a transaction.
     InTransaction = 1179, "25000";
-    /// The change is committed on some shards only, or not yet running, and the proxy finishes it. Or an action has failed for some workflows: repeat it.
+    /// The change is committed on some shards only, or not yet running, and the proxy finishes it. Or an operation has failed for some workflows, or is still pending.
     Incomplete = 1180, "HY000";
     /// No such system variable.
     UnknownVariable = 1193, "HY000";
@@ -188,7 +188,7 @@ catalogue! {
     Unreachable = 1429, "HY000";
     /// The connection has `limits.prepared_statements` statements open already.
     TooManyStatements = 1461, "42000";
-    /// Vitess is at work on the stream, a group's start would skip a DDL, or a VDiff cannot begin. Its tags may still change.
+    /// Vitess is at work on the stream, a group's start would skip a DDL, or a workflow is not fit for a VDiff or a cutover. Its tags may still change.
     Protected = 1644, "45000";
     /// A write in a read-only transaction.
     ReadOnlyTransaction = 1792, "25006";

@@ -16,7 +16,6 @@
 //! `stream`, prepares it on all shards, records it in the `journal`, commits, and has the tablets
 //! reload through `vitess`. `docs/architecture.md` follows one UPDATE the whole way.
 
-mod action;
 mod api;
 mod backends;
 mod budget;
@@ -35,6 +34,7 @@ mod group;
 mod journal;
 mod metrics;
 mod monitor;
+mod operation;
 mod parser;
 mod plan;
 mod proxy;

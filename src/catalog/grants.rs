@@ -31,7 +31,7 @@ impl<'a> UserGrants<'a> {
         let (global, dynamic): (&[_], &[_]) = match (&user.keyspaces, user.role) {
             (Some(_), _) => (&["USAGE"], &[]),
             // Such a user sees and kills the connections of others.
-            (None, Role::Operator) => (&["SELECT", "PROCESS"], &["CONNECTION_ADMIN"]),
+            (None, Role::Operator | Role::Admin) => (&["SELECT", "PROCESS"], &["CONNECTION_ADMIN"]),
             (None, Role::Reader | Role::Tagger) => (&["SELECT"], &[]),
         };
         let schemas = schemas.iter().filter(|schema| schema.name != INFORMATION_SCHEMA);

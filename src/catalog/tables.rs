@@ -286,6 +286,8 @@ static CHANGES: TableDef = TableDef {
         ColumnDef::new("statement", MediumText),
         ColumnDef::new("status", Varchar(16)),
         ColumnDef::new("streams", Int),
+        ColumnDef::nullable("step", Varchar(64)),
+        ColumnDef::nullable("detail", Varchar(1000)),
     ],
     primary_key: &["id"],
 };

@@ -6,6 +6,7 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 
+use super::Operation;
 use crate::cluster::{StreamKey, User, WorkflowKey};
 use crate::stream::{Column, shown, values};
 
@@ -19,6 +20,7 @@ pub(crate) struct Change {
     pub status: ChangeStatus,
     /// In the order of their keys.
     pub streams: Vec<StreamChange>,
+    pub operation: Option<Operation>,
 }
 
 /// What a change does to one stream.
@@ -87,7 +89,9 @@ impl Change {
     }
 
     pub fn workflows(&self) -> BTreeSet<WorkflowKey> {
-        workflow_keys(self.streams.iter().map(|stream| (&stream.key, &stream.workflow)))
+        let mut all = workflow_keys(self.streams.iter().map(|it| (&it.key, &it.workflow)));
+        all.extend(self.operation.iter().flat_map(|it| &it.workflows).cloned());
+        all
     }
 
     /// The streams on which there is still something to do.
@@ -101,9 +105,10 @@ impl Change {
         workflow_keys(self.unfinished().map(|stream| (&stream.key, &stream.workflow)))
     }
 
-    /// Whether all its streams are in the user's keyspaces.
+    /// Whether all its streams and workflows are in the user's keyspaces.
     pub fn is_visible_to(&self, user: &User) -> bool {
         self.streams.iter().all(|stream| user.sees(&stream.key.keyspace))
+            && self.operation.iter().flat_map(|it| &it.workflows).all(|it| user.sees(&it.keyspace))
     }
 }
 

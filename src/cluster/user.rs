@@ -20,6 +20,7 @@ pub(crate) enum Role {
     Reader,
     Tagger,
     Operator,
+    Admin,
 }
 
 impl std::fmt::Display for Role {
@@ -28,6 +29,7 @@ impl std::fmt::Display for Role {
             Self::Reader => "reader",
             Self::Tagger => "tagger",
             Self::Operator => "operator",
+            Self::Admin => "admin",
         })
     }
 }
@@ -40,7 +42,9 @@ impl User {
     /// Refuses `what` to a user below this role.
     pub fn require(&self, role: Role, what: &str) -> Result<()> {
         if self.role < role {
-            bail!(Denied, "{what} needs the {role} role, and '{}' is a {}.", self.name, self.role);
+            let (name, own) = (&self.name, self.role);
+            let article = if own >= Role::Operator { "an" } else { "a" };
+            bail!(Denied, "{what} needs the {role} role, and '{name}' is {article} {own}.");
         }
         Ok(())
     }

@@ -173,10 +173,11 @@ fn role(value: TomlValue) -> Checked<Role> {
         "reader" => Ok(Role::Reader),
         "tagger" => Ok(Role::Tagger),
         "operator" => Ok(Role::Operator),
+        "admin" => Ok(Role::Admin),
         other => {
-            let near = nearest(other, &["reader", "tagger", "operator"]);
+            let near = nearest(other, &["reader", "tagger", "operator", "admin"]);
             let hint = near.map(|near| format!(" Did you mean \"{near}\"?")).unwrap_or_default();
-            Err(value.fault(format_args!("must be reader, tagger or operator.{hint}")))
+            Err(value.fault(format_args!("must be reader, tagger, operator or admin.{hint}")))
         }
     }
 }

@@ -89,6 +89,12 @@ pub(crate) fn moves(read: &ShardRead) -> String {
     )
 }
 
+/// Those of the filter's ids that a cutover has written into the shard's `resharding_journal`.
+pub(crate) fn cutovers(read: &ShardRead) -> String {
+    let (sidecar, ids) = (sql::name(&read.shard.sidecar), read.filter.ids.iter().flatten());
+    format!("select id from {sidecar}.resharding_journal where id in ({})", sql::list(ids))
+}
+
 /// The number of MySQL's error in a column that has one of Vitess's messages, as text.
 pub(super) fn errno(column: &str) -> String {
     format!("substring_index(substring({column}, instr({column}, '(errno ') + 7), ')', 1)")

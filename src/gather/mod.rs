@@ -22,7 +22,7 @@ use crate::fleet::{
 use crate::lock;
 use crate::plan::Scope;
 use crate::row::{Grid, Row, Warning};
-use crate::stream::{Columns, Stream};
+use crate::stream::{Columns, Holds, Stream};
 
 /// Asks the shards on behalf of one statement, and keeps track of what they have sent.
 pub(crate) struct Gatherer<'a> {
@@ -34,6 +34,8 @@ pub(crate) struct Gatherer<'a> {
     pub partial: bool,
     /// If this is set, every stream whose tags are read is added to it.
     pub tagged: Option<Mutex<Tagged>>,
+    /// What operations have claimed, for a read to show. A write asks the journal under its lock.
+    pub claims: Holds,
     caller: &'a Caller,
     counter: RowCounter<'a>,
     contacted: Mutex<Contacted>,
@@ -70,6 +72,7 @@ impl<'a> Gatherer<'a> {
             budget,
             partial: false,
             tagged: None,
+            claims: Holds::default(),
             topology,
             caller,
             counter: budget.counter(),

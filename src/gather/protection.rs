@@ -27,6 +27,7 @@ impl Gatherer<'_> {
         let mut holds =
             fleet::locks::holds(self.shards, self.topology, locks, &locked, &route.left_out).await;
         holds.add_streams(streams.iter().chain(siblings));
+        holds.extend(&self.claims);
         holds.apply(streams);
         self.warn_of_left_out(route);
         self.warn_of_denied(streams.iter().chain(siblings));

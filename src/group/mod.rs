@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 pub(crate) use self::directory::Directory;
 use self::facts::Age;
-pub(crate) use self::facts::Inquiry;
+pub(crate) use self::facts::{Inquirer, Inquiry};
 pub(crate) use self::members::members;
 use crate::cluster::{ShardSpec, WorkflowKey};
 use crate::error::Result;
@@ -45,7 +45,11 @@ pub(crate) async fn assess(
     inquiry: &Inquiry<'_>,
 ) -> Result<(Vec<Assessment>, Facts)> {
     let all: Vec<_> = workflows.iter().collect();
-    let age = if matches!(purpose, Some(Purpose::Watch)) { Age::Minutes } else { Age::Seconds };
+    let (age, second_age) = match (inquiry.inquirer, purpose) {
+        (Inquirer::Operation(_), _) => (Age::Now, Age::Now),
+        (_, Some(Purpose::Watch)) => (Age::Minutes, Age::SecondLook),
+        _ => (Age::Seconds, Age::SecondLook),
+    };
     let facts = facts::fetch(&all, purpose, besides, age, inquiry).await?;
     let Some(purpose) = purpose else { return Ok((Vec::new(), facts)) };
     let judge = |workflows: &[&Workflow], facts: &Facts| {
@@ -59,7 +63,7 @@ pub(crate) async fn assess(
     let (doubtful, first): (Vec<&Workflow>, Vec<_>) =
         pairs.filter(|(_, it)| it.deserves_second_look()).map(|(a, b)| (*a, b)).unzip();
     if !doubtful.is_empty() {
-        let newer = facts::fetch(&doubtful, Some(purpose), &[], Age::SecondLook, inquiry).await?;
+        let newer = facts::fetch(&doubtful, Some(purpose), &[], second_age, inquiry).await?;
         first
             .into_iter()
             .zip(judge(&doubtful, &newer)?)

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use super::bound_sql::BoundSql;
 use super::fault::{Cause, StorageFault};
 use super::format::{self, Encoded};
+use super::operations::{self, SUMMARY};
 use super::store::{BatchKind, Store, StoredRow};
 use crate::change::{Change, ChangeStatus, StreamChange};
 
@@ -28,6 +29,7 @@ impl Insertion {
         store: &Store,
         user: &str,
         statement: &str,
+        status: ChangeStatus,
         streams: &[StreamChange],
         condition: BoundSql,
     ) -> Vec<BoundSql> {
@@ -37,7 +39,7 @@ impl Insertion {
              SELECT last_change + 1, :token, {now}, '{status}', :count, :checksum, :user, \
              :statement, :streams FROM vrproxy_journal WHERE NOT EXISTS ({FIND})",
             now = store.now(),
-            status = format::status_name(ChangeStatus::of(streams)),
+            status = format::status_name(status),
         ));
         let insert = insert.bytes(":user", user).bytes(":statement", statement).and(condition);
         let count = self.with_token(format!(
@@ -51,7 +53,12 @@ impl Insertion {
         self.with_token(FIND.into())
     }
 
-    /// A condition that holds if it has not.
+    /// A condition that holds for its row of `vrproxy_changes`.
+    pub fn is_it(&self) -> BoundSql {
+        self.with_token("token = :token".into())
+    }
+
+    /// A condition that holds if it has not been added.
     pub fn is_absent(&self) -> BoundSql {
         self.with_token(format!("NOT EXISTS ({FIND})"))
     }
@@ -61,12 +68,12 @@ impl Insertion {
     }
 }
 
-/// The statement that stores how far a change has come, open to further conditions.
-pub(super) fn update(id: u64, streams: &[StreamChange]) -> BoundSql {
+/// The statement that stores how far a pending change has come, open to further conditions.
+pub(super) fn update(id: u64, status: ChangeStatus, streams: &[StreamChange]) -> BoundSql {
     let update = format!(
         "UPDATE vrproxy_changes SET status = '{}', stream_count = :count, checksum = :checksum, \
-         streams = :streams WHERE id = :id",
-        format::status_name(ChangeStatus::of(streams)),
+         streams = :streams WHERE id = :id AND status = 'pending'",
+        format::status_name(status),
     );
     with_streams(BoundSql::new(update).number(":id", id.cast_signed()), streams)
 }
@@ -87,7 +94,7 @@ pub(super) async fn select(
 ) -> Result<Vec<StoredRow>, StorageFault> {
     let more = if with_streams { ", checksum, streams" } else { "" };
     let select = format!(
-        "SELECT id, time_ms, user_name, statement, status, stream_count{more} \
+        "SELECT id, time_ms, user_name, statement, status, stream_count, {SUMMARY}{more} \
          FROM vrproxy_changes WHERE {condition}"
     );
     let mut rows = store.run(kind, vec![select]).await?;
@@ -103,8 +110,8 @@ pub(super) fn decode(
 ) -> Result<(Change, usize), StorageFault> {
     let id = row.number(0)?;
     let damaged = |why: &str| StorageFault::new(Cause::Damaged, format!("change {id} {why}"));
-    let streams = match row.0.get(7) {
-        Some(json) => format::decode(json, row.number(6)?, keep).map_err(|why| damaged(&why))?,
+    let streams = match row.0.get(8) {
+        Some(json) => format::decode(json, row.number(7)?, keep).map_err(|why| damaged(&why))?,
         None => Vec::new(),
     };
     let time = SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(row.number(1)?));
@@ -115,6 +122,7 @@ pub(super) fn decode(
         statement: row.text(3),
         status: format::status(row.bytes(4)).ok_or_else(|| damaged("has no valid status"))?,
         streams,
+        operation: operations::decode(id, row.bytes(6))?,
     };
     Ok((change, row.number(5)?))
 }

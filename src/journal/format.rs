@@ -159,7 +159,7 @@ pub(super) fn decode(
 
 /// CRC-32. SQLite checks its pages' structure, but not what they hold, and recovery writes it to
 /// the shards.
-fn checksum(bytes: &[u8]) -> u32 {
+pub(super) fn checksum(bytes: &[u8]) -> u32 {
     let mut crc = flate2::Crc::new();
     crc.update(bytes);
     crc.sum()

@@ -1,5 +1,6 @@
 //! Reads the history for a client: no more of it than the query can match, and within the limits.
 
+use super::operations::SUMMARY;
 use super::store::BatchKind;
 use super::{Journal, changes, index};
 use crate::budget::Budget;
@@ -47,7 +48,8 @@ pub(crate) async fn history(
     };
     let measure = format!(
         "SELECT COALESCE(MAX(id), 0), COALESCE(SUM({rows}), 0), \
-         COALESCE(SUM(LENGTH(statement) + {bytes}), 0) FROM vrproxy_changes WHERE {condition}"
+         COALESCE(SUM(LENGTH(statement) + COALESCE(LENGTH({SUMMARY}), 0) + {bytes}), 0) \
+         FROM vrproxy_changes WHERE {condition}"
     );
     let size = journal.run(BatchKind::History, vec![measure]).await?;
     let Some(size) = size.first() else { return Ok(Vec::new()) };
@@ -79,7 +81,8 @@ pub(crate) async fn history(
                 is_visible &= user.sees(keyspace);
                 selection.retain(keyspace, shard, ids);
             });
-            visible.extend(Some(change.map_err(explain)?).filter(|_| is_visible));
+            let change = Some(change.map_err(explain)?);
+            visible.extend(change.filter(|(change, _)| is_visible && change.is_visible_to(user)));
         }
         Ok(visible)
     })

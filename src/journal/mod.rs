@@ -16,6 +16,7 @@ mod lineages;
 mod lock;
 mod mysql;
 mod obstacles;
+mod operations;
 mod pages;
 mod pending;
 mod queue;
@@ -36,9 +37,10 @@ use self::fault::StorageFault;
 pub(crate) use self::history::history;
 pub(crate) use self::lock::WorkflowLock;
 use self::obstacles::Obstacles;
+pub(crate) use self::operations::Checkpoint;
 pub(crate) use self::pages::{End, Pages};
 use self::pending::Pending;
-pub(crate) use self::pending::PendingChange;
+pub(crate) use self::pending::{PendingChange, claims};
 use self::queue::Queue;
 pub(crate) use self::stops::Stops;
 use self::store::{BatchKind, Store, StoredRow, millis};
@@ -47,7 +49,7 @@ use crate::cluster::WorkflowKey;
 use crate::config::{JournalLocation, Limits};
 use crate::error::{Error, Result};
 use crate::sql::list;
-use crate::stream::tags;
+use crate::stream::{Holds, tags};
 
 /// How many changes one transaction prunes, so that it holds up no writer.
 const PRUNED_AT_ONCE: usize = 200;
@@ -131,12 +133,23 @@ impl Journal {
         streams: &[StreamChange],
         lineages: &Lineages,
     ) -> Result<u64, RecordError> {
-        let insertion = Insertion::new();
-        let mut batch = insertion.statements(&self.store, user, statement, streams, lock.fence());
+        let (insertion, status) = (Insertion::new(), ChangeStatus::of(streams));
+        let mut batch =
+            insertion.statements(&self.store, user, statement, status, streams, lock.fence());
+        batch.extend(lineages::store(lineages, self.store.now(), &lock.fence()));
+        self.insert(lock, &insertion, batch).await
+    }
+
+    /// Runs the statements that add a change, and finds out whether they have.
+    async fn insert(
+        &self,
+        lock: &WorkflowLock,
+        insertion: &Insertion,
+        mut batch: Vec<BoundSql>,
+    ) -> Result<u64, RecordError> {
         let refused = |fault| RecordError::Refused(self.explain(&fault));
         let unknown = |fault| RecordError::Unknown(self.explain(&fault));
 
-        batch.extend(lineages::store(lineages, self.store.now(), &lock.fence()));
         batch.push(insertion.find());
         let written = self.store.run(BatchKind::DurableWrite, batch).await;
         let (rows, why_not) = match written {
@@ -163,34 +176,13 @@ impl Journal {
         streams: &[StreamChange],
     ) -> Result<()> {
         let status = ChangeStatus::of(streams);
-        let is_pending = BoundSql::new("status = 'pending'");
-        let update = changes::update(id, streams).and(is_pending).and(lock.fence());
+        let update = changes::update(id, status, streams).and(lock.fence());
         // Progress that a power cut loses is found again on the shards. A decision to stop is not.
         let kind = match status {
             ChangeStatus::Pending | ChangeStatus::Done => BatchKind::Write,
             ChangeStatus::Overtaken | ChangeStatus::Abandoned => BatchKind::DurableWrite,
         };
         self.run_locked(kind, lock, vec![update]).await
-    }
-
-    /// Adds an action to the history, and returns its id. It takes no lock, and is never pending: no
-    /// recovery would repeat its calls.
-    pub async fn record_action(
-        &self,
-        user: &str,
-        statement: &str,
-        streams: &[StreamChange],
-    ) -> Result<u64> {
-        let (insertion, always) = (Insertion::new(), BoundSql::new("1 = 1"));
-        let mut batch = insertion.statements(&self.store, user, statement, streams, always);
-        batch.push(insertion.find());
-        let id = self.run(BatchKind::DurableWrite, batch).await?.pop().map(|row| row.number(0));
-        id.unwrap_or_else(|| Err(StorageFault::lapsed())).map_err(|fault| self.explain(&fault))
-    }
-
-    /// Stores what has come of an action.
-    pub async fn finish_action(&self, id: u64, streams: &[StreamChange]) -> Result<()> {
-        self.run(BatchKind::DurableWrite, vec![changes::update(id, streams)]).await.map(drop)
     }
 
     /// Stores lineages for which no stream has to change.
@@ -235,6 +227,12 @@ impl Journal {
     /// The changes that are not finished, oldest first.
     pub async fn pending(&self) -> Result<Vec<Arc<PendingChange>>> {
         self.local.pending.list(&self.store).await.map_err(|fault| self.explain(&fault))
+    }
+
+    /// The operations' claims when [`Self::pending`] was last asked, as each round of recovery does.
+    /// This is for reads, which must not wait for the journal.
+    pub fn last_claims(&self) -> Holds {
+        claims(&self.local.pending.last())
     }
 
     /// The streams whose last change of state, in the history, was a stop.
@@ -282,6 +280,7 @@ impl Journal {
             let ids = list(ids);
             let deletes = vec![
                 format!("DELETE FROM vrproxy_changes WHERE id IN ({ids})"),
+                format!("DELETE FROM vrproxy_operations WHERE change_id IN ({ids})"),
                 format!("DELETE FROM vrproxy_subjects WHERE change_id IN ({ids})"),
             ];
             self.run(BatchKind::Write, deletes).await?;

@@ -56,10 +56,10 @@ impl Connection {
             wait = self.lock_wait,
         );
         match self.query(&setup).await {
-            Ok(version) if schema::is_outdated(&version) => {
-                return self.query(&schema::MYSQL.upgrade().join("; ")).await.map(drop);
+            Ok(version) if !version.is_empty() => {
+                let Some(from) = schema::outdated(&version) else { return Ok(()) };
+                return self.query(&schema::MYSQL.upgrade(from).join("; ")).await.map(drop);
             }
-            Ok(version) if !version.is_empty() => return Ok(()),
             Ok(_) => {}
             Err(error) if code(&error) == Some(UNKNOWN_TABLE) => {}
             Err(error) if code(&error) == Some(UNKNOWN_DATABASE) => {

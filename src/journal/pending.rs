@@ -7,15 +7,30 @@ use std::time::SystemTime;
 
 use super::changes;
 use super::fault::StorageFault;
+use super::operations::{self, SUMMARY};
 use super::store::{BatchKind, Store};
+use crate::change::Operation;
 use crate::cluster::WorkflowKey;
+use crate::stream::Holds;
 
-/// What never changes of a change that is pending.
+/// A change that is pending, without its streams.
 #[derive(Debug)]
 pub(crate) struct PendingChange {
     pub id: u64,
     pub time: SystemTime,
     pub workflows: BTreeSet<WorkflowKey>,
+    pub operation: Option<Operation>,
+}
+
+/// What the operations among these changes have claimed.
+pub(crate) fn claims(pending: &[Arc<PendingChange>]) -> Holds {
+    let mut holds = Holds::default();
+    for change in pending {
+        for (workflow, hold) in change.operation.iter().flat_map(|it| it.holds(change.id)) {
+            holds.add(workflow, hold);
+        }
+    }
+    holds
 }
 
 /// The changes that were pending when last asked, by their tokens. An id could be another journal's.
@@ -25,16 +40,19 @@ pub(super) struct Pending(Mutex<HashMap<i64, Arc<PendingChange>>>);
 impl Pending {
     /// Those that are pending now, oldest first.
     pub async fn list(&self, store: &Store) -> Result<Vec<Arc<PendingChange>>, StorageFault> {
-        let select = "SELECT token, id FROM vrproxy_changes WHERE status = 'pending'".to_owned();
+        let select =
+            format!("SELECT token, id, {SUMMARY} FROM vrproxy_changes WHERE status = 'pending'");
         let mut pending = HashMap::new();
         for row in store.run(BatchKind::Read, vec![select]).await? {
-            let token = row.number(0)?;
-            let mut known = crate::lock(&self.0).get(&token).cloned();
+            let (token, id) = (row.number(0)?, row.number(1)?);
+            let operation = operations::decode(id, row.bytes(2))?;
+            let mut known =
+                crate::lock(&self.0).get(&token).filter(|it| it.operation == operation).cloned();
             if known.is_none()
-                && let Some(change) = changes::find(store, row.number(1)?).await?
+                && let Some(change) = changes::find(store, id).await?
             {
-                let (id, time, workflows) = (change.id, change.time, change.workflows());
-                known = Some(Arc::new(PendingChange { id, time, workflows }));
+                let (time, workflows) = (change.time, change.workflows());
+                known = Some(Arc::new(PendingChange { id, time, workflows, operation }));
             }
             pending.extend(known.map(|change| (token, change)));
         }
@@ -42,5 +60,10 @@ impl Pending {
         listed.sort_by_key(|change| change.id);
         *crate::lock(&self.0) = pending;
         Ok(listed)
+    }
+
+    /// Those that were pending when last asked.
+    pub fn last(&self) -> Vec<Arc<PendingChange>> {
+        crate::lock(&self.0).values().cloned().collect()
     }
 }

@@ -4,7 +4,7 @@ use super::fault::{Cause, StorageFault};
 use super::store::StoredRow;
 
 /// Raised by any change to these tables or to [`super::format`] that an older release would misread.
-pub(super) const VERSION: u32 = 2;
+pub(super) const VERSION: u32 = 3;
 
 pub(super) const READ_VERSION: &str = "SELECT version FROM vrproxy_journal";
 
@@ -47,6 +47,9 @@ pub(super) const SQLITE: Syntax = Syntax {
             subject INTEGER NOT NULL, change_id INTEGER NOT NULL, first_id INTEGER NOT NULL,
             last_id INTEGER NOT NULL, PRIMARY KEY (subject, change_id)) WITHOUT ROWID",
         "CREATE INDEX IF NOT EXISTS by_change ON vrproxy_subjects (change_id)",
+        "CREATE TABLE IF NOT EXISTS vrproxy_operations (
+            change_id INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, summary BLOB NOT NULL,
+            saved BLOB NOT NULL)",
         "CREATE TABLE IF NOT EXISTS vrproxy_journal (
             id INTEGER PRIMARY KEY, version INTEGER NOT NULL, last_change INTEGER NOT NULL,
             last_ticket INTEGER NOT NULL)",
@@ -74,6 +77,9 @@ pub(super) const MYSQL: Syntax = Syntax {
             subject BIGINT NOT NULL, change_id BIGINT NOT NULL, first_id BIGINT NOT NULL,
             last_id BIGINT NOT NULL, PRIMARY KEY (subject, change_id),
             KEY by_change (change_id)) ENGINE = InnoDB",
+        "CREATE TABLE IF NOT EXISTS vrproxy_operations (
+            change_id BIGINT PRIMARY KEY, checksum BIGINT NOT NULL, summary LONGBLOB NOT NULL,
+            saved LONGBLOB NOT NULL) ENGINE = InnoDB",
         "CREATE TABLE IF NOT EXISTS vrproxy_journal (
             id INT PRIMARY KEY, version INT NOT NULL, last_change BIGINT NOT NULL,
             last_ticket BIGINT NOT NULL) ENGINE = InnoDB",
@@ -92,12 +98,14 @@ impl Syntax {
         self.tables.iter().map(|&table| table.to_owned()).chain([version]).collect()
     }
 
-    /// Brings a journal of format 1 up to date. That only adds tables, and sets the version last, so
-    /// it too can be repeated, or done by two proxies at once.
-    pub fn upgrade(&self) -> Vec<String> {
-        // A table of format 1 that has been lost must not pass for an empty one.
-        let intact = "SELECT 1 FROM vrproxy_changes, vrproxy_turns LIMIT 0".to_owned();
-        let version = format!("UPDATE vrproxy_journal SET version = {VERSION} WHERE version = 1");
+    /// Brings a journal of an earlier format up to date. That only adds tables, and sets the version
+    /// last, so it too can be repeated, or done by two proxies at once.
+    pub fn upgrade(&self, from: u32) -> Vec<String> {
+        // A table of that format which has been lost must not pass for an empty one.
+        let later = if from >= 2 { ", vrproxy_workflows, vrproxy_subjects" } else { "" };
+        let intact = format!("SELECT 1 FROM vrproxy_changes, vrproxy_turns{later} LIMIT 0");
+        let version =
+            format!("UPDATE vrproxy_journal SET version = {VERSION} WHERE version = {from}");
         let tables = self.tables.iter().map(|&table| table.to_owned());
         [intact].into_iter().chain(tables).chain([version]).collect()
     }
@@ -116,9 +124,9 @@ impl Syntax {
     }
 }
 
-/// Whether the answer to [`READ_VERSION`] calls for [`Syntax::upgrade`].
-pub(super) fn is_outdated(rows: &[StoredRow]) -> bool {
-    rows.first().is_some_and(|row| row.bytes(0) == b"1")
+/// The answer to [`READ_VERSION`], if it calls for [`Syntax::upgrade`].
+pub(super) fn outdated(rows: &[StoredRow]) -> Option<u32> {
+    rows.first()?.number(0).ok().filter(|version| (1..VERSION).contains(version))
 }
 
 /// Judges the answer to [`READ_VERSION`].

@@ -72,11 +72,11 @@ impl File {
             return Err(StorageFault::new(Cause::Foreign, "it has none of vrproxy's tables"));
         }
         let version = query(&file.db, READ_VERSION)?;
-        let is_outdated = schema::is_outdated(&version);
-        if !is_outdated {
+        let outdated = schema::outdated(&version);
+        if outdated.is_none() {
             schema::check_version(&version)?;
         }
-        if kind.writes() || is_outdated {
+        if kind.writes() || outdated.is_some() {
             let verdict: String =
                 file.db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
             if verdict != "ok" {
@@ -85,8 +85,8 @@ impl File {
             file.use_wal(lock_wait)?;
             file.db.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
         }
-        if is_outdated {
-            file.define(schema::SQLITE.upgrade())?;
+        if let Some(from) = outdated {
+            file.define(schema::SQLITE.upgrade(from))?;
         }
         Ok(file)
     }

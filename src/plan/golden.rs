@@ -87,6 +87,7 @@ impl goldenscript::Runner for Client {
         match (line.name.as_str(), &words[..]) {
             ("reader", []) => self.role = Some(Role::Reader),
             ("tagger", []) => self.role = Some(Role::Tagger),
+            ("admin", []) => self.role = Some(Role::Admin),
             ("keyspaces", names) => {
                 self.keyspaces = Some(names.iter().map(|it| (*it).into()).collect())
             }

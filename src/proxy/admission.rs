@@ -23,7 +23,7 @@ pub(super) struct Slot(Arc<AtomicUsize>);
 impl Admission {
     /// The slot for a client of this role. One that changes its user brings the slot that it has.
     pub fn admit(&self, role: Role, held: Option<Slot>, limit: usize) -> Result<Slot> {
-        let is_operator = role == Role::Operator;
+        let is_operator = role >= Role::Operator;
         held.filter(|slot| is_operator || Arc::ptr_eq(&slot.0, &self.ordinary))
             .or_else(|| Slot::take(&self.ordinary, limit))
             .or_else(|| Slot::take(&self.reserved, if is_operator { RESERVED } else { 0 }))

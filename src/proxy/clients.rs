@@ -61,7 +61,7 @@ impl Default for Clients {
 
 /// Others' statements may name any keyspace, so only an operator of all of them sees and ends those.
 fn oversees(user: &User, client: &Client) -> bool {
-    client.user == user.name || (user.role == Role::Operator && user.keyspaces.is_none())
+    client.user == user.name || (user.role >= Role::Operator && user.keyspaces.is_none())
 }
 
 impl Clients {

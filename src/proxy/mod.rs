@@ -17,11 +17,11 @@ use crate::config::Config;
 use crate::error::Result;
 use crate::fleet::{Freshness, Shards};
 use crate::journal::Journal;
-use crate::lock;
 use crate::metrics::Metrics;
 use crate::monitor::Monitor;
 use crate::read::Evaluations;
 use crate::write::Recovery;
+use crate::{lock, operation};
 
 /// How often the configuration is looked at while recovery or the monitor is switched off.
 const IDLE_ROUND: Duration = Duration::from_secs(2);
@@ -126,13 +126,18 @@ fn backends(shards: Shards, journal: Journal, tasks: &TaskTracker) -> Arc<Backen
 /// proxy lives.
 async fn upkeep(proxy: Weak<Proxy>, stopping: CancellationToken) {
     let (mut recovery, mut pruned, mut last_fault) = (Recovery::default(), None::<Instant>, None);
-    while let Some((backends, metrics)) = proxy.upgrade().map(|it| (it.backends(), it.metrics())) {
+    let mut operations = operation::OperationRecovery::default();
+    while let Some((backends, memory, metrics)) =
+        proxy.upgrade().map(|it| (it.backends(), it.memory.clone(), it.metrics()))
+    {
         let limits = backends.shards.limits().clone();
         let round = async {
             let recovered = if limits.recovery_interval.is_zero() {
                 Ok(())
             } else {
-                recovery.round(&backends).await
+                let (operations, writes) =
+                    tokio::join!(operations.round(&backends, &memory), recovery.round(&backends));
+                operations.and(writes)
             };
             let pending = backends.journal.pending().await?;
             let age = pending.first().and_then(|oldest| oldest.time.elapsed().ok());

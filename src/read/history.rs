@@ -69,6 +69,8 @@ fn change_row(change: &Change, streams: usize) -> Vec<Value> {
         change.statement.as_str().into(),
         change.status.name().into(),
         Value::Int(streams as i64),
+        change.operation.as_ref().and_then(|it| it.step.as_deref()).into(),
+        change.operation.as_ref().map(|it| it.detail.as_str()).into(),
     ]
 }
 

@@ -93,7 +93,7 @@ fn configuration(
         listen = listen
         journal = journal
         shards = shards
-        users = [{ name = USER, password = USER, role = "operator" }]
+        users = [{ name = USER, password = USER, role = "admin" }]
         mysql = { user = "vrproxy", password = password }
     };
     Config::parse(&file.to_string())

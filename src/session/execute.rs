@@ -8,6 +8,7 @@ use super::{Commit, Run, Session, group, set, show, table_locks};
 use crate::catalog::views;
 use crate::cluster::Role;
 use crate::error::{Result, bail};
+use crate::operation;
 use crate::plan::{Scope, plan_group, plan_group_write, plan_select, plan_update};
 use crate::row::{Done, Reply, Rows};
 use crate::statement::{Query, Setting, Statement, TransactionControl, Write};
@@ -42,6 +43,12 @@ pub(super) async fn statement(
         }
         Statement::ExplainGroupWrite(it) => {
             explain(session, run, |scope| Ok(plan_group_write(&it, scope)?.to_string())).await?
+        }
+        Statement::ExplainAction(it, action) => {
+            let (caller, warnings) = (session.caller(run), &mut session.warnings);
+            let rows =
+                operation::explain(&it, action, &run.backends, caller, &run.budget, warnings);
+            Reply::Rows(Box::pin(rows).await?)
         }
         Statement::Show(listed) => Reply::Rows(show::show(session, &listed, run).await?),
         Statement::Set(settings) => set(session, &settings, run).await.map(|()| done(0))?,
@@ -93,7 +100,7 @@ async fn change_streams(session: &mut Session, write: Write, run: &Run) -> Resul
     };
     let Resolved { set, memory, tallies, .. } = submit(session, origin, run).await?;
     if let Some(transaction) = &mut session.transactions.open {
-        let step = super::transaction::Step { set, memory };
+        let step = super::transaction::TransactionStep { set, memory };
         transaction.add(step, &audit(run)?.statement, run.backends.shards.limits())?;
     }
     let matched: u64 = tallies.iter().map(|tally| tally.matched).sum();
@@ -124,9 +131,16 @@ async fn submit(session: &mut Session, origin: Origin, run: &Run) -> Result<Reso
 }
 
 async fn decide(session: &mut Session, decision: Decision, id: u64, run: &Run) -> Result<u64> {
-    let (caller, deadline, audit) =
-        (session.caller(run), run.budget.deadline.clone(), audit(run)?.clone());
-    let decided = write::decide(&run.backends, decision, id, caller, deadline, audit).await?;
+    let (Run { backends, budget, .. }, caller, audit) =
+        (run, session.caller(run), audit(run)?.clone());
+    let decided = match operation::find(&backends.journal, id, &caller.user).await? {
+        Some(it) => {
+            Box::pin(operation::decide(backends, decision, &it, caller, budget, audit)).await?
+        }
+        None => {
+            write::decide(backends, decision, id, caller, budget.deadline.clone(), audit).await?
+        }
+    };
     session.warnings.extend(decided.warning);
     Ok(decided.streams)
 }

@@ -8,7 +8,7 @@ use crate::gather::Gatherer;
 use crate::plan::plan_group;
 use crate::row::{Reply, Rows};
 use crate::statement::{Action, Group, Verb};
-use crate::{action, read};
+use crate::{operation, read};
 
 pub(super) async fn run(
     session: &mut Session,
@@ -29,6 +29,7 @@ async fn view(session: &mut Session, group: &Group, view: View, run: &Run) -> Re
         (recent_topology(run, &mut session.warnings).await?, session.caller(run));
     let plan = plan_group(group, views::stream_columns(view), &caller.scope(&topology))?;
     let mut gatherer = Gatherer::new(&run.backends.shards, &topology, &caller, &run.budget);
+    gatherer.claims = run.backends.journal.last_claims();
     gatherer.partial = session.variables.partial_reads();
     let rows = read::group::view(view, &plan, &gatherer, &run.backends.journal).await?;
     session.warnings.extend(gatherer.take_warnings());
@@ -45,5 +46,5 @@ async fn act(session: &mut Session, group: &Group, action: Action, run: &Run) ->
     }
     let (caller, budget, audit) =
         (session.caller(run), run.budget.clone(), execute::audit(run)?.clone());
-    action::run(group, action, &run.backends, caller, budget, audit, &mut session.warnings).await
+    operation::run(group, action, &run.backends, caller, budget, audit, &mut session.warnings).await
 }

@@ -257,7 +257,7 @@ impl Session {
 
 /// Only operators may use the last of the memory.
 fn priority(user: &User, urgent: bool) -> Priority {
-    if urgent && user.role == Role::Operator { Priority::Urgent } else { Priority::Ordinary }
+    if urgent && user.role >= Role::Operator { Priority::Urgent } else { Priority::Ordinary }
 }
 
 impl Run {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Run;
-use super::transaction::Step;
+use super::transaction::TransactionStep;
 use crate::backends::Backends;
 use crate::change::{ChangeSet, StreamWrite};
 use crate::error::Result;
@@ -30,11 +30,12 @@ pub(super) async fn select(
     caller: Caller,
     run: &Run,
     warnings: &mut Vec<Warning>,
-) -> Result<(Rows, Step)> {
+) -> Result<(Rows, TransactionStep)> {
     let (Backends { shards, journal, evaluations, .. }, budget) = (&*run.backends, &*run.budget);
     let topology = topology_for(query, &caller, run, warnings).await?;
     let plan = budget.compute(|| plan_select(query, &caller.scope(&topology)))?;
     let mut gatherer = Gatherer::new(shards, &topology, &caller, budget);
+    gatherer.claims = run.backends.journal.last_claims();
     gatherer.partial = options.partial;
 
     let (mut watched, memory) = (ChangeSet::default(), budget.memory.sibling());
@@ -50,7 +51,7 @@ pub(super) async fn select(
     let evaluator = Evaluator::new(shards, evaluations, &topology, &caller, budget);
     let rows = read::answer(&plan, relations, Access::Read, &gatherer, &evaluator).await?;
     warnings.extend(gatherer.take_warnings().into_iter().chain(evaluator.take_warnings()));
-    Ok((rows, Step { set: watched.into(), memory }))
+    Ok((rows, TransactionStep { set: watched.into(), memory }))
 }
 
 /// The columns of a query's result, without running it.

@@ -26,7 +26,7 @@ pub(super) struct Transactions {
 pub(super) struct Transaction {
     pub read_only: bool,
     /// Each with its audit text, which is empty for a `SELECT ... FOR UPDATE`.
-    steps: Vec<(Step, String)>,
+    steps: Vec<(TransactionStep, String)>,
     /// All the steps as one.
     merged: Arc<ChangeSet>,
     /// The streams of all the steps, counted anew in each.
@@ -35,7 +35,7 @@ pub(super) struct Transaction {
 }
 
 /// What one statement adds to a transaction.
-pub(super) struct Step {
+pub(super) struct TransactionStep {
     pub set: Arc<ChangeSet>,
     pub memory: Reservation,
 }
@@ -105,7 +105,7 @@ impl Transaction {
         statement::abridged(&texts.collect::<Vec<_>>().join("; "))
     }
 
-    pub fn add(&mut self, step: Step, statement: &str, limits: &Limits) -> Result<()> {
+    pub fn add(&mut self, step: TransactionStep, statement: &str, limits: &Limits) -> Result<()> {
         if step.set.is_empty() {
             return Ok(());
         }

@@ -57,7 +57,7 @@ create_account = true               # on a shard that lacks it, as a Reshard's n
 [[users]]
 name = "dba"
 password_file = "{DBA_PASSWORD}"
-role = "operator"                   # or tagger, or reader
+role = "admin"                      # or operator, tagger or reader
 "#
         );
         // The passwords' files do not exist yet, so their names stand in for the passwords.

@@ -30,7 +30,7 @@ pub(crate) use lex::lexer::split;
 pub(crate) use lex::token;
 pub(crate) use lex::user_variables::{UserValue, UserVariables};
 pub(crate) use parse::grammar::position;
-pub(crate) use parse::group::{Action, Group, GroupWrite, Selector, Verb, Wait};
+pub(crate) use parse::group::{Action, Direction, Group, GroupWrite, Selector, Switch, Verb, Wait};
 pub(crate) use parse::query::{Query, Select, TableName, TableUse, With};
 pub(crate) use parse::set::{Setting, SettingValue, UserSetting};
 pub(crate) use parse::show::{Show, ShowFilter, Subject};
@@ -64,6 +64,8 @@ pub(crate) enum Statement {
     ExplainView(Group, View),
     /// The plan of a group's START, STOP or TAGS.
     ExplainGroupWrite(GroupWrite),
+    /// The checks and the steps of an operation.
+    ExplainAction(Group, Action),
     Show(Show),
     Set(Vec<Setting>),
     Use(String),
@@ -176,7 +178,10 @@ impl Statement {
     pub fn is_about_group(&self) -> bool {
         matches!(
             self,
-            Self::Group(..) | Self::Write(Write::Group(_)) | Self::Explain(Write::Group(_))
+            Self::Group(..)
+                | Self::ExplainAction(..)
+                | Self::Write(Write::Group(_))
+                | Self::Explain(Write::Group(_))
         )
     }
 
@@ -192,6 +197,7 @@ impl Statement {
             | Self::ExplainSelect(_)
             | Self::ExplainUpdate(_)
             | Self::ExplainView(..)
+            | Self::ExplainAction(..)
             | Self::ExplainGroupWrite(_) => "explain",
             Self::Show(_) => "show",
             Self::Set(_) | Self::Use(_) => "set",

@@ -47,7 +47,7 @@ impl std::fmt::Display for Hold {
 }
 
 /// The holds on some workflows.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Holds(HashMap<WorkflowKey, Vec<Hold>>);
 
 impl Holds {
@@ -55,6 +55,16 @@ impl Holds {
         let holds = self.0.entry(workflow.clone()).or_default();
         if let Err(at) = holds.binary_search(&hold) {
             holds.insert(at, hold);
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn extend(&mut self, other: &Self) {
+        for (workflow, holds) in &other.0 {
+            holds.iter().for_each(|hold| self.add(workflow, hold.clone()));
         }
     }
 

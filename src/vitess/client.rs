@@ -97,7 +97,18 @@ impl Client {
         self.exchange(method, request, deadline).await?.map_err(|status| cause(&status))
     }
 
-    /// The same for a key of the topology server: `None` if there is no such key.
+    /// Calls `method` once, whatever becomes of the connection. A call that fails may have happened.
+    pub async fn call_once(
+        &self,
+        method: &'static str,
+        request: impl Message + 'static,
+        deadline: CallDeadline,
+    ) -> Result<(), String> {
+        let answer = timeout_at(deadline.at, self.attempt(method, request)).await;
+        answer.map_err(|_| deadline.missed())?.map_err(|status| cause(&status))
+    }
+
+    /// As [`Self::call`], for a key of the topology server: `None` if there is no such key.
     pub async fn find<Q, R>(
         &self,
         method: &'static str,
@@ -202,7 +213,8 @@ fn cause(status: &Status) -> String {
     if is_broken(status) {
         return broken_cause(status);
     }
-    let message = status.message();
+    // Each server that passes an error on adds this.
+    let message = status.message().replace("rpc error: code = Unknown desc = ", "");
     let said = message[..message.floor_char_boundary(LONGEST_CAUSE)].replace(char::is_control, " ");
     match status.code() {
         Code::Unauthenticated | Code::PermissionDenied => format!("gRPC login refused: {said}"),

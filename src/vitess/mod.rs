@@ -18,4 +18,4 @@ pub(crate) use client::root_cause;
 pub(crate) use dba::Dba;
 pub(crate) use tablet::Tablet;
 pub(crate) use vtctld::{Discovery, Vtctld};
-pub(crate) use workflows::{TabletRecord, WorkflowService};
+pub(crate) use workflows::{Shift, TabletRecord, WorkflowService};

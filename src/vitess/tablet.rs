@@ -103,6 +103,12 @@ impl Tablet {
         self.client.call(METHOD, (), CallDeadline::after(timeout)).await
     }
 
+    /// Has the tablet read its shard's record anew, with the tables that it denies.
+    pub async fn refresh(&self, timeout: Duration) -> Result<(), String> {
+        const METHOD: &str = "/tabletmanagerservice.TabletManager/RefreshState";
+        self.client.call(METHOD, (), CallDeadline::after(timeout)).await
+    }
+
     /// Whether its `vt_filtered` user may create and run streams. The tablet tries that in a
     /// transaction, which it rolls back. SwitchTraffic passes one that is too old to tell.
     pub async fn may_replicate(&self, timeout: Duration) -> Result<bool, String> {

@@ -39,6 +39,11 @@ impl Purpose {
         })
     }
 
+    /// The names of the checks that it makes of a workflow. Some come twice.
+    pub fn names(self, workflow: &Workflow) -> impl Iterator<Item = &'static str> {
+        self.checks(workflow).map(|check| check.name)
+    }
+
     /// The facts that it takes to assess a workflow.
     pub fn needs(self, workflow: &Workflow) -> impl Iterator<Item = Need> {
         self.checks(workflow).flat_map(|check| check.needs).copied()
@@ -95,8 +100,10 @@ impl Assessment {
         assessment
     }
 
-    pub fn has_failure(&self) -> bool {
-        self.failed.iter().any(|(check, _)| check.role != Consequence::Warning)
+    /// Each check that has failed, with what is wrong.
+    pub fn failures(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let failed = self.failed.iter().filter(|(check, _)| check.role != Consequence::Warning);
+        failed.map(|(check, failure)| (check.name, &*failure.what))
     }
 
     /// Whether a failure may be due to facts that are old, or were read at different moments.
@@ -109,8 +116,7 @@ impl Assessment {
 
     /// Each check that has failed or is unknown, with why. With none, the answer is yes.
     pub fn blockers(&self) -> Vec<String> {
-        let failed = self.failed.iter().filter(|(check, _)| check.role != Consequence::Warning);
-        let failed = failed.map(|(check, failure)| format!("{}: {}", check.name, failure.what));
+        let failed = self.failures().map(|(name, what)| format!("{name}: {what}"));
         let unknown = self.unknown().map(|(name, cause)| format!("{name}: unchecked, {cause}"));
         // A list of blockers has semicolons between them.
         let item = |text: String| text.replace(';', ",").chars().take(LONGEST_BLOCKER).collect();
@@ -145,7 +151,8 @@ impl Assessment {
         skipped.map(|(check, _)| check.name)
     }
 
-    fn unknown(&self) -> impl Iterator<Item = (&'static str, &str)> {
+    /// Each check that could not be made, with the cause.
+    pub fn unknown(&self) -> impl Iterator<Item = (&'static str, &str)> {
         self.unchecked.iter().filter_map(|(check, gap)| match gap {
             Gap::Unknown(cause) => Some((check.name, &**cause)),
             Gap::Unconfigured => None,

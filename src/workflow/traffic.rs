@@ -9,7 +9,7 @@ use super::{Facts, Workflow};
 use crate::stream::WorkflowType;
 
 /// What follows a table or a keyspace in the rules for primaries, replicas and rdonly tablets.
-const SUFFIXES: [&str; 3] = ["", "@replica", "@rdonly"];
+pub(crate) const SUFFIXES: [&str; 3] = ["", "@replica", "@rdonly"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Traffic {
@@ -32,6 +32,8 @@ pub(crate) struct CellRouting {
     pub shards: BTreeMap<String, String>,
     /// By keyspace and table, the column that vtgate fills from a sequence.
     pub sequenced: BTreeMap<String, BTreeMap<String, AutoIncrement>>,
+    /// The keyspaces whose vschema is sharded.
+    pub sharded: BTreeSet<String>,
     /// By the name of each sequence, the keyspaces that have one so called.
     pub sequences: BTreeMap<String, BTreeSet<String>>,
 }

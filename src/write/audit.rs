@@ -52,7 +52,7 @@ impl Audit {
     }
 
     /// Logs a change that the journal may or may not have.
-    pub(super) fn log_in_doubt(&self, error: &Error) {
+    pub fn log_in_doubt(&self, error: &Error) {
         let Some(Self { user, client, statement, .. }) = self.claim() else { return };
         tracing::warn!(user, client, statement, outcome = "unknown", %error, "write");
     }

@@ -34,7 +34,7 @@ pub(super) async fn lock_workflows(
         }
         let (mut pending, reach) = (Vec::new(), plan.reach());
         for listed in backends.journal.pending().await? {
-            if !listed.workflows.is_disjoint(workflows) {
+            if listed.operation.is_none() && !listed.workflows.is_disjoint(workflows) {
                 pending.extend(backends.journal.change(listed.id).await?);
             }
         }

@@ -9,6 +9,7 @@ mod assign;
 mod audit;
 pub(crate) mod carry;
 mod checks;
+mod claims;
 mod commit;
 mod explain;
 mod group;
@@ -38,7 +39,7 @@ use tokio_util::task::TaskTracker;
 pub(crate) use self::audit::Audit;
 pub(crate) use self::carry::Carry;
 pub(crate) use self::explain::explain;
-pub(crate) use self::recovery::{Decision, Recovery, decide};
+pub(crate) use self::recovery::{Backoff, Decided, Decision, Recovery, decide};
 pub(crate) use self::resolved::{Resolved, Tally};
 use crate::backends::Backends;
 use crate::budget::Budget;
@@ -83,7 +84,7 @@ impl Request {
             Origin::Commit(set) => set.sets_state(),
             Origin::Carry(_) => false,
         };
-        sets_state && self.caller.user.role == Role::Operator
+        sets_state && self.caller.user.role >= Role::Operator
     }
 }
 

@@ -3,6 +3,7 @@
 use std::pin::pin;
 use std::sync::Arc;
 
+use super::claims::check_unclaimed;
 use super::commit::{commit, record};
 use super::lock::lock_workflows;
 use super::plan::plan;
@@ -42,6 +43,7 @@ pub(super) async fn run(
                 }
                 continue;
             }
+            check_unclaimed(&resolved.set, &lock, journal, caller).await?;
             let is_empty = resolved.set.is_empty() && resolved.lineages.is_empty();
             if is_empty || matches!(origin, Origin::InTransaction(_)) {
                 warnings.append(&mut resolved.warnings);

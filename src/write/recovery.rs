@@ -40,7 +40,7 @@ pub(crate) struct Decided {
 pub(crate) struct Recovery(HashMap<u64, Backoff>);
 
 #[derive(Default)]
-struct Backoff {
+pub(crate) struct Backoff {
     rounds: u64,
     /// The round in which to try again.
     next: u64,
@@ -50,7 +50,7 @@ impl Backoff {
     const LONGEST_PAUSE: u64 = 30;
 
     /// Counts a round, and says whether to try in it. The pause is a tenth of the rounds so far.
-    fn is_due(&mut self) -> bool {
+    pub fn is_due(&mut self) -> bool {
         self.rounds += 1;
         let is_due = self.rounds >= self.next;
         if is_due {
@@ -67,7 +67,9 @@ impl Recovery {
         let (pending, reach) = (journal.pending().await?, Reach::default());
         self.0.retain(|id, _| pending.binary_search_by_key(id, |change| change.id).is_ok());
         let mut waiting = Vec::new();
-        for PendingChange { id, .. } in pending.iter().map(Arc::as_ref) {
+        for PendingChange { id, .. } in
+            pending.iter().filter(|it| it.operation.is_none()).map(Arc::as_ref)
+        {
             if self.0.entry(*id).or_default().is_due() {
                 waiting.extend(journal.change(*id).await?);
             }
@@ -146,6 +148,9 @@ pub(crate) async fn decide(
         let mut lock = WorkflowLock::new(journal);
         let steps = async {
             let change = undo::find(journal, id, &caller.user).await?;
+            if change.operation.is_some() {
+                bail!(NotFound, "Change {id} is not pending: it is {}.", change.status.name());
+            }
             if let Decision::Retry = decision {
                 let workflows = change.unfinished_workflows();
                 shards.await_recovery(|it, _| workflows.iter().any(|w| w.keyspace == it)).await;

@@ -41,7 +41,8 @@ pub(super) async fn resolve(
     if change.is_action() {
         bail!(
             NotSupported,
-            "Change {id} is an action, which has no UNDO. Use THROTTLE, UNTHROTTLE or VDIFF STOP."
+            "Change {id} is an action, which has no UNDO. Use THROTTLE, UNTHROTTLE, VDIFF STOP \
+             or REVERSE TRAFFIC."
         );
     }
     if change.status == ChangeStatus::Pending {

@@ -103,5 +103,6 @@ pub(super) async fn record_inverse(
         statement,
         status: ChangeStatus::Pending,
         streams,
+        operation: None,
     })
 }

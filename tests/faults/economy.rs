@@ -71,7 +71,7 @@ fn a_pending_change_is_not_read_again_for_each_write_to_another_workflow() {
             .execute(&format!("update vreplication set tags = '{tag}' where workflow = 'w2'"));
     }
     let sent = rig.nodes[0].journal.take_sent();
-    assert_eq!(sent.matches("stream_count, checksum, streams from").count(), 1);
+    assert_eq!(sent.matches("id), checksum, streams from").count(), 1);
     assert_eq!(rig.status(1), "pending");
 }
 

@@ -32,7 +32,7 @@ fn a_newer_journal_stops_the_proxy_from_starting() {
     let proxy = cluster.proxy();
     proxy.kill();
     let file = rusqlite::Connection::open(proxy.home().join("vrproxy.db")).unwrap();
-    file.execute("update vrproxy_journal set version = 3", []).unwrap();
+    file.execute("update vrproxy_journal set version = 4", []).unwrap();
     let older = Process::spawn(VRPROXY, |command| {
         command.args(["serve", "--config", "vrproxy.toml"]).current_dir(proxy.home())
     });

@@ -40,8 +40,9 @@ fn a_group_goes_from_the_copy_to_the_cutover() {
         .config()
         .set("monitor.interval", "200ms")
         .set("metrics", metrics.address().to_string())
+        .user("admin", "admin", &[])
         .start();
-    let mut db = proxy.client();
+    let mut db = proxy.client_as("admin");
 
     let [] = page.section("Create the workflows", &vitess);
     let brake = vitess.slow_down(event.forward, &mut db);
@@ -130,8 +131,13 @@ fn a_group_goes_from_the_copy_to_the_cutover() {
     assert_eq!(db.lines("select * from vrproxy.problems"), [""; 0]);
 
     drop(traffic);
-    let [] = page.section("Cut over", &vitess);
-    let _traffic = Traffic::start(&vitess, &[account.reverse.source]);
+    let [explain, switch] = page.section("Cut over", &vitess);
+    assert!(db.rows(&explain).iter().all(|row| ["passed", "planned"].contains(&&*row[4])));
+    assert_eq!(
+        outcomes(&mut db, &switch),
+        ["account switched", "event switched", "invoice switched"]
+    );
+    let traffic = Traffic::start(&vitess, &[account.reverse.source]);
     let [vdiff, wait, status] = page.section("Watch the way back", &vitess);
     let begun = outcomes(&mut db, &vdiff);
     assert_eq!(
@@ -151,5 +157,21 @@ fn a_group_goes_from_the_copy_to_the_cutover() {
     account.reverse.assert_stands_still(&vitess);
     assert_eq!(db.execute(&start).affected, 3);
     account.reverse.assert_flows(&vitess);
+    drop(traffic);
+
+    let [back, again] = page.section("Go back, if you must", &vitess);
+    assert_eq!(
+        [back, again].map(|it| outcomes(&mut db, &it).concat()),
+        ["event reversed", "event switched"]
+    );
+    let [complete] = page.section("Complete it", &vitess);
+    assert_eq!(
+        outcomes(&mut db, &complete),
+        ["account completed", "event completed", "invoice completed"]
+    );
+    assert_eq!(
+        vitess.tablet(100).admin().column("show tables from vt_commerce"),
+        ["_account_old", "_event_old", "_invoice_old"]
+    );
     assert_eq!(page.0.next(), None, "a section has no test");
 }

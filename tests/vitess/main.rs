@@ -9,6 +9,7 @@ mod support;
 mod check;
 mod check_grants;
 mod cookbook;
+mod cutover;
 mod discovery;
 mod groups;
 mod harness;

@@ -71,7 +71,7 @@ fn a_secret_in_the_wrong_place_is_not_quoted() {
     refused(&ACCOUNT.replace("password", "password_env"), 3, "variable that is not set");
     refused(&ACCOUNT.replace("password", "password_file"), 3, "cannot be read");
     refused(&SHARD.replace("127.0.0.1:17300", "u:hunter2@db"), 5, "must be host:port");
-    refused(&USER.replace("reader", "hunter2"), 4, "must be reader, tagger or operator");
+    refused(&USER.replace("reader", "hunter2"), 4, "must be reader, tagger, operator or admin");
     refused("[tls]\ncert = '-----BEGIN hunter2'\nkey = 'k'", 2, "not its contents");
     for url in [
         "postgres://u:hunter2@db/x",

@@ -1,5 +1,5 @@
 //! The only fetcher of [`Facts`]. What cannot be had becomes a [`Gap`]: a read then has a warning, and
-//! a write or an action fails.
+//! a write fails.
 
 mod sidecar;
 mod tables;
@@ -30,11 +30,17 @@ pub(super) enum Age {
     Seconds,
     /// The same, and nothing else is taken from another statement.
     SecondLook,
+    /// Nothing is taken from another statement.
+    Now,
 }
 
 impl Age {
     fn of_tables(self) -> Duration {
-        if self == Self::Minutes { LONGEST_KEPT } else { Duration::from_secs(10) }
+        match self {
+            Self::Minutes => LONGEST_KEPT,
+            Self::Seconds | Self::SecondLook => Duration::from_secs(10),
+            Self::Now => Duration::ZERO,
+        }
     }
 }
 
@@ -46,6 +52,16 @@ pub(crate) struct Inquiry<'a> {
     left_out: &'a [Arc<ShardSpec>],
     /// What could not be had, each with the first cause.
     gaps: Mutex<BTreeMap<&'static str, Arc<str>>>,
+    pub(super) inquirer: Inquirer,
+}
+
+/// Whom the facts are for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Inquirer {
+    Statement,
+    /// It takes only new facts, and judges the gaps itself. Its own change, once it has one, is not in
+    /// its way.
+    Operation(Option<u64>),
 }
 
 /// The workflows for which each fact is needed.
@@ -154,12 +170,19 @@ impl<'a> Inquiry<'a> {
         journal: &'a Journal,
         left_out: &'a [Arc<ShardSpec>],
     ) -> Self {
-        Self { gatherer, journal, left_out, gaps: Mutex::default() }
+        Self { gatherer, journal, left_out, gaps: Mutex::default(), inquirer: Inquirer::Statement }
+    }
+
+    pub fn by(self, inquirer: Inquirer) -> Self {
+        Self { inquirer, ..self }
     }
 
     /// Tells the statement of the gaps so far: see [`Gatherer::unknown`].
     pub(super) fn report(&self) -> Result<()> {
         let gaps = std::mem::take(&mut *lock(&self.gaps));
+        if self.inquirer != Inquirer::Statement {
+            return Ok(());
+        }
         gaps.into_iter().try_for_each(|(what, cause)| self.gatherer.unknown(what, &cause))
     }
 
@@ -257,7 +280,9 @@ impl<'a> Inquiry<'a> {
         let (changes, stops) =
             read.map_err(|error| self.gap("Pending changes and restarts", error.message()))?;
         let mut pending = HashMap::new();
-        for change in changes.iter().rev() {
+        for change in
+            changes.iter().rev().filter(|it| self.inquirer != Inquirer::Operation(Some(it.id)))
+        {
             let it = PendingSince { change: change.id, since: change.time };
             pending.extend(change.workflows.iter().map(|workflow| (workflow.clone(), it)));
         }

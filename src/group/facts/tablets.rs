@@ -94,6 +94,7 @@ async fn tablets(
 /// The test writes to the primary, so only a failure is tried again soon.
 async fn privileges(name: &ShardName, age: Age, inquiry: &Inquiry<'_>) -> Fact<bool> {
     const WHAT: &str = "The privileges of a source's tablet";
-    let most_age = if age == Age::SecondLook { age.of_tables() } else { LONGEST_KEPT };
+    let most_age =
+        if matches!(age, Age::SecondLook | Age::Now) { age.of_tables() } else { LONGEST_KEPT };
     inquiry.of_shard(WHAT, name, inquiry.asker(WHAT, name)?.may_replicate(most_age).await)
 }

@@ -16,6 +16,8 @@ on_both![
     pruning_spares_pending_changes_and_reuses_no_id,
     a_large_change_is_stored_compactly,
     a_version_1_journal_opens_whole,
+    a_version_2_journal_opens_whole,
+    a_version_2_journal_that_has_lost_a_table_is_not_upgraded,
     a_lineage_is_stored_under_its_lock_and_pruned_once_it_is_gone,
 ];
 
@@ -188,24 +190,52 @@ async fn a_large_change_is_stored_compactly(mut site: Site) {
     assert!(history(&journal, all(), true).await.unwrap()[0].0.streams == streams);
 }
 
-/// `version-1/` is what the first release stored. It is never regenerated.
-async fn a_version_1_journal_opens_whole(site: Site) {
-    match &site.location {
-        JournalLocation::Sqlite(_) => site.tamper(include_str!("version-1/sqlite.sql")).await,
+/// `version-1/` and `version-2/` are what earlier releases stored. They are never regenerated.
+async fn install(site: &Site, version: u32) {
+    let tables = match &site.location {
+        JournalLocation::Sqlite(_) => {
+            [include_str!("version-1/sqlite.sql"), include_str!("version-2/sqlite.sql")]
+        }
         JournalLocation::Mysql { .. } => {
             drop(site.open().await);
-            site.tamper("DROP TABLE vrproxy_changes, vrproxy_turns, vrproxy_journal, vrproxy_workflows, vrproxy_subjects").await;
-            site.tamper(include_str!("version-1/mysql.sql")).await;
+            site.tamper("DROP TABLE vrproxy_changes, vrproxy_turns, vrproxy_journal, vrproxy_workflows, vrproxy_subjects, vrproxy_operations").await;
+            [include_str!("version-1/mysql.sql"), include_str!("version-2/mysql.sql")]
         }
+    };
+    let rows = [include_str!("version-1/rows.sql"), include_str!("version-2/rows.sql")];
+    for (tables, rows) in tables.into_iter().zip(rows).take(version as usize) {
+        site.tamper(tables).await;
+        site.tamper(rows).await;
     }
-    site.tamper(include_str!("version-1/rows.sql")).await;
+}
 
+async fn a_version_1_journal_opens_whole(site: Site) {
+    install(&site, 1).await;
+    assert_opens_whole(&site, 1, Lineages::new()).await;
+}
+
+async fn a_version_2_journal_opens_whole(site: Site) {
+    install(&site, 2).await;
+    let shards =
+        [("-80".to_owned(), ShardLineage { tags: [(1, "a,b".into())].into(), last_id: 4 })].into();
+    let lineage =
+        Lineage { shards, unread: ["80-".into()].into(), seen_unfrozen: true, gone: false };
+    assert_opens_whole(&site, 2, names(&["w"]).into_iter().zip([lineage]).collect()).await;
+}
+
+async fn a_version_2_journal_that_has_lost_a_table_is_not_upgraded(site: Site) {
+    install(&site, 2).await;
+    site.tamper("DROP TABLE vrproxy_workflows").await;
+    assert_fails(site.open().await.ping().await, Kind::Journal, "is damaged");
+}
+
+async fn assert_opens_whole(site: &Site, version: u32, lineages: Lineages) {
     let (journal, other) = tokio::join!(site.open(), site.open());
     other.ping().await.unwrap();
-    let version =
+    let stored =
         journal.run(BatchKind::Read, vec![super::super::schema::READ_VERSION.to_owned()]).await;
-    assert_eq!(version.unwrap()[0].text(0), "2");
-    assert_eq!(journal.lineages(None).await.unwrap(), Lineages::new());
+    assert_eq!(stored.unwrap()[0].text(0), "3");
+    assert_eq!(journal.lineages(None).await.unwrap(), lineages);
     let change = |id: u64, status, streams| Change {
         id,
         time: SystemTime::UNIX_EPOCH + Duration::from_millis(1_798_188_000_000 + id),
@@ -213,6 +243,7 @@ async fn a_version_1_journal_opens_whole(site: Site) {
         statement: format!("statement {id}"),
         status,
         streams,
+        operation: None,
     };
     let expected = [
         change(2, ChangeStatus::Done, tagging([Applied; 2])),
@@ -223,8 +254,8 @@ async fn a_version_1_journal_opens_whole(site: Site) {
     let sized = expected.clone().map(|change| (change.clone(), change.streams.len()));
     assert_eq!(history(&journal, all(), true).await.unwrap(), sized);
     assert_eq!(pending(&journal).await, expected[3..]);
-    // The lock that a stopped proxy left behind holds nobody up.
-    drop(acquire(&journal, &names(&["held"]), Duration::ZERO).await.unwrap());
+    // A lock of format 1 holds nobody up, and one of format 2 counts until it lapses.
+    assert_eq!(acquire(&journal, &names(&["held"]), Duration::ZERO).await.is_ok(), version == 1);
     assert_eq!(record(&journal, &lock(&journal, &["w"]).await).await.unwrap(), 7);
 
     let held = acquire(&journal, &expected[3].unfinished_workflows(), PATIENCE).await.unwrap();

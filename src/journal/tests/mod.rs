@@ -21,6 +21,7 @@ macro_rules! on_both {
 
 mod changes;
 mod locks;
+mod operations;
 mod trouble;
 
 use std::collections::BTreeSet;

@@ -21,12 +21,12 @@ async fn assert_refuses_writes(journal: &Journal, words: &str) {
 async fn a_newer_format_is_refused(site: Site) {
     let running = site.open().await;
     let lock = lock(&running, &["w"]).await;
-    site.tamper("UPDATE vrproxy_journal SET version = 3").await;
-    assert_refused(record(&running, &lock).await, "version 3");
+    site.tamper("UPDATE vrproxy_journal SET version = 4").await;
+    assert_refused(record(&running, &lock).await, "version 4");
     assert_refuses_writes(&running, "Upgrade this proxy").await;
-    assert_fails(Journal::open(&site.location, &site.limits).await, Kind::Journal, "version 3");
+    assert_fails(Journal::open(&site.location, &site.limits).await, Kind::Journal, "version 4");
 
-    site.tamper("UPDATE vrproxy_journal SET version = 2").await;
+    site.tamper("UPDATE vrproxy_journal SET version = 3").await;
     assert_eq!(record(&running, &lock).await.unwrap(), 1);
 }
 
@@ -83,7 +83,7 @@ async fn a_full_server_refuses_a_change() {
 
 #[tokio::test]
 async fn a_file_that_is_refused_is_left_untouched() {
-    let newer = "CREATE TABLE vrproxy_journal (version); INSERT INTO vrproxy_journal VALUES (3)";
+    let newer = "CREATE TABLE vrproxy_journal (version); INSERT INTO vrproxy_journal VALUES (4)";
     for (sql, words) in [(newer, "newer vrproxy"), ("CREATE TABLE t (a)", "another program's")] {
         for mode in ["DELETE", "WAL"] {
             let site = Site::sqlite();

@@ -65,8 +65,8 @@ WHERE has_tag(tags, 'nightly') AND protected IS NULL;",
 
 THROTTLE and VDIFF go through vtctld, for operators and outside transactions.
 The keyspace can be left out where only one has a workflow of that name.
-vrproxy.workflows lists them. Creating, switching, completing and deleting a
-workflow are for vtctldclient.",
+vrproxy.workflows lists them. help switch traffic has the cutover. Creating and
+cancelling a workflow are for vtctldclient.",
         example: "\
 WORKFLOW commerce.sales TAGS 'nightly,finance';
 WORKFLOW commerce.sales SHOW;",
@@ -83,6 +83,44 @@ a row for each workflow, and can be repeated if they fail for some.",
         example: "\
 WORKFLOWS TAGGED 'pii' STATUS;
 WORKFLOWS TAGGED 'pii' WAIT UNTIL percent = 100 TIMEOUT '1h';",
+    },
+    Written {
+        name: "SWITCH TRAFFIC",
+        summary: "Checks a MoveTables or a Reshard, and cuts it over.",
+        text: "\
+  WORKFLOW keyspace.name SWITCH TRAFFIC [READS] [DESPITE check, ...]
+  WORKFLOWS TAGGED 'tag' SWITCH TRAFFIC [READS] ONE BY ONE [DESPITE check, ...]
+
+For admins. It makes every check of ready first, has Vitess raise the sequences,
+and refuses writes for a few seconds. DESPITE waives vdiff, schema, sequence,
+foreign key or way back. EXPLAIN before it lists the checks and the steps.
+
+KILL does not end it. On a cutover that has died, whoever began it, the same
+statement finishes it or rolls it back.",
+        example: "SELECT workflow, traffic, ready, blockers FROM vrproxy.progress;",
+    },
+    Written {
+        name: "REVERSE TRAFFIC",
+        summary: "Takes a workflow's traffic back to its source.",
+        text: "\
+  WORKFLOW keyspace.name REVERSE TRAFFIC [READS]
+  WORKFLOWS TAGGED 'tag' REVERSE TRAFFIC [READS]
+
+For admins, and by the forward name. It needs no VDiff, only a reverse workflow
+that runs and has caught up. If it fails, it can be repeated.",
+        example: "SELECT workflow, phase, max_lag_seconds FROM vrproxy.progress;",
+    },
+    Written {
+        name: "COMPLETE",
+        summary: "Ends a switched workflow, and with it the way back.",
+        text: "\
+  WORKFLOW keyspace.name COMPLETE [DESPITE check, ...]
+  WORKFLOWS TAGGED 'tag' COMPLETE [DESPITE check, ...]
+
+For admins. All traffic has to be switched, neither workflow may have a problem,
+and no other may still read the source. A MoveTables' old tables are renamed to
+_<table>_old. A Reshard's old shards leave the topology, and keep their data.",
+        example: "SELECT id, statement, status, step, detail FROM vrproxy.changes;",
     },
     Written {
         name: "VReplicationExec",
@@ -102,7 +140,8 @@ follows the proxy's rules, and may name a stream by its id alone.",
   EXPLAIN FORMAT=TREE UPDATE ...   the plan: which shard is asked what
   EXPLAIN SELECT ...               the same for a query
 
-WORKFLOW, VReplicationExec and UNDO CHANGE can be explained too.",
+WORKFLOW, VReplicationExec and UNDO CHANGE can be explained too. For a cutover,
+that lists each workflow's checks and steps.",
         example: "EXPLAIN UPDATE _vt.vreplication SET tags = 'pii' WHERE workflow = 'sales';",
     },
     Written {

@@ -37,7 +37,7 @@ impl Policy {
             },
             Statement::Write(it) => write(role_to_write(it), text.clone()),
             Statement::Group(_, Verb::View(_)) => Self { is_select: true, ..explain(None) },
-            Statement::Group(_, Verb::Act(it)) => write((Role::Operator, it.name()), text.clone()),
+            Statement::Group(_, Verb::Act(it)) => write((it.role(), it.name()), text.clone()),
             Statement::Group(_, Verb::Wait(it)) => {
                 Self { waits: it.timeout, ..explain(role_to_read(&it.condition)) }
             }
@@ -49,6 +49,7 @@ impl Policy {
             }
             Statement::Explain(it) => explain(Some(role_to_write(it))),
             Statement::ExplainUpdate(_) | Statement::ExplainGroupWrite(_) => explain(Some(UPDATE)),
+            Statement::ExplainAction(_, it) => explain(Some((it.role(), it.name()))),
             Statement::ExplainView(..) => explain(None),
             Statement::ExplainSelect(query) => explain(role_to_read(query)),
             Statement::Show(show) => {

@@ -136,14 +136,12 @@ fn parse_explain(mut cursor: Cursor, context: &Context) -> Result<Statement> {
     Ok(match parse(cursor.rest, context)? {
         Statement::Select(query) => Statement::ExplainSelect(query),
         Statement::Group(group, Verb::View(view)) => Statement::ExplainView(group, view),
+        Statement::Group(group, Verb::Act(action)) => Statement::ExplainAction(group, action),
         Statement::Write(Write::Update(update)) if tree => Statement::ExplainUpdate(update),
         Statement::Write(Write::Group(write)) if tree => Statement::ExplainGroupWrite(write),
         Statement::Write(write) => Statement::Explain(write),
         Statement::Group(..) => {
-            bail!(
-                NotSupported,
-                "An action or a wait has no plan to explain. STATUS lists its workflows."
-            )
+            bail!(NotSupported, "A wait has no plan to explain. STATUS lists its workflows.")
         }
         _ => return Err(cursor.error()),
     })

@@ -3,9 +3,12 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::cursor::Cursor;
 use super::update;
 use crate::catalog::views::View;
+use crate::cluster::Role;
 use crate::error::{Result, bail, excerpt};
 use crate::statement::lex::token::{self, Class, Token};
 use crate::statement::{Context, Parameters, Query, Statement, Write};
@@ -15,6 +18,8 @@ const EXPIRY: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from
 const DEFAULT_EXPIRY: Duration = Duration::from_hours(1);
 const TIMEOUT: RangeInclusive<Duration> = Duration::ZERO..=Duration::from_hours(24);
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(10);
+/// The checks that DESPITE can waive.
+const WAIVABLE: [&str; 5] = ["vdiff", "schema", "sequence", "foreign key", "way back"];
 
 /// The subject of a verb: one workflow, or all that have a tag.
 #[derive(Debug)]
@@ -46,13 +51,45 @@ pub(crate) enum Verb {
     Act(Action),
 }
 
-/// A call to vtctld for each member.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// What an operation is to do for each member. The journal stores it, by these names.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Action {
     Throttle { ratio: f64, expire: Duration },
     Unthrottle,
     Vdiff,
     VdiffStop,
+    Switch(Switch),
+    Complete { despite: Vec<String> },
+}
+
+/// SWITCH TRAFFIC or REVERSE TRAFFIC.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Switch {
+    pub direction: Direction,
+    pub reads_only: bool,
+    pub one_by_one: bool,
+    /// The names of the checks to waive.
+    pub despite: Vec<String>,
+}
+
+/// The way that traffic is to go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Direction {
+    /// To the workflow's target.
+    Forward,
+    Back,
+}
+
+impl Direction {
+    pub fn opposite(self) -> Self {
+        if self == Self::Forward { Self::Back } else { Self::Forward }
+    }
+
+    pub fn verb(self) -> &'static str {
+        if self == Self::Forward { "SWITCH TRAFFIC" } else { "REVERSE TRAFFIC" }
+    }
 }
 
 /// `WAIT UNTIL`.
@@ -64,13 +101,23 @@ pub(crate) struct Wait {
 }
 
 impl Action {
-    pub fn name(self) -> &'static str {
+    pub fn name(&self) -> &'static str {
         match self {
             Self::Throttle { .. } => "THROTTLE",
             Self::Unthrottle => "UNTHROTTLE",
             Self::Vdiff => "VDIFF",
             Self::VdiffStop => "VDIFF STOP",
+            Self::Switch(it) => it.direction.verb(),
+            Self::Complete { .. } => "COMPLETE",
         }
+    }
+
+    pub fn is_cutover(&self) -> bool {
+        matches!(self, Self::Switch(_) | Self::Complete { .. })
+    }
+
+    pub fn role(&self) -> Role {
+        if self.is_cutover() { Role::Admin } else { Role::Operator }
     }
 }
 
@@ -99,7 +146,7 @@ pub(super) fn parse_tagged(cursor: &mut Cursor, context: &Context) -> Result<Sta
 }
 
 fn parse_verb(selector: Selector, cursor: &mut Cursor, context: &Context) -> Result<Statement> {
-    const VERBS: [&str; 10] = [
+    const VERBS: [&str; 13] = [
         "tags",
         "start",
         "stop",
@@ -110,6 +157,9 @@ fn parse_verb(selector: Selector, cursor: &mut Cursor, context: &Context) -> Res
         "vdiff stop",
         "vdiff",
         "wait until",
+        "switch traffic",
+        "reverse traffic",
+        "complete",
     ];
     let group = Group { selector, except: parse_except(cursor)? };
     let write = |group, column, value: &str| {
@@ -128,15 +178,50 @@ fn parse_verb(selector: Selector, cursor: &mut Cursor, context: &Context) -> Res
         Some("unthrottle") => Verb::Act(Action::Unthrottle),
         Some("vdiff") => Verb::Act(Action::Vdiff),
         Some("vdiff stop") => Verb::Act(Action::VdiffStop),
+        Some("switch traffic") => Verb::Act(parse_switch(Direction::Forward, cursor)?),
+        Some("reverse traffic") => Verb::Act(parse_switch(Direction::Back, cursor)?),
+        Some("complete") => Verb::Act(Action::Complete { despite: parse_despite(cursor)? }),
         Some(_) => Verb::Wait(Box::new(parse_wait(cursor, context)?)),
         None => {
             return Err(cursor.error().and(
                 "Use WORKFLOW ks.name TAGS 'a,b', START, STOP, SHOW, STATUS, THROTTLE, UNTHROTTLE, \
-                 VDIFF, VDIFF STOP or WAIT UNTIL.",
+                 VDIFF, VDIFF STOP, WAIT UNTIL, SWITCH TRAFFIC, REVERSE TRAFFIC or COMPLETE.",
             ));
         }
     };
+    if let Verb::Act(action) = &verb
+        && action.is_cutover()
+        && !group.except.is_empty()
+    {
+        bail!(NotSupported, "{} needs every shard, and takes no EXCEPT SHARD.", action.name());
+    }
     Ok(Statement::Group(group, verb))
+}
+
+/// `[READS] [ONE BY ONE] [DESPITE check, ...]`.
+fn parse_switch(direction: Direction, cursor: &mut Cursor) -> Result<Action> {
+    let (reads_only, one_by_one) = (cursor.eat("reads"), cursor.eat("one by one"));
+    let despite = parse_despite(cursor)?;
+    if direction == Direction::Back && !despite.is_empty() {
+        bail!(InvalidValue, "REVERSE TRAFFIC makes none of the checks that DESPITE waives.");
+    }
+    Ok(Action::Switch(Switch { direction, reads_only, one_by_one, despite }))
+}
+
+fn parse_despite(cursor: &mut Cursor) -> Result<Vec<String>> {
+    let (mut checks, mut lead) = (Vec::new(), "despite");
+    while cursor.eat(lead) {
+        let name = cursor.eat_any(&WAIVABLE).map_or_else(|| cursor.name_or_text(), Ok)?;
+        let Some(check) = WAIVABLE.iter().find(|it| it.eq_ignore_ascii_case(name)) else {
+            let (all, name) = (WAIVABLE.join(", "), excerpt(name));
+            bail!(InvalidValue, "DESPITE waives only these checks: {all}. '{name}' is not one.");
+        };
+        if !checks.iter().any(|it| it == check) {
+            checks.push(check.to_string());
+        }
+        lead = ",";
+    }
+    Ok(checks)
 }
 
 /// Takes `EXCEPT SHARD 'customer/-80', ...` off the end. It may be repeated, so that an error's advice

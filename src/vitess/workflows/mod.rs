@@ -1,13 +1,15 @@
-//! What vtctld tells of workflows, and does to them: routing, the throttler, and VDiff.
+//! What vtctld tells of workflows, and does to them: routing, the throttler, VDiff and cutovers.
 //!
 //! The reads answer for a whole cluster or keyspace. vtctld's own calls about one workflow each read
 //! every shard of its keyspace, and are used only to act.
 
+mod cutover;
 mod proto;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
+pub(crate) use self::cutover::Shift;
 use self::proto::{PRIMARY, RDONLY, REPLICA};
 use super::client::{CallDeadline, Client};
 use super::proto::{
@@ -153,7 +155,7 @@ impl WorkflowService {
             max_diff_duration: Seconds { seconds: 0 },
             row_diff_column_truncate_at: 128,
         };
-        self.client.call("/vtctlservice.Vtctld/VDiffCreate", request, self.deadline()).await
+        self.client.call_once("/vtctlservice.Vtctld/VDiffCreate", request, self.deadline()).await
     }
 
     pub async fn stop_vdiff(&self, workflow: &WorkflowKey, uuid: &str) -> Result<(), String> {
@@ -192,6 +194,7 @@ fn cell_routing(cell: proto::SrvVSchema) -> CellRouting {
         rules.map(|it| it.rules.into_iter().map(keyspace_of).collect());
     let mut routing = CellRouting { tables, keyspaces, shards, ..CellRouting::default() };
     for (keyspace, vschema) in cell.keyspaces {
+        routing.sharded.extend(vschema.sharded.then(|| keyspace.clone()));
         for (name, table) in vschema.tables {
             if table.r#type == "sequence" {
                 routing.sequences.entry(name).or_default().insert(keyspace.clone());

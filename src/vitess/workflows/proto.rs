@@ -33,6 +33,8 @@ pub(super) struct SrvVSchema {
 /// `vschema.Keyspace`.
 #[derive(PartialEq, Message)]
 pub(super) struct VSchema {
+    #[prost(bool, tag = "1")]
+    pub sharded: bool,
     #[prost(btree_map = "string, message", tag = "3")]
     pub tables: BTreeMap<String, VSchemaTable>,
 }

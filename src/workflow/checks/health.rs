@@ -16,6 +16,9 @@ const MOST_LAG_SECONDS: i64 = 30;
 /// A copy that is alive touches its row every few seconds.
 const DEAD_COPY: Duration = Duration::from_mins(5);
 
+/// What is wrong with a stream that has only just been started.
+pub(crate) const UNHEARD: &str = "has not been heard of since its start";
+
 /// How the messages begin with which Vitess stops a stream for good.
 const FINAL_MESSAGES: [&str; 2] =
     ["unable to handle journal event", "There is nothing to replicate"];
@@ -63,7 +66,7 @@ pub(super) const LAGGING: Check = Check {
     judge: lagging,
 };
 
-pub(super) const CAUGHT_UP: Check = Check {
+pub(crate) const CAUGHT_UP: Check = Check {
     name: "lagging",
     role: Consequence::Blocker,
     applies: always,
@@ -256,6 +259,6 @@ fn caught_up(workflow: &Workflow, facts: &Facts) -> Finding {
         let is_unheard = replicates(stream)
             && (progress::lag_seconds(stream).is_none()
                 || unanswered_entry(stream, facts)?.is_some());
-        if is_unheard { fail("has not been heard of since its start", "") } else { PASS }
+        if is_unheard { fail(UNHEARD, "") } else { PASS }
     })
 }

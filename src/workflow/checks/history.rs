@@ -17,7 +17,7 @@ pub(super) const RESTARTED: Check = Check {
     judge: restarted,
 };
 
-pub(super) const PENDING: Check = Check {
+pub(crate) const PENDING: Check = Check {
     name: "pending change",
     role: Consequence::Blocker,
     applies: always,

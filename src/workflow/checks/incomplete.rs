@@ -148,8 +148,8 @@ fn partner(workflow: &Workflow, facts: &Facts) -> Finding {
             "its forward workflow is gone from {}",
             facts.show(&partner.keyspace, &partner.keyspace)
         ),
-        "A reversetraffic that fails leaves it so. Once it has caught up, switchtraffic on this \
-         workflow takes traffic back. Do not cancel it: that may drop the live tables.",
+        "A reversal that fails leaves it so. Once it has caught up, REVERSE TRAFFIC under the forward \
+         workflow's name takes traffic back. Do not cancel it: that may drop the live tables.",
     )
 }
 

@@ -3,13 +3,13 @@
 
 pub(crate) mod foreign_keys;
 pub(crate) mod health;
-mod history;
+pub(crate) mod history;
 mod incomplete;
 pub(crate) mod locks;
 mod schema;
 pub(crate) mod sequences;
 pub(crate) mod state;
-mod tablets;
+pub(crate) mod tablets;
 pub(crate) mod throttled;
 pub(crate) mod verdict;
 mod writes_refused;

@@ -18,7 +18,24 @@ pub(super) const BEFORE_SWITCH: Check = Check {
     // Both sides of a Reshard have one vschema, and so the same sequences.
     applies: |workflow| workflow.is_of_type(WorkflowType::MoveTables),
     needs: &[Need::Routing, Need::Schemas, Need::Sequences],
-    judge: |workflow, facts| worst([behind(workflow, facts), without_ids(workflow, facts)]),
+    judge: |workflow, facts| {
+        worst([behind(workflow, facts, |_| false), without_ids(workflow, facts)])
+    },
+};
+
+/// The same, for a switch that asks Vitess to raise the sequences.
+pub(crate) const BEYOND_VITESS: Check = Check {
+    judge: |workflow, facts| {
+        let (vschema, all) = (vschema(&facts.routing)?, taken_over(workflow, &facts.routing)?);
+        let is_sharded = workflow.source_keyspace().is_none_or(|it| vschema.sharded.contains(it));
+        // Of the tables whose sequences have one name, Vitess measures only one.
+        let is_raised = |name: &SequenceName| {
+            let named = all.iter().flat_map(|it| &it.sequence).filter(|it| it.table == name.table);
+            !is_sharded && named.count() == 1
+        };
+        worst([behind(workflow, facts, is_raised), without_ids(workflow, facts)])
+    },
+    ..BEFORE_SWITCH
 };
 
 pub(super) const AFTER_SWITCH: Check = Check {
@@ -96,7 +113,11 @@ pub(crate) fn holders<'a>(workflow: &'a Workflow) -> BTreeSet<&'a ShardName> {
     }
 }
 
-fn behind(workflow: &Workflow, facts: &Facts) -> Finding {
+fn behind(
+    workflow: &Workflow,
+    facts: &Facts,
+    is_raised: impl Fn(&SequenceName) -> bool,
+) -> Finding {
     worst(taken_over(workflow, &facts.routing)?.iter().map(|it| {
         let table = excerpt(it.table);
         let name = match &it.sequence {
@@ -111,11 +132,14 @@ fn behind(workflow: &Workflow, facts: &Facts) -> Finding {
         let by_hand = "raise its next_id, and use up its cache with SELECT NEXT <cache> VALUES";
         let cure = match workflow.is_frozen() {
             true => by_hand.to_owned(),
-            false => format!("switchtraffic --initialize-target-sequences raises it from an unsharded source, else {by_hand}"),
+            false => format!("SWITCH TRAFFIC raises it from an unsharded source if no other table shares it, else {by_hand}"),
         };
         let Some(Sequence { next_id, cache }) = facts.sequences.get(name)? else {
             return fail(format!("sequence {shown} of '{table}' has no table or no row: {cure}"), "");
         };
+        if is_raised(name) {
+            return PASS;
+        }
         // Before the switch, its tablet may still have a block of ids from an earlier one.
         let next = if workflow.is_frozen() { *next_id } else { next_id.saturating_sub(*cache) };
         worst(holders(workflow).into_iter().map(|shard| match greatest_id(facts, shard, it)? {

@@ -11,7 +11,7 @@ use crate::workflow::{Facts, Need, Workflow};
 /// What a stream reads if its row names no types.
 const DEFAULT_TYPES: &str = "replica,primary";
 
-pub(super) const TABLETS: Check = Check {
+pub(crate) const TABLETS: Check = Check {
     name: "tablets",
     role: Consequence::Blocker,
     applies: always,

@@ -46,14 +46,21 @@ fn writes_refused(workflow: &Workflow, facts: &Facts) -> Finding {
     let dead: String = dead
         .map(|lock| format!("{lock}. If that process has died, {}. ", lock.release()))
         .collect();
+    let is_own = workflow.targets().contains(&shard);
+    let way_out = match is_own == workflow.key.is_reverse() {
+        _ if workflow.moves_by_shard() || workflow.moves_one_tenant() => {
+            "The same vtctldclient command, with --max-replication-lag-allowed 8760h,"
+        }
+        true => "SWITCH TRAFFIC",
+        false => "REVERSE TRAFFIC",
+    };
     fail(
         format!(
             "shard {} refuses the writes that are routed to it, and no cutover is making progress",
             facts.show_shard(&shard)
         ),
         format!(
-            "{dead}Repeat the switchtraffic or reversetraffic with --max-replication-lag-allowed 8760h, \
-             which finishes it or rolls it back. Do not start or cancel the workflow."
+            "{dead}{way_out} finishes it or rolls it back. Do not start or cancel the workflow."
         ),
     )
 }

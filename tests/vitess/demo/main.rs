@@ -92,7 +92,7 @@ fn serve(migration: &Migration, listen: Option<SocketAddr>) -> Proxy {
         let usual = TcpListener::bind(USUAL_ADDRESS).and_then(|it| it.local_addr());
         usual.unwrap_or((Ipv4Addr::LOCALHOST, 0).into())
     };
-    let user = toml::toml! { name = USER  password = USER  role = "operator" };
+    let user = toml::toml! { name = USER  password = USER  role = "admin" };
     (migration.vitess.config().unset("monitor"))
         .set("listen", listen.unwrap_or_else(usual_or_free).to_string())
         .set("users", vec![user])

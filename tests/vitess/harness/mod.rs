@@ -3,17 +3,21 @@
 mod cluster;
 mod copies;
 mod fixture;
+mod gate;
 mod moves;
 mod programs;
 mod report;
+mod store;
 mod tablet;
 mod traffic;
 
 pub use cluster::{ACCOUNT, Vitess};
 pub use fixture::{AUDIT, CATALOG, Fixture, REVERSE, SALES};
+pub use gate::{Application, Gate};
 pub use moves::Move;
 #[allow(unused_imports, reason = "for the demo")]
 pub use programs::program;
 pub use programs::{release, shared_folder};
 pub use report::Checked;
+pub use store::Store;
 pub use traffic::{Flow, Table, Traffic};

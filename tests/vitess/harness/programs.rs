@@ -57,7 +57,7 @@ pub fn program(name: &str) -> PathBuf {
         } else {
             format!("vitess{}", release())
         };
-        for name in ["vtctld", "vtctldclient", "vttablet"] {
+        for name in ["vtctld", "vtctldclient", "vtgate", "vttablet"] {
             let (built, copy) =
                 (tools().join(&home).join("bin").join(name), folder.path().join(name));
             assert!(built.exists(), "{name} is missing; scripts/test vitess builds it");
@@ -69,7 +69,7 @@ pub fn program(name: &str) -> PathBuf {
     FOLDER.path().join(name)
 }
 
-/// Starts vtctld or vttablet, bound to loopback.
+/// Starts vtctld, vtgate or vttablet, bound to loopback.
 pub fn serve(name: &str, arguments: &[String]) -> Process {
     let program = program(name);
     let folder = program.parent().unwrap();

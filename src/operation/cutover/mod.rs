@@ -1,0 +1,282 @@
+//! SWITCH TRAFFIC, REVERSE TRAFFIC and COMPLETE. A workflow and its reverse are one member, a [`Migration`],
+//! under the forward name.
+//!
+//! [`look`] makes a [`Scene`](scene::Scene) of it, [`checks`] decides whether it may begin, [`switch`]
+//! and [`complete`] what comes next, and [`steps`] does that.
+
+mod checks;
+mod complete;
+mod look;
+mod scene;
+pub(super) mod steps;
+mod switch;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+pub(super) use self::steps::carry_tags;
+pub(super) use self::switch::Switching;
+use super::context::{ClusterView, OperationContext};
+use super::driver::ROUTING;
+use super::kinds::streams_of;
+use super::plan::{Plan, named};
+use super::saved::{Calls, Next, Step, Task};
+use crate::cluster::{ShardName, WorkflowKey};
+use crate::error::{Error, Kind, Result, bail, excerpt};
+use crate::fleet::Access;
+use crate::statement::{Action, Direction, Group, Selector};
+use crate::stream::{Column, Columns, WorkflowType};
+use crate::workflow::Workflow;
+use crate::workflow::facts::Gap;
+
+/// What a MoveTables or a Reshard moves, and between which shards.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Migration {
+    keyspace: String,
+    workflow: String,
+    source_keyspace: String,
+    sources: Vec<String>,
+    targets: Vec<String>,
+    /// None for a Reshard.
+    tables: Vec<String>,
+}
+
+impl Migration {
+    /// From either of its two workflows.
+    fn of(workflow: &Workflow) -> Result<Self> {
+        let (name, is_reshard) = (named(&workflow.key), workflow.is_of_type(WorkflowType::Reshard));
+        if workflow.moves_by_shard() || workflow.moves_one_tenant() {
+            bail!(
+                NotSupported,
+                "{name} moves some shards or one tenant. Cut it over with vtctldclient."
+            );
+        }
+        let tables = if is_reshard {
+            Vec::new()
+        } else {
+            Vec::from_iter(workflow.tables().map_err(unknown)?.named.clone())
+        };
+        let Some(partner) = workflow.partner().filter(|_| is_reshard || !tables.is_empty()) else {
+            bail!(NotSupported, "{name} names no table, or no source in this cluster.");
+        };
+        let names =
+            |shards: BTreeSet<&ShardName>| shards.into_iter().map(|it| it.shard.clone()).collect();
+        let (mut own, mut other) = (
+            (workflow.key.clone(), names(workflow.targets())),
+            (partner, names(workflow.sources())),
+        );
+        if workflow.key.is_reverse() {
+            std::mem::swap(&mut own, &mut other);
+        }
+        let ((forward, targets), (reverse, sources)) = (own, other);
+        let (keyspace, workflow, source_keyspace) =
+            (forward.keyspace, forward.name, reverse.keyspace);
+        Ok(Self { keyspace, workflow, source_keyspace, sources, targets, tables })
+    }
+
+    fn is_reshard(&self) -> bool {
+        self.tables.is_empty()
+    }
+
+    /// The workflow that replicates this way, and so leads a switch in this direction.
+    fn key(&self, direction: Direction) -> WorkflowKey {
+        let forward = WorkflowKey { keyspace: self.keyspace.clone(), name: self.workflow.clone() };
+        match direction {
+            Direction::Forward => forward,
+            Direction::Back => {
+                WorkflowKey { keyspace: self.source_keyspace.clone(), name: forward.partner_name() }
+            }
+        }
+    }
+
+    fn keys(&self) -> BTreeSet<WorkflowKey> {
+        [Direction::Forward, Direction::Back].map(|it| self.key(it)).into()
+    }
+
+    /// The shards to which traffic goes in this direction. They have the streams of [`Self::key`].
+    fn destination(&self, direction: Direction) -> Vec<ShardName> {
+        let (keyspace, shards) = match direction {
+            Direction::Forward => (&self.keyspace, &self.targets),
+            Direction::Back => (&self.source_keyspace, &self.sources),
+        };
+        shards
+            .iter()
+            .map(|shard| ShardName { keyspace: keyspace.clone(), shard: shard.clone() })
+            .collect()
+    }
+
+    fn shards(&self) -> Vec<ShardName> {
+        [Direction::Forward, Direction::Back].map(|it| self.destination(it)).concat()
+    }
+
+    /// The shards that traffic leaves.
+    fn origin(&self, direction: Direction) -> Vec<ShardName> {
+        self.destination(direction.opposite())
+    }
+}
+
+fn unknown(gap: Gap) -> Error {
+    Kind::Unreachable.error(match gap {
+        Gap::Unknown(cause) => format!("The state of the cutover is unknown: {cause}."),
+        Gap::Unconfigured => "The state of the cutover is unknown.".into(),
+    })
+}
+
+/// The members of a statement, by their forward names. A group's may be of any type.
+pub(super) async fn members(
+    group: &Group,
+    look: &ClusterView<'_>,
+) -> Result<BTreeSet<WorkflowKey>> {
+    let columns = Columns::of(&[Column::Workflow, Column::WorkflowType, Column::Source]);
+    let verb = look.cx.action.name();
+    let Selector::Named { keyspace, name } = &group.selector else {
+        let streams = streams_of(group, columns, Access::Write, look).await?;
+        return Ok(Workflow::all(&streams, |_| true).iter().map(forward_key).collect());
+    };
+    let key = WorkflowKey { keyspace: keyspace.clone().unwrap_or_default(), name: name.clone() };
+    if key.is_reverse() {
+        let forward = excerpt(&key.partner_name());
+        bail!(
+            NotSupported,
+            "{verb} takes a workflow by its forward name, '{forward}', and never its reverse."
+        );
+    }
+    // Its cutover may have to be mended while one of its shards is down, or its streams are gone.
+    let pending = look.cx.backends.journal.pending().await?;
+    let mut cutovers = pending.iter().flat_map(|it| &it.operation).filter(|it| it.lock == ROUTING);
+    if look.cx.caller.user.sees(&key.keyspace) && cutovers.any(|it| it.workflows.contains(&key)) {
+        return Ok([key].into());
+    }
+    let error = match streams_of(group, columns, Access::Write, look).await {
+        Ok(streams) => {
+            let workflows = Workflow::all(&streams, |_| true);
+            if let Some(other) = workflows.iter().find(|it| !it.switches_traffic()) {
+                bail!(
+                    NotSupported,
+                    "{verb} is for MoveTables and Reshard, and {}.",
+                    other_type(other)
+                );
+            }
+            return Ok(workflows.iter().map(forward_key).collect());
+        }
+        Err(error) if error.kind() == Kind::NotFound => error,
+        Err(error) => return Err(error),
+    };
+    let mut orphans = orphans(&key, look).await?;
+    orphans.retain(|it| keyspace.as_ref().is_none_or(|wanted| *wanted == it.keyspace));
+    if orphans.len() == 1 { Ok(orphans) } else { Err(error) }
+}
+
+fn forward_key(workflow: &Workflow) -> WorkflowKey {
+    let is_reverse = workflow.key.is_reverse() && workflow.switches_traffic();
+    workflow.partner().filter(|_| is_reverse).unwrap_or_else(|| workflow.key.clone())
+}
+
+fn other_type(workflow: &Workflow) -> String {
+    format!(
+        "'{}' is of the type {}",
+        excerpt(&workflow.key.name),
+        workflow.type_name().unwrap_or("unknown")
+    )
+}
+
+/// The reverse workflow that a forward one of this name would have, in each keyspace that the user sees.
+fn possible_partners(forward: &WorkflowKey, look: &ClusterView<'_>) -> BTreeSet<WorkflowKey> {
+    let shards = look.topology.shards.iter().filter(|it| look.cx.caller.user.sees(&it.keyspace));
+    shards
+        .map(|it| WorkflowKey { keyspace: it.keyspace.clone(), name: forward.partner_name() })
+        .collect()
+}
+
+/// The forward workflows of this name that are known by their reverse. A reversal that fails deletes one.
+async fn orphans(forward: &WorkflowKey, look: &ClusterView<'_>) -> Result<BTreeSet<WorkflowKey>> {
+    let found = look.find(&possible_partners(forward, look)).await?;
+    Ok(found.workflows().iter().filter(|it| it.switches_traffic()).map(forward_key).collect())
+}
+
+/// Checks a member, and decides what it needs.
+pub(super) async fn plan(member: &WorkflowKey, look: &ClusterView<'_>) -> Result<Plan> {
+    require_visible(&member.keyspace, look.cx)?;
+    let mut found = look.find(&[member.clone()].into()).await?;
+    if found.workflows().is_empty() {
+        found = look.find(&possible_partners(member, look)).await?;
+    }
+    let workflows = found.workflows();
+    let Some(workflow) = workflows.iter().find(|it| forward_key(it) == *member) else {
+        bail!(NotFound, "{} is gone.", named(member));
+    };
+    if !workflow.switches_traffic() {
+        return Ok(Plan::nothing(workflow, other_type(workflow)));
+    }
+    let it = Migration::of(workflow)?;
+    require_visible(&it.source_keyspace, look.cx)?;
+    let (checks, work) = match &look.cx.action {
+        Action::Switch(switch) => Box::pin(checks::before_switch(&it, switch, look)).await?,
+        Action::Complete { despite } => {
+            Box::pin(checks::before_completion(&it, despite, look)).await?
+        }
+        _ => bail!(Internal, "{} is no cutover.", look.cx.action.name()),
+    };
+    let mut plan = Plan::new(workflow, checks, work);
+    (plan.workflow, plan.source_keyspace) = (member.clone(), Some(it.source_keyspace));
+    Ok(plan)
+}
+
+fn require_visible(
+    keyspace: &str,
+    OperationContext { caller, action, .. }: &OperationContext,
+) -> Result<()> {
+    if !caller.user.sees(keyspace) {
+        let (verb, user) = (action.name(), &caller.user.name);
+        bail!(
+            KeyspaceDenied,
+            "{verb} needs both keyspaces of a workflow, and '{user}' has only one."
+        );
+    }
+    Ok(())
+}
+
+pub(super) async fn next_of_switch(
+    task: &Switching,
+    calls: &Calls,
+    look: &ClusterView<'_>,
+) -> Result<Next> {
+    switch::next(task, &look::of_switch(task, look).await?, calls).map_err(unknown)
+}
+
+pub(super) async fn next_of_completion(
+    it: &Migration,
+    calls: &Calls,
+    look: &ClusterView<'_>,
+) -> Result<Next> {
+    let (scene, remains) = (look::scene(it, None, look).await?, look::remains(it, look).await?);
+    complete::next(it, &scene, &remains, calls).map_err(unknown)
+}
+
+/// Refuses to give up a switch that nobody else would finish or take back.
+pub(super) async fn check_abandonable(task: &Switching, cx: &OperationContext) -> Result<()> {
+    let scene = look::of_switch(task, &cx.look().await?).await?;
+    if !scene.locks.is_empty() {
+        bail!(Protected, "The switch cannot be abandoned: {}.", scene::in_the_way(&scene.locks));
+    }
+    if scene.stage(task.direction).map_err(unknown)?.is_dead() {
+        let verb = task.direction.verb();
+        bail!(
+            Protected,
+            "The switch is half made, and cannot be abandoned. {verb} finishes it or rolls it back."
+        );
+    }
+    Ok(())
+}
+
+/// The steps of a cutover that goes well, each with what it does.
+pub(super) fn outline(task: &Task, first: Step) -> Option<Vec<(Step, String)>> {
+    match task {
+        Task::Switch(task) => Some(switch::outline(task, first)),
+        Task::Complete(it) => Some(vec![(first, complete::outline(it))]),
+        _ => None,
+    }
+}
