@@ -11,6 +11,7 @@ mod support;
 
 mod client;
 mod crowd;
+mod cutover;
 mod emergency;
 mod groups;
 mod journal;
@@ -71,6 +72,8 @@ enum Part {
     VitessStop,
     /// Stop a group of 100 workflows on real Vitess, beside one bare call to each tablet
     VitessGroup,
+    /// How long a switch refuses writes on real Vitess, beside vtctldclient
+    VitessSwitch,
 }
 
 /// Measures vrproxy, and prints Markdown tables. VRPROXY_BIN names another binary to measure.
@@ -121,6 +124,9 @@ fn main() {
     let mut report = Report::begin(!options.no_sync);
     on_mysql(&options, &mut report);
     vitess::measure(&options, &mut report);
+    if options.wants(Part::VitessSwitch) {
+        cutover::pause(&mut report);
+    }
     report.end();
     eprintln!("The run took {} s.", start.elapsed().as_secs());
     if options.write {
@@ -155,7 +161,11 @@ fn on_mysql(options: &Options, report: &mut Report) {
                 groups::beside_old_vdiffs(report, &servers);
             }
             Part::Largest => crowd::largest_fleet(report, &servers),
-            Part::VitessTag | Part::VitessList | Part::VitessStop | Part::VitessGroup => {}
+            Part::VitessTag
+            | Part::VitessList
+            | Part::VitessStop
+            | Part::VitessGroup
+            | Part::VitessSwitch => {}
         }
     }
 }

@@ -1,5 +1,5 @@
-//! Clients tag, stop and start groups at random while Vitess cuts over and diffs. `scripts/soak`
-//! runs it for long.
+//! Clients tag, stop and start groups at random while Vitess cuts over and diffs, every other
+//! cutover at the word of a proxy. `scripts/soak` runs it for long.
 //!
 //! The checker trusts nothing that the proxy says but its OKs. It watches Vitess's locks in etcd,
 //! and reads the streams and the targets' rows from the shards.
@@ -100,7 +100,7 @@ impl Soak {
         let (mut cutovers, mut vdiffs) = (0, 0);
         while cutovers.min(vdiffs) < wanted && self.state().violations.len() < 3 {
             let launched = self.state().launched;
-            assert!(launched < 4 * wanted + 20, "too many failures: {:#?}", self.state().counts);
+            assert!(launched < 8 * wanted + 40, "too many failures: {:#?}", self.state().counts);
             std::thread::sleep(Duration::from_millis(random.random_range(0..300)));
             let table = TABLES[random.random_range(..TABLES.len())];
             let is_cutover = vdiffs >= wanted || (cutovers < wanted && random.random());
@@ -116,7 +116,9 @@ impl Soak {
             let it = Move::of(table);
             self.write_row(it, switched);
             if is_cutover {
-                cutovers += u64::from(self.cut_over(it, switched));
+                let proxy =
+                    (cutovers % 2 == 1).then(|| &self.proxies[random.random_range(..2_usize)]);
+                cutovers += u64::from(self.cut_over(it, switched, proxy));
             } else if let Ok(uuid) = it.flow(switched).begin_vdiff(&self.vitess) {
                 self.note_begun();
                 it.flow(switched).wait_for_vdiff(&self.vitess, &uuid);
@@ -126,8 +128,17 @@ impl Soak {
         }
     }
 
-    fn cut_over(&self, it: Move, switched: bool) -> bool {
+    fn cut_over(&self, it: Move, switched: bool, proxy: Option<&Proxy>) -> bool {
         let command = it.command(if switched { "reversetraffic" } else { "switchtraffic" });
+        let verb = if switched { "reverse traffic" } else { "switch traffic despite vdiff" };
+        let attempt = || {
+            let Some(proxy) = proxy else { return self.vitess.attempt(&command).map(drop) };
+            match proxy.client_as("admin").run(&format!("workflow customer.{} {verb}", it.table)) {
+                // The way back may be stopped as soon as it is there.
+                Err(it) if !it.message.contains("traffic is switched, but") => Err(it.message),
+                _ => Ok(_ = self.count("cutovers by a proxy")),
+            }
+        };
         let mut target = self.vitess.tablet(it.forward.target.tablets[0]).admin();
         target.execute(&format!(
             "create temporary table _vt.frozen select * from _vt.vreplication
@@ -135,7 +146,7 @@ impl Soak {
             it.table
         ));
         let outcome = std::thread::scope(|scope| {
-            let cutover = scope.spawn(|| self.vitess.attempt(&command));
+            let cutover = scope.spawn(attempt);
             while !cutover.is_finished() && !self.is_locked() {
                 std::thread::sleep(Duration::from_millis(2));
             }
@@ -147,6 +158,17 @@ impl Soak {
             self.count("cutovers");
             return true;
         };
+        if let Some((_, blockers)) = output.split_once("is not fit for") {
+            self.count(format!(
+                "cutovers that a proxy refused:{}",
+                blockers.split(':').nth(1).unwrap()
+            ));
+            return false;
+        }
+        // The proxy's own switch is claimed before it is called, so no stop can come in between.
+        if proxy.is_some() && self.state().stopped.contains_key(it.table) {
+            self.violate(BROKEN, output.clone());
+        }
         // A ReverseTraffic that fails deletes the frozen stream, without which no other can begin.
         if it.forward.stored(&self.vitess, "id").is_empty() {
             target.execute("insert into _vt.vreplication select * from _vt.frozen");
@@ -283,7 +305,11 @@ fn groups_are_tagged_stopped_and_started_beside_cutovers_and_vdiffs() {
     let vitess = Move::cluster();
     vitess.create_tables("commerce", &TABLES);
     // The monitor has its default interval, so that it is mostly the writes that carry tags.
-    let config = vitess.config().set("journal", Server::shared(0).new_database()).unset("monitor");
+    let config = vitess
+        .config()
+        .set("journal", Server::shared(0).new_database())
+        .unset("monitor")
+        .user("admin", "admin", &[]);
     let proxies = [config.start(), config.start()];
     for table in TABLES {
         Move::of(table).create(&vitess, "");
