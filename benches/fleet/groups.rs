@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
+use crate::reads::FIVE;
 use crate::report::{Report, figure};
 use crate::shards::{Fleet, Servers, Size};
 use crate::timing::{Side, compare, compare_in_rounds, timed};
@@ -19,7 +20,9 @@ pub fn among_many_streams(report: &mut Report, servers: &Servers, time: Duration
     let streams = MEMBERS * fleet.shards.len();
     let proxy = RefCell::new(fleet.quiet_proxy());
     let run = |sql: &str| proxy.borrow_mut().run(sql);
-    run(&format!("update _vt.vreplication set tags = 'few' where id <= {MEMBERS}"));
+    for member in 1..=MEMBERS {
+        run(&format!("workflow customer.w{member} tags 'few'"));
+    }
 
     let processor_time = |sql: &str, rows: usize| {
         let before = proxy.borrow().processor_time();
@@ -36,7 +39,11 @@ pub fn among_many_streams(report: &mut Report, servers: &Servers, time: Duration
         spent
     };
     let sides = [
-        read("SELECT", "select * from _vt.vreplication where has_tag(tags, 'few')".into(), streams),
+        read(
+            "SELECT",
+            format!("select {FIVE} from _vt.vreplication where has_tag(tags, 'few')"),
+            streams,
+        ),
         read("SHOW", format!("{GROUP} show"), streams),
         read("STATUS", format!("{GROUP} status"), MEMBERS),
         read("WAIT", format!("{GROUP} wait until phase = 'replicating' timeout '0s'"), 0),
