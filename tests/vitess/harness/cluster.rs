@@ -1,8 +1,9 @@
 //! etcd, vtctld and tablets, and `vtctldclient` to drive them.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::net::SocketAddr;
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -76,14 +77,39 @@ impl Vitess {
         self.ports.etcd.address()
     }
 
+    /// Reads a key of the topology server.
+    pub fn get_key(&self, key: &str) -> Vec<u8> {
+        let mut value = self.etcdctl(&["get", "--print-value-only", key], b"");
+        assert_eq!(value.pop(), Some(b'\n'), "there is no {key}");
+        value
+    }
+
     /// Writes a key of the topology server.
-    pub fn put_key(&self, key: &str, value: &str) {
-        let mut etcdctl = Command::new("etcdctl");
-        etcdctl
+    pub fn put_key(&self, key: &str, value: impl AsRef<[u8]>) {
+        self.etcdctl(&["put", key], value.as_ref());
+    }
+
+    /// Breaks every lock in the topology, as an operator does after its holder has died.
+    pub fn break_locks(&self) {
+        let keys = self.etcdctl(&["get", "--prefix", "--keys-only", "/vitess/global/"], b"");
+        for key in String::from_utf8(keys).unwrap().lines().filter(|key| key.contains("/locks/")) {
+            self.etcdctl(&["del", key], b"");
+        }
+    }
+
+    fn etcdctl(&self, arguments: &[&str], input: &[u8]) -> Vec<u8> {
+        let mut etcdctl = Command::new("etcdctl")
             .env("ETCDCTL_API", "3")
             .arg(format!("--endpoints={}", self.etcd()))
-            .args(["put", key, value]);
-        assert!(etcdctl.output().unwrap().status.success());
+            .args(arguments)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        etcdctl.stdin.take().unwrap().write_all(input).unwrap();
+        let output = etcdctl.wait_with_output().unwrap();
+        assert!(output.status.success(), "etcdctl {arguments:?}");
+        output.stdout
     }
 
     /// vtctld's gRPC address.
@@ -221,8 +247,14 @@ impl Vitess {
 
     /// Starts a primary's vttablet again, after [`Tablet::stop`].
     pub fn restart_tablet(&mut self, uid: u32) {
-        self.tablets.get_mut(&uid).unwrap().respawn();
+        self.restart_replica(uid);
         self.wait_for_engine(uid);
+    }
+
+    /// Starts a replica's vttablet again, after [`Tablet::stop`].
+    pub fn restart_replica(&mut self, uid: u32) {
+        self.tablets.get_mut(&uid).unwrap().respawn();
+        self.retry(&format!("PingTablet zone1-{uid}"));
     }
 
     /// Ends a tablet's processes. Its record is the caller's to delete.
