@@ -152,7 +152,7 @@ pub(super) async fn act(
         Task::Throttle | Task::Unthrottle { .. } => {
             cx.vtctld.throttle(member, throttle::rule(cx)).await
         }
-        Task::Vdiff { uuid, .. } => cx.vtctld.begin_vdiff(member, uuid).await,
+        Task::Vdiff { uuid, .. } => vdiff::begin(member, uuid, cx).await,
         Task::VdiffStop { uuids } => vdiff::stop(member, uuids, cx).await,
         Task::Switch(task) => cutover::steps::of_switch(task, step, cx).await,
         Task::Complete(task) => cutover::steps::of_completion(task, step, cx).await,

@@ -112,6 +112,17 @@ pub(super) async fn runs(member: &WorkflowKey, cx: &OperationContext) -> Result<
     Ok(all.remove(member).unwrap_or_default())
 }
 
+/// A stop waits for this call, so it is given up well before the stop would be.
+pub(super) async fn begin(
+    member: &WorkflowKey,
+    uuid: &str,
+    cx: &OperationContext,
+) -> Result<(), String> {
+    let limit = cx.backends.shards.limits().turn_timeout / 2;
+    let answer = timeout(limit, cx.vtctld.begin_vdiff(member, uuid)).await;
+    answer.map_err(|_| format!("no answer in {}", humantime::format_duration(limit)))?
+}
+
 pub(super) async fn stop(
     member: &WorkflowKey,
     uuids: &[String],

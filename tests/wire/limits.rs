@@ -15,6 +15,17 @@ fn welcome(proxy: &Proxy) -> Vec<u8> {
 const READER: Hello = Hello { user: "reader", ..OPERATOR };
 
 #[test]
+fn an_admin_gets_in_and_stops_a_workflow_as_an_operator_does() {
+    let (cluster, proxy) =
+        start_with(|config| config.set("limits.connections", 1).user("admin", "admin", &[]));
+    let (before, mut reader) = (cluster.snapshot(), proxy.client_as("reader"));
+    let mut admin = proxy.client_as("admin");
+    assert_eq!(admin.execute("workflow commerce.sales stop").affected, 2);
+    cluster.assert_changes(&before, &["commerce/0/5 state=Stopped", "commerce/0/6 state=Stopped"]);
+    admin.execute(&format!("kill {}", reader.id()));
+}
+
+#[test]
 fn an_operator_gets_in_when_others_hold_every_connection() {
     let (cluster, proxy) = start_with(|config| config.set("limits.connections", 2));
     let before = cluster.snapshot();

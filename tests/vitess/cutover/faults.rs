@@ -2,7 +2,7 @@
 //! locks. `scripts/cutover-faults` tries every fault in both directions, on a Reshard too.
 
 use super::rig::*;
-use crate::harness::{Store, Vitess};
+use crate::harness::{self, CATALOG, Flow, Store, Traffic, Vitess};
 use crate::support::*;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -171,7 +171,26 @@ fn await_rollback(vitess: &Vitess) {
     });
 }
 
+/// Traffic is on the new shards. They get another workflow, which each switch stops and migrates.
 pub fn strike_reshard(vitess: &mut Vitess, store: &Store, proxies: &Proxies) {
+    vitess.add_shards(&[(500, "commerce/0")]);
+    vitess.create_tables("commerce", &["product"]);
+    for uid in [100, 300, 400] {
+        vitess
+            .tablet(uid)
+            .admin()
+            .execute("create table vt_customer.product (id bigint unsigned primary key)");
+    }
+    let mut vschema: serde_json::Value =
+        serde_json::from_str(&vitess.run("GetVSchema customer")).unwrap();
+    vschema["tables"]["product"] = vschema["tables"]["split_order"].clone();
+    vitess.run(&format!("ApplyVSchema --vschema «{vschema}» customer"));
+    let source = harness::Table { name: "vt_commerce.product", tablets: &[500] };
+    let catalog = Flow { source, ..CATALOG };
+    catalog.materialize(vitess);
+    let _traffic = Traffic::start(vitess, &[source]);
+    catalog.assert_flows(vitess);
+
     let all = [&OF_PROXY[..], &OF_VITESS].concat();
     strike_each(
         if is_thorough() { &all } else { &[ProxyInCatchUp, VtctldInCatchUp] },
@@ -179,6 +198,7 @@ pub fn strike_reshard(vitess: &mut Vitess, store: &Store, proxies: &Proxies) {
         store,
         proxies,
     );
+    catalog.on(store.side(store.traffic(vitess) == "all").0).assert_flows(vitess);
 }
 
 #[test]
@@ -309,6 +329,21 @@ fn a_pending_vdiff_is_finished_by_recovery_and_ended_by_a_stop() {
         ("0".into(), vec!["Stopped".into(); 2])
     );
     vitess.run("UpdateThrottlerConfig --disable customer");
+
+    // A call that hangs neither keeps a stop out, nor undoes it when it arrives.
+    db.execute(&store.statement("start"));
+    let (slow, relay) = proxies.start_hanging("begin vdiff");
+    let (_, sent) = send(&slow, store.statement("vdiff"));
+    await_step(&mut db, "begin vdiff");
+    assert_eq!(db.execute(&store.statement("stop")).affected, 2);
+    relay.intercept(|_, _, _| Verdict::Pass);
+    relay.resume();
+    sent.join().unwrap().unwrap_err().mentions("no answer in 4s");
+    assert_eq!(
+        (runs(), store.streams(vitess, false, "state")),
+        ("0".into(), vec!["Stopped".into(); 2])
+    );
+    drop(slow);
 
     db.execute(&store.statement("start"));
     leave_pending(&mut db, "vdiff", "begin vdiff");

@@ -80,7 +80,12 @@ impl Proxies {
     /// One whose way to vtctld hangs from when the journal has its intent of this step.
     pub fn start_hanging(&self, step: &str) -> (Proxy, Relay) {
         let (relay, journal) = (Relay::to(self.vtctld), self.journal.clone());
-        let proxy = self.config.clone().set("vitess.vtctld", relay.address().to_string()).start();
+        let proxy = self
+            .config
+            .clone()
+            .set("limits.turn_timeout", "8s")
+            .set("vitess.vtctld", relay.address().to_string())
+            .start();
         let query = format!(
             "select count(*) from vrproxy_operations join vrproxy_changes on id = change_id
              where status = 'pending' and cast(summary as text) like '%\"step\":\"{step}\"%'"

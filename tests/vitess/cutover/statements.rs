@@ -79,6 +79,8 @@ fn a_move_goes_there_back_and_there_and_is_completed() {
     ));
     db.refused(1644, &complete).mentions("still read the source: commerce.tally");
     db.refused(1235, "workflow commerce.tally switch traffic").mentions("Materialize");
+    db.execute("workflow commerce.tally tags 'tallies'");
+    assert_eq!(outcome(&mut db, "workflows tagged 'tallies' switch traffic").0, "unchanged");
     db.refused(1235, "workflow commerce.whole_reverse complete").mentions("forward name");
     vitess.run("Workflow --keyspace commerce delete --workflow tally --keep-data");
     db.execute("workflow commerce.whole_reverse stop");
