@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::within;
 use crate::harness::Vitess;
-use crate::support::eventually;
+use crate::support::{PATIENCE, eventually};
 
 const RESHARD: &str = "Reshard --target-keyspace customer --workflow split";
 const VERDICT: &str = "select ready, blockers from vrproxy.progress where workflow = 'split'";
@@ -58,4 +58,12 @@ fn a_reshard_is_judged_by_its_key_ranges_its_tables_and_its_closed_shards() {
     vitess.restart_vtctld();
     let kinds = || proxy.client().column(KINDS);
     within(Duration::from_secs(30), "writes are refused", kinds, |it| *it == ["writes refused"]);
+
+    vitess.break_locks();
+    // A primary that is closed does not answer a refresh, with which every switch begins.
+    vitess.run("SetShardTabletControl customer/0 primary");
+    vitess.run("RefreshStateByShard customer/0");
+    vitess.retry(&switch);
+    within(PATIENCE, "the problem should be gone", kinds, Vec::is_empty);
+    assert_eq!(high.value("select count(*) from vt_customer.item"), "1");
 }
