@@ -142,8 +142,9 @@ fn prometheus_sees_the_workflows_and_a_shards_first_failure() {
 fn a_scrape_asks_no_shard_and_counters_begin_at_zero() {
     let cluster = customer();
     let relay = cluster.shard(400).relay();
-    let (_proxy, monitor) =
-        Monitor::start(cluster.config().via(400, &relay).set("monitor.interval", "1h"));
+    // A carry would go on after its round has ended.
+    let config = cluster.config().set("monitor.interval", "1h").set("monitor.carry_tags", false);
+    let (_proxy, monitor) = Monitor::start(config.via(400, &relay));
     let frozen = r#"workflow_streams{keyspace="customer",workflow="cust2cust",status="Stopped"}"#;
     eventually("the first round is over", || monitor.metric(frozen) == Some(2.0));
     assert!(relay.take_sent().contains("vreplication"));
