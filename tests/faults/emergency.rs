@@ -184,7 +184,8 @@ fn a_group_that_grows_at_every_reading_is_stopped_in_whole_workflows() {
 #[test]
 fn connections_that_a_firewall_has_forgotten_fail_no_statement() {
     let setup = Setup { storage: Storage::Mysql, ..Setup::default() };
-    let rig = setup.limit("shard_timeout", "8s").limit("recovery_interval", "0s").start();
+    // With "0s" the journal is still read every two seconds, and so is not idle.
+    let rig = setup.limit("shard_timeout", "8s").limit("recovery_interval", "1h").start();
     let (node, mut client) = (&rig.nodes[0], rig.client());
     client.execute(&format!("{STOP}; {START}; {}", TAG.replace("'new'", "lower('NEW')")));
     assert_all_succeed(start_readers(&rig, 16));
