@@ -47,8 +47,16 @@ fn writes_refused(workflow: &Workflow, facts: &Facts) -> Finding {
         .map(|lock| format!("{lock}. If that process has died, {}. ", lock.release()))
         .collect();
     let is_own = workflow.targets().contains(&shard);
+    // The proxy's own cutovers have to see the locks.
+    let is_by_hand =
+        known(&facts.locks).is_err() || workflow.moves_by_shard() || workflow.moves_one_tenant();
     let way_out = match is_own == workflow.key.is_reverse() {
-        _ if workflow.moves_by_shard() || workflow.moves_one_tenant() => {
+        // A primary that is closed does not answer the refresh with which a switch begins.
+        _ if is_by_hand && workflow.is_of_type(WorkflowType::Reshard) => {
+            "Unless the shard's _vt.resharding_journal has this cutover, open the shard with vtctldclient \
+             SetShardTabletControl and RefreshStateByShard. Then the same vtctldclient command"
+        }
+        _ if is_by_hand => {
             "The same vtctldclient command, with --max-replication-lag-allowed 8760h,"
         }
         true => "SWITCH TRAFFIC",
