@@ -233,6 +233,7 @@ impl World {
                 );
             }
             "tablets" => _ = (all(&mut facts.schemas, &gap), all(&mut facts.privileges, &gap)),
+            "locks" => facts.locks = Err(gap),
             "journal" => facts.journal = Err(gap),
             "vdiffs" => all(&mut facts.vdiffs, &gap),
             "logs" => all(&mut facts.logs, &gap),

@@ -63,7 +63,7 @@ fn a_group_is_one_reload_on_each_tablet() {
 #[test]
 fn a_pending_change_is_not_read_again_for_each_write_to_another_workflow() {
     let setup = Setup { storage: Storage::Mysql, workflows: &["w", "w2"], ..Setup::default() };
-    let rig = setup.limit("recovery_interval", "0s").start();
+    let rig = setup.limit("recovery_interval", "1h").start();
     rig.half_done(TAG);
     rig.nodes[0].shards[WEAK].heal();
     for tag in 0..10 {
