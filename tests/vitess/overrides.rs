@@ -128,9 +128,10 @@ fn a_stream_that_vitess_has_killed_is_found_stopped_and_mended() {
         .unwrap_err();
     // It has failed at the first of the two streams, and left the second as it was.
     assert_eq!(SALES.shown(&vitess, "state"), ["Running"; 2]);
-    let problems =
-        "select workflow, kind, detail like '%overrides that are not valid%' from vrproxy.problems";
-    eventually("it shows", || db.lines(problems) == ["sales|error|1", "sales|split|0"]);
+    // `audit` is incomplete, since its one stream is on a shard that does not serve.
+    let problems = "select workflow, kind, detail like '%overrides that are not valid%' \
+        from vrproxy.problems where workflow <> 'audit'";
+    db.wait_for_lines(problems, &["sales|error|1", "sales|split|0"]);
 
     assert_eq!(db.execute("workflow commerce.sales stop").affected, 2);
     let mend = format!(
