@@ -55,7 +55,10 @@ fn a_cascading_key_must_not_lead_to_a_table_of_another_workflow() {
             .shop
             .run(&format!("MoveTables --target-keyspace customer --workflow {parent} {action}"))
     };
-    move_parent(&format!("create --source-keyspace commerce --tables {parent}"));
+    // The child cannot be created before the parent has its unique key.
+    move_parent(&format!(
+        "create --source-keyspace commerce --tables {parent} --defer-secondary-keys=false"
+    ));
     child.create("");
     child.await_delivery();
     child.verify();

@@ -244,11 +244,10 @@ pub const NO_PRIVILEGE_FOR_WAY_BACK: Mishap = Mishap {
     name: "the source's tablet may not delete streams",
     reach: Reach::Cluster,
     strike: |it| {
-        let revoke =
-            "set global partial_revokes = on; revoke delete on _vt.* from vitess@'127.0.0.1'";
+        let revoke = "revoke delete on *.* from vitess@'127.0.0.1'; grant delete on vt_commerce.* to vitess@'127.0.0.1'";
         change_privileges(it, revoke);
     },
-    mend: |it| change_privileges(it, "grant delete on _vt.* to vitess@'127.0.0.1'"),
+    mend: |it| change_privileges(it, "grant delete on *.* to vitess@'127.0.0.1'"),
     ..BEFORE_SWITCH
 };
 
