@@ -79,6 +79,11 @@ impl Filter {
 }
 
 impl ShardRead {
+    /// A read of every stream that a shard has.
+    pub fn whole(shard: &Arc<ShardSpec>) -> Self {
+        Self { shard: shard.clone(), filter: Filter::default() }
+    }
+
     /// Reads of these workflows, from those of the shards that can hold any of them.
     pub fn of_workflows<'a>(
         workflows: &BTreeSet<WorkflowKey>,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::cluster::ShardSpec;
 use crate::error::{Error, Kind, Result, excerpt, listing};
-use crate::fleet::{Filter, ShardRead};
+use crate::fleet::ShardRead;
 use crate::gather::Gatherer;
 use crate::stream::{Column, Columns, Stream};
 
@@ -22,8 +22,7 @@ pub(crate) struct Directory {
 impl Directory {
     pub async fn read(left_out: &[Arc<ShardSpec>], gatherer: &Gatherer<'_>) -> Result<Self> {
         let shards = gatherer.scope.visible().filter(|shard| !left_out.contains(shard));
-        let reads =
-            shards.map(|shard| ShardRead { shard: shard.clone(), filter: Filter::default() });
+        let reads = shards.map(ShardRead::whole);
         let (streams, silent) =
             gatherer.survey(&Vec::from_iter(reads), Columns::of(&[Column::Workflow])).await;
         // A statement that is past a limit has not searched, and must not say that nothing was found.

@@ -17,7 +17,7 @@ use crate::backends::Backends;
 use crate::budget::Budget;
 use crate::cluster::ShardSpec;
 use crate::error::Result;
-use crate::fleet::{Access, Filter, Freshness, ShardRead, Shards, Topology, streams};
+use crate::fleet::{Access, Freshness, ShardRead, Shards, Topology, streams};
 use crate::metrics::Metrics;
 use crate::row::Row;
 use crate::stream::{Column, Columns, Stream};
@@ -85,7 +85,7 @@ impl FleetSurvey {
             let counter = budget.counter();
             let admit = |row: Row| counter.admit(row);
             let survey = async |shard: Arc<ShardSpec>| {
-                let all = [ShardRead { shard: shard.clone(), filter: Filter::default() }];
+                let all = [ShardRead::whole(&shard)];
                 // A primary that has been demoted may show streams that are long gone, so it counts as silent.
                 (shard, streams::survey(shards, &all, columns, Access::Write, &admit).await)
             };

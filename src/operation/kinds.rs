@@ -53,7 +53,7 @@ pub(super) async fn plan(
     let until = Instant::now() + FIRST_WORD;
     loop {
         let plans = Box::pin(plan_now(members, &cx.look().await?)).await?;
-        let is_blocked = plans.iter().any(|it| it.checks.blockers().count() > 0);
+        let is_blocked = plans.iter().any(|it| !it.checks.are_met());
         if !is_blocked
             || !plans.iter().all(|it| it.checks.are_fleeting())
             || Instant::now() >= until

@@ -152,6 +152,10 @@ impl Checks {
             .filter(|it| matches!(it.verdict, CheckOutcome::Failed | CheckOutcome::Unchecked))
     }
 
+    pub fn are_met(&self) -> bool {
+        self.blockers().next().is_none()
+    }
+
     /// Whether all that is wrong may be over in a moment: a stream has only just been started, or a
     /// write is on its way to the shards.
     pub fn are_fleeting(&self) -> bool {

@@ -86,7 +86,7 @@ pub(super) fn explanation(plans: &[Plan], action: &Action) -> Rows {
             };
             add("check", checked.name, verdict, &checked.detail);
         }
-        let fate = if checks.blockers().count() == 0 { "planned" } else { "blocked" };
+        let fate = if checks.are_met() { "planned" } else { "blocked" };
         match work {
             Work::Nothing(reason) | Work::Later(reason) => add("step", "none", "unchanged", reason),
             Work::Begin(task, step) => {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::{Inquiry, Needed};
 use crate::cluster::{ShardName, WorkflowKey};
 use crate::error::Result;
-use crate::fleet::{Filter, ShardRead, logs, shard_sql, vdiffs};
+use crate::fleet::{ShardRead, logs, shard_sql, vdiffs};
 use crate::group::reads_of;
 use crate::row::Grid;
 use crate::stream::{Column, Columns, Stream, shown, source};
@@ -133,8 +133,7 @@ pub(super) async fn moves(
         return Ok(());
     }
     let shards = inquiry.gatherer.topology.shards.iter();
-    let reads: Vec<_> =
-        shards.map(|it| ShardRead { shard: it.clone(), filter: Filter::default() }).collect();
+    let reads: Vec<_> = shards.map(ShardRead::whole).collect();
     let answers = ask("The other MoveTables", &reads, shard_sql::moves, inquiry).await?;
     let of_shard = |(shard, rows): (ShardName, Fact<Arc<Grid>>)| {
         let rows = rows?;

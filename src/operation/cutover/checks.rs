@@ -47,10 +47,7 @@ pub(super) async fn before_switch(
     }
     check_whole(&mut checks, &scene)?;
     let has_reads = scene.reads(direction) == Share::All;
-    if checks.blockers().count() == 0
-        && has_reads
-        && (switch.reads_only || stage == Stage::Switched)
-    {
+    if checks.are_met() && has_reads && (switch.reads_only || stage == Stage::Switched) {
         let work = Work::Nothing(already(switch, &scene)?);
         return Ok((Checks::default(), work));
     }
@@ -185,11 +182,8 @@ pub(super) async fn before_completion(
     );
     if remains.left != Share::All {
         // The way back is gone already.
-        let work = if checks.blockers().count() == 0 {
-            Work::WayOut(task)
-        } else {
-            Work::Begin(task, Step::Complete)
-        };
+        let work =
+            if checks.are_met() { Work::WayOut(task) } else { Work::Begin(task, Step::Complete) };
         return Ok((checks, work));
     }
     check_whole(&mut checks, &scene)?;

@@ -256,9 +256,7 @@ pub(super) async fn remains(it: &Migration, look: &ClusterView<'_>) -> Result<Re
 
 /// Every stream of the cluster, with its source.
 pub(super) async fn all_streams(look: &ClusterView<'_>) -> Result<Vec<Stream>> {
-    let read =
-        |shard: &Arc<ShardSpec>| ShardRead { shard: shard.clone(), filter: Filter::default() };
-    let reads = Vec::from_iter(look.topology.shards.iter().map(read));
+    let reads = Vec::from_iter(look.topology.shards.iter().map(ShardRead::whole));
     let columns = Columns::of(&[Column::Workflow, Column::Source, Column::Message]);
     let (streams, faults) = look.gatherer().survey(&reads, columns).await;
     if faults.0.iter().any(|(shard, _)| !look.cx.caller.user.sees(&shard.keyspace)) {
