@@ -190,6 +190,15 @@ impl Vitess {
         self.tablets.values()
     }
 
+    /// The primary of each of a keyspace's shards, as the topology has it now.
+    #[track_caller]
+    pub fn primaries(&self, keyspace: &str) -> Vec<&Tablet> {
+        let found = self.run(&format!("FindAllShardsInKeyspace {keyspace}"));
+        let found: Value = serde_json::from_str(&found).unwrap();
+        let uid = |shard: &Value| shard["shard"]["primary_alias"]["uid"].as_u64().unwrap() as u32;
+        found["shards"].as_object().unwrap().values().map(|it| self.tablet(uid(it))).collect()
+    }
+
     /// Starts a replica in each shard, which is named as `customer/-80`.
     pub fn add_replicas(&mut self, tablets: &[(u32, &str)], flags: &[&str]) {
         let own = flags.iter().map(ToString::to_string);
@@ -204,7 +213,12 @@ impl Vitess {
 
     /// Starts shards of one tablet each, on which the proxy has its account.
     pub fn add_shards(&mut self, tablets: &[(u32, &str)]) {
-        self.add_replicas(tablets, &[]);
+        self.add_shards_with(tablets, &[]);
+    }
+
+    /// As [`Self::add_shards`], with more flags for the tablets.
+    pub fn add_shards_with(&mut self, tablets: &[(u32, &str)], flags: &[&str]) {
+        self.add_replicas(tablets, flags);
         for &(uid, _) in tablets {
             self.promote(uid);
             self.create_account(uid, "_vt");

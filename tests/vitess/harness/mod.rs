@@ -1,9 +1,12 @@
 //! Vitess clusters on loopback. Every process is tethered to the test binary, and ends with it.
 
+mod application;
 mod cluster;
 mod copies;
 mod fixture;
 mod gate;
+#[allow(dead_code, reason = "the tests and the benchmark each use a part")]
+mod ledger;
 mod moves;
 mod programs;
 mod report;
@@ -11,9 +14,12 @@ mod store;
 mod tablet;
 mod traffic;
 
+pub use application::Application;
 pub use cluster::{ACCOUNT, Vitess};
 pub use fixture::{AUDIT, CATALOG, Fixture, REVERSE, SALES};
-pub use gate::{Application, Gate};
+pub use gate::Gate;
+#[allow(unused_imports)]
+pub use ledger::{Ledger, Shape};
 pub use moves::Move;
 #[allow(unused_imports, reason = "for the demo")]
 pub use programs::program;

@@ -28,7 +28,7 @@ impl Store {
                 "use vt_commerce; {}
                  create table {name}_seq (id int primary key, next_id bigint, cache bigint) comment 'vitess_sequence';
                  insert into {name}_seq values (0, 1, 100)",
-                Application::schema(name)
+                schema(name)
             ));
         }
         vitess.run("ReloadSchemaKeyspace --include-primary commerce");
@@ -44,7 +44,7 @@ impl Store {
 
     /// Creates the MoveTables, and waits for its copy.
     pub fn moving(name: &'static str, vitess: &Vitess, gate: &Gate) -> Self {
-        let application = Application::start(gate, &format!("commerce.{name}"), false);
+        let application = take_orders(gate, format!("commerce.{name}"), false);
         let store = Self { name, source_keyspace: "commerce", application };
         vitess.run(&store.command(&format!(
             "create --source-keyspace commerce --tables {name}_line,{name}_order"
@@ -57,12 +57,12 @@ impl Store {
     pub fn resharding(name: &'static str) -> (Vitess, Gate, Self) {
         let mut vitess = Vitess::start();
         vitess.add_shards(&[(100, "customer/0")]);
-        vitess.retry(&format!("ApplySchema --sql «{}» customer", Application::schema(name)));
+        vitess.retry(&format!("ApplySchema --sql «{}» customer", schema(name)));
         apply_sharding(&vitess, &[name], false);
         vitess.run("RebuildKeyspaceGraph customer");
         vitess.add_shards(&[(300, "customer/-80"), (400, "customer/80-")]);
         let gate = Gate::start(&vitess);
-        let application = Application::start(&gate, &format!("customer.{name}"), true);
+        let application = take_orders(&gate, format!("customer.{name}"), true);
         let store = Self { name, source_keyspace: "customer", application };
         vitess.retry(&store.command("create --source-shards 0 --target-shards=-80,80-"));
         store.await_copy(&vitess);
@@ -156,6 +156,27 @@ impl Store {
         let stored: BTreeSet<u64> = stored.map(|id| id.parse().unwrap()).collect();
         ids.difference(&stored).copied().collect()
     }
+}
+
+/// The statements that create the tables `<name>_order` and `<name>_line`.
+fn schema(name: &str) -> String {
+    format!(
+        "create table {name}_order (id bigint not null auto_increment primary key, note int);
+         create table {name}_line (order_id bigint not null primary key);"
+    )
+}
+
+/// Writes an order and its line in each transaction. `name` is as `commerce.shop`. The database gives
+/// the order its id, unless the application has `own_ids`.
+fn take_orders(gate: &Gate, name: String, own_ids: bool) -> Application {
+    Application::start(gate, move |client, number| {
+        client.run(&match own_ids {
+            true => format!("insert into {name}_order (id, note) values ({number}, 1)"),
+            false => format!("insert into {name}_order (note) values (1)"),
+        })?;
+        let id = if own_ids { number } else { client.conn().last_insert_id().unwrap() };
+        client.run(&format!("insert into {name}_line (order_id) values ({id})")).map(|_| id)
+    })
 }
 
 fn apply_sharding(vitess: &Vitess, names: &[&str], has_sequences: bool) {
