@@ -7,9 +7,6 @@ use std::sync::Arc;
 use crate::cluster::WorkflowKey;
 use crate::stream::tags;
 
-/// The width of the column `tags`, in bytes.
-const LONGEST_LIST: usize = 1024;
-
 /// The lineages of some workflows.
 pub(crate) type Lineages = BTreeMap<WorkflowKey, Lineage>;
 
@@ -159,7 +156,7 @@ impl Lineage {
 
 /// As many of these tags as the column holds. Several streams may have had more between them.
 fn storable(mut list: String) -> Arc<str> {
-    while list.len() > LONGEST_LIST {
+    while list.len() > tags::LONGEST_LIST {
         list.truncate(list.rfind(',').unwrap_or(0));
     }
     list.into()

@@ -21,7 +21,7 @@ pub(crate) struct Operation {
     pub detail: String,
 }
 
-/// The workflows that take nothing but tags for now.
+/// The workflows that take nothing but tags for now, and in a merge a stop.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct WorkflowClaim {
     /// As the `protected` column names it.
@@ -34,9 +34,9 @@ impl Operation {
     pub fn holds(&self, id: u64) -> impl Iterator<Item = (&WorkflowKey, Hold)> {
         self.claim.iter().flat_map(move |WorkflowClaim { protection, workflows }| {
             // A later release may have protections that this one does not know.
-            let is_cutover = protection == Protection::Cutover.name();
+            let mut known = [Protection::Cutover, Protection::Merge].into_iter();
             let hold = Hold {
-                protection: if is_cutover { Protection::Cutover } else { Protection::Locked },
+                protection: known.find(|it| it.name() == protection).unwrap_or(Protection::Locked),
                 holder: Some(format!("Change {id} is at work on it: see vrproxy.changes.").into()),
             };
             workflows.iter().map(move |workflow| (workflow, hold.clone()))

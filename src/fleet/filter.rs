@@ -5,6 +5,10 @@ use std::sync::Arc;
 
 use crate::cluster::{ShardSpec, WorkflowKey};
 
+/// What a merge puts before the `workflow` and the `db_name` of a row to *park* it. Vitess then does not
+/// see the row.
+pub(crate) const PARKED: &str = "merged:";
+
 /// The rows of one shard that are wanted. `None` is any.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Filter {
@@ -12,6 +16,8 @@ pub(crate) struct Filter {
     pub ids: Option<BTreeSet<i64>>,
     /// Beside those of `workflows`, at least the streams that have this tag.
     pub or_tagged: Option<String>,
+    /// Whether the rows count that a merge has [parked](PARKED).
+    pub with_parked: bool,
 }
 
 /// A shard to ask.
@@ -54,7 +60,7 @@ impl Filter {
         Self {
             workflows: both(self.workflows, other.workflows),
             ids: both(self.ids, other.ids),
-            or_tagged: None,
+            ..Self::default()
         }
     }
 
@@ -68,7 +74,7 @@ impl Filter {
         Self {
             workflows: either(self.workflows, other.workflows),
             ids: either(self.ids, other.ids),
-            or_tagged: None,
+            ..Self::default()
         }
     }
 

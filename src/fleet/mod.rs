@@ -32,7 +32,7 @@ use futures_util::future::join_all;
 
 pub(crate) use connect::options;
 pub(crate) use fault::{ShardFault, ShardFaults, is_refused_login};
-pub(crate) use filter::{Filter, ShardRead};
+pub(crate) use filter::{Filter, PARKED, ShardRead};
 pub(crate) use lane::{Access, Lane};
 pub(crate) use link::ShardPlace;
 pub(crate) use pool::{Pool, PoolUse, PooledConn, TRUSTED};

@@ -1,6 +1,6 @@
 //! The SELECTs that shards receive. They are of the proxy's own making, values and all.
 
-use super::ShardRead;
+use super::{PARKED, ShardRead};
 use crate::catalog::Table;
 use crate::row::ColumnDef;
 use crate::sql;
@@ -38,6 +38,10 @@ pub(super) fn condition(read: &ShardRead) -> String {
 
 fn condition_or_tag(ShardRead { shard, filter }: &ShardRead, tag: Option<&str>) -> String {
     let mut condition = ["db_name = ", &sql::bytes(shard.db_name.as_bytes())].concat();
+    if filter.with_parked {
+        let parked = sql::bytes([PARKED, &shard.db_name].concat().as_bytes());
+        condition = format!("({condition} or db_name = {parked})");
+    }
     if let Some(names) = &filter.workflows {
         let names = sql::list(names.iter().map(|name| sql::bytes(name.as_bytes())));
         let named =
@@ -74,6 +78,16 @@ pub(crate) fn tables_left(read: &ShardRead) -> String {
     let sidecar = sql::name(&read.shard.sidecar);
     format!(
         "select distinct workflow, table_name from {sidecar}.copy_state \
+         join {sidecar}.vreplication v on v.id = vrepl_id where {}",
+        condition(read)
+    )
+}
+
+/// Each workflow that has indexes left to build.
+pub(crate) fn indexes_left(read: &ShardRead) -> String {
+    let sidecar = sql::name(&read.shard.sidecar);
+    format!(
+        "select distinct workflow from {sidecar}.post_copy_action \
          join {sidecar}.vreplication v on v.id = vrepl_id where {}",
         condition(read)
     )

@@ -1,5 +1,5 @@
 //! What a shard's tablet tells of the keyspace's own tables, which the proxy's account cannot see:
-//! their sizes and columns, their greatest ids, and the rows of sequences. No other row is read.
+//! their sizes and columns, whether they are empty, their greatest ids, and the rows of sequences. No other row is read.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use super::recent::Recent;
 use super::{ShardFault, Shards};
 use crate::cluster::ShardSpec;
 use crate::sql;
+use crate::stream::GtidSet;
 use crate::vitess::Tablet;
 use crate::workflow::TableSizes;
 use crate::workflow::facts::Sequence;
@@ -85,9 +86,9 @@ impl<'a> Asker<'a> {
              where table_schema = {database}{named} and seq_in_index = 1"
         );
         let parents = format!(
-            "table_name, referenced_table_name from information_schema.referential_constraints \
-             where constraint_schema = {database}{named} \
-             and (delete_rule in ('CASCADE', 'SET NULL') or update_rule in ('CASCADE', 'SET NULL'))"
+            "table_name, referenced_table_name, \
+             delete_rule in ('CASCADE', 'SET NULL') or update_rule in ('CASCADE', 'SET NULL') \
+             from information_schema.referential_constraints where constraint_schema = {database}{named}"
         );
         let (columns, indexed, parents) =
             tokio::try_join!(self.select(&columns), self.select(&indexed), self.select(&parents))?;
@@ -109,8 +110,10 @@ impl<'a> Asker<'a> {
             };
             schema.entry(table).or_default().columns.insert(name.to_lowercase(), column);
         }
-        for [table, parent] in parents {
-            schema.entry(table).and_modify(|it| _ = it.cascading_parents.insert(parent));
+        for [table, parent, cascades] in parents {
+            let Some(table) = schema.get_mut(&table) else { continue };
+            table.cascading_parents.extend((cascades == "1").then(|| parent.clone()));
+            table.parents.insert(parent);
         }
         Ok(schema.into_iter().map(|(name, table)| (name, Arc::new(table))).collect())
     }
@@ -156,6 +159,32 @@ impl<'a> Asker<'a> {
         };
         let known = self.remembered.sequences.get(self.shard, tables, most_age, ask).await?;
         Ok(known.into_iter().map(|(_, sequence)| sequence).collect())
+    }
+
+    /// The bytes of data in each of these tables, by MySQL's statistics.
+    pub async fn data_lengths(&self, tables: &[String]) -> Result<Vec<(String, u64)>, ShardFault> {
+        let query = format!(
+            "table_name, data_length from information_schema.tables \
+             where table_schema = {} and table_name in ({})",
+            sql::text(&self.shard.db_name),
+            sql::list(tables.iter().map(|table| sql::text(table)))
+        );
+        let rows = self.select(&query).await?.into_iter();
+        Ok(rows.map(|[table, bytes]| (table, bytes.parse().unwrap_or(0))).collect())
+    }
+
+    /// Those of these tables that have any row.
+    pub async fn filled<'t>(&self, tables: &[&'t String]) -> Result<Vec<&'t String>, ShardFault> {
+        let has_row = |table: &&String| format!("exists(select 1 from {})", self.qualified(table));
+        let answers = self.numbers(Vec::from_iter(tables.iter().map(has_row)).into_iter()).await?;
+        Ok(tables.iter().zip(answers).filter(|(_, it)| *it != Some(0)).map(|it| *it.0).collect())
+    }
+
+    /// The transactions that the shard's primary has executed.
+    pub async fn executed(&self) -> Result<GtidSet, ShardFault> {
+        let rows = self.select("@@global.gtid_executed").await?;
+        let set = rows.first().and_then(|[text]| GtidSet::parse(text));
+        set.ok_or_else(|| ShardFault::Tablet("its gtid_executed is no position".into()))
     }
 
     /// See [`Tablet::may_replicate`].

@@ -137,20 +137,24 @@ impl WorkflowLock {
     /// Runs work that can be done again. If an urgent write waits for the lock meanwhile, drops the work and
     /// unlocks instead.
     pub async fn give_way<T>(&mut self, work: impl Future<Output = T> + Unpin) -> Option<T> {
-        let (Journal { store, local, .. }, holder) = (&self.journal, self.holder());
         let is_in_the_way = async {
             sleep(LOOK_INTERVAL).await;
-            while !local.obstacles.include(store, holder).await {
+            while !self.is_in_the_way().await {
                 sleep(LOOK_INTERVAL).await;
             }
         };
         tokio::select! {
             biased;
             done = work => return Some(done),
-            () = is_in_the_way, if self.held.is_some() && !store.is_urgent => {}
+            () = is_in_the_way, if self.held.is_some() && !self.journal.store.is_urgent => {}
         }
         self.release().await;
         None
+    }
+
+    /// Whether an urgent write waits for this lock, whose own holder is none.
+    pub async fn is_in_the_way(&self) -> bool {
+        self.journal.local.obstacles.include(&self.journal.store, self.holder()).await
     }
 
     pub fn covers(&self, workflows: &BTreeSet<WorkflowKey>) -> bool {

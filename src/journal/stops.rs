@@ -38,6 +38,11 @@ impl Stops {
         (stop.workflow == stream.get(Column::Workflow)).then_some(stop.change)
     }
 
+    /// The same for a stream whose workflow may have had another name then.
+    pub fn change_at(&self, key: &StreamKey) -> Option<u64> {
+        self.0.get(key).map(|stop| stop.change)
+    }
+
     fn apply(&mut self, change: &Change) {
         let stops = Arc::make_mut(&mut self.0);
         for stream in change.streams.iter().filter(|stream| stream.sets_state()) {
@@ -55,10 +60,10 @@ impl Stops {
 }
 
 #[derive(Default)]
-pub(super) struct Follower(Mutex<Position>);
+pub(super) struct Follower(Mutex<CaughtUp>);
 
 #[derive(Default)]
-struct Position {
+struct CaughtUp {
     stops: Stops,
     /// The last change that has been read.
     last: u64,
@@ -78,7 +83,7 @@ impl Follower {
         let (first, last): (u64, u64) = (range.number(0)?, range.number(1)?);
         // It is another journal, or all has been pruned.
         if last < at.last {
-            *at = Position::default();
+            *at = CaughtUp::default();
         }
         if !at.pending.is_empty() {
             at.pending = at.read(store, &format!("id IN ({})", list(&at.pending))).await?;
@@ -103,7 +108,7 @@ impl Follower {
     }
 }
 
-impl Position {
+impl CaughtUp {
     /// Applies the changes that meet a condition, and returns those that are pending.
     async fn read(&mut self, store: &Store, condition: &str) -> Result<Vec<u64>, StorageFault> {
         let mut pending = Vec::new();

@@ -1,26 +1,30 @@
 //! What an operation's steps share, and one look at the cluster.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::backends::Backends;
 use crate::budget::{Budget, Deadline, Reservation};
-use crate::cluster::{ShardSpec, WorkflowKey};
+use crate::cluster::{ShardName, ShardSpec, StreamKey, WorkflowKey};
 use crate::error::{Error, Kind, Result, bail};
-use crate::fleet::{Access, Freshness, ShardRead, Topology};
+use crate::fleet::tables::Asker;
+use crate::fleet::{Access, Freshness, ShardFault, ShardRead, Topology};
 use crate::gather::{Caller, Gatherer};
 use crate::group::{self, Inquirer, Inquiry};
 use crate::lock;
 use crate::plan::Route;
 use crate::row::Warning;
 use crate::statement::Action;
-use crate::stream::{Column, Stream};
+use crate::stream::{Column, Columns, Stream};
 use crate::vitess::WorkflowService;
+use crate::workflow::facts::{Fact, Gap};
+use crate::workflow::schema::ShardSchema;
 use crate::workflow::{Assessment, Facts, Need, Purpose, Workflow};
+use crate::write::{Carry, carry};
 
 #[derive(Clone)]
 pub(super) struct OperationContext {
@@ -98,6 +102,59 @@ impl OperationContext {
         Ok(ClusterView { cx: self, left_out: left_out.cloned().collect(), topology, budget })
     }
 
+    pub fn require_visible(&self, keyspace: &str) -> Result<()> {
+        if !self.caller.user.sees(keyspace) {
+            let (verb, user) = (self.action.name(), &self.caller.user.name);
+            bail!(
+                KeyspaceDenied,
+                "{verb} needs both keyspaces of a workflow, and '{user}' has only one."
+            );
+        }
+        Ok(())
+    }
+
+    /// Gives these workflows' streams the tags that they inherit, and has the journal remember them.
+    pub async fn carry_tags(
+        &self,
+        workflows: &BTreeSet<WorkflowKey>,
+        wait: Duration,
+    ) -> Result<()> {
+        if !self.backends.shards.config.monitor.carry_tags {
+            return Ok(());
+        }
+        let look = self.look().await?;
+        let shards = look.reads(workflows).into_iter().map(|read| read.shard).collect();
+        let carry =
+            Carry { workflows: workflows.clone(), topology: look.topology.clone(), shards, wait };
+        carry::run(&self.backends, carry, &look.budget).await
+    }
+
+    /// Those of these streams that a client has stopped since the operation was recorded, or is still
+    /// stopping, each with that change.
+    pub async fn stops_of(&self, streams: &[&Stream]) -> Result<HashMap<StreamKey, u64>> {
+        let (Some(own), journal) = (self.change, &self.backends.journal) else {
+            return Ok(HashMap::new());
+        };
+        // In this order, so that a stop which is finished meanwhile is seen twice, and not never.
+        let (pending, stops) = (journal.pending().await?, journal.stops().await?);
+        let keys = BTreeSet::from_iter(streams.iter().map(|it| it.key()));
+        let later =
+            |key: &StreamKey| Some((key.clone(), stops.change_at(key).filter(|id| *id > own)?));
+        let mut found = HashMap::from_iter(keys.iter().filter_map(later));
+        let is_near =
+            |it: &WorkflowKey| streams.iter().any(|own| own.shard.keyspace == it.keyspace);
+        for listed in pending.iter().filter(|it| it.operation.is_none()) {
+            if listed.workflows.iter().any(is_near)
+                && let Some(change) = journal.change(listed.id).await?
+            {
+                let stopped =
+                    change.streams.into_iter().filter(|it| it.stops() && keys.contains(&it.key));
+                found.extend(stopped.map(|it| (it.key, listed.id)));
+            }
+        }
+        Ok(found)
+    }
+
     /// Adds a warning once, though several looks may give it.
     pub fn warn(&self, warning: Warning) {
         let mut warnings = lock(&self.warnings);
@@ -116,7 +173,59 @@ pub(super) fn untold(what: &str) -> impl FnOnce(String) -> Error {
     move |cause| Kind::Unreachable.error(format!("vtctld does not tell {what}: {cause}."))
 }
 
+/// The error for a fact that an operation cannot do without.
+pub(super) fn unknown(gap: Gap) -> Error {
+    Kind::Unreachable.error(match gap {
+        Gap::Unknown(cause) => format!("The state of the move is unknown: {cause}."),
+        Gap::Unconfigured => "The state of the move is unknown.".into(),
+    })
+}
+
+pub(super) fn gap(shard: &ShardSpec, fault: &ShardFault) -> Gap {
+    Gap::Unknown(format!("shard {shard} {fault}").into())
+}
+
 impl ClusterView<'_> {
+    pub fn shard(&self, name: &ShardName) -> Fact<&Arc<ShardSpec>> {
+        let found = self.topology.find(&name.keyspace, &name.shard);
+        found.ok_or_else(|| {
+            Gap::Unknown(format!("the proxy knows no tablet in shard {name}").into())
+        })
+    }
+
+    /// Asks a shard's tablet about the keyspace's own tables.
+    pub async fn ask<'a, T, F: Future<Output = Result<T, ShardFault>>>(
+        &'a self,
+        name: &ShardName,
+        question: impl FnOnce(Asker<'a>) -> F,
+    ) -> Result<T> {
+        let shard = self.shard(name).map_err(unknown)?;
+        let failed = |fault| unknown(gap(shard, &fault));
+        let asker = Asker::new(&self.cx.backends.shards, shard).map_err(failed)?;
+        question(asker.ok_or_else(|| failed(ShardFault::NoPrimary))?).await.map_err(failed)
+    }
+
+    /// Those of these tables that a shard has now.
+    pub async fn schema(&self, shard: &ShardName, tables: &[String]) -> Result<ShardSchema> {
+        let wanted = tables.iter().cloned().map(Some).collect();
+        self.ask(shard, |it| async move { it.schema(&wanted, Duration::ZERO).await }).await
+    }
+
+    /// Every stream of the cluster, with its source.
+    pub async fn all_streams(&self) -> Result<Vec<Stream>> {
+        use Column::*;
+        let reads = Vec::from_iter(self.topology.shards.iter().map(ShardRead::whole));
+        let columns = Columns::of(&[Workflow, WorkflowType, Source, Message, Tags]);
+        let (streams, faults) = self.gatherer().survey(&reads, columns).await;
+        if faults.0.iter().any(|(shard, _)| !self.cx.caller.user.sees(&shard.keyspace)) {
+            bail!(
+                Unreachable,
+                "A shard of another keyspace does not answer, and may read the source."
+            );
+        }
+        faults.check().map(|()| streams)
+    }
+
     pub fn gatherer(&self) -> Gatherer<'_> {
         Gatherer::new(&self.cx.backends.shards, &self.topology, &self.cx.caller, &self.budget)
     }

@@ -13,10 +13,10 @@ use tokio::time::{Instant, sleep};
 
 use super::context::OperationContext;
 use super::plan::{CheckOutcome, Work};
-use super::saved::{Call, Calls, Member, MemberState, Next, Saved, Step};
-use super::{cutover, is_passing, kinds, report};
+use super::saved::{Call, Calls, Member, MemberState, Next, Saved, Step, Task};
+use super::{is_passing, kinds, report};
 use crate::change::{ChangeStatus, Progress, StreamChange};
-use crate::cluster::WorkflowKey;
+use crate::cluster::{Role, WorkflowKey};
 use crate::error::{Error, Kind, Result, bail};
 use crate::journal::{Checkpoint, Journal, RecordError, WorkflowLock};
 use crate::row::{Rows, Warning};
@@ -25,9 +25,14 @@ use crate::write::Audit;
 
 /// The lock of the operations that write Vitess's routing rules, which nothing in Vitess guards.
 pub(super) const ROUTING: &str = "routing";
-/// How long a client's cutover waits for what is in its way, before it is left to recovery.
+/// How long an admin's statement waits for what is in its way, before it is left to recovery.
 const PATIENCE: Duration = Duration::from_secs(10);
 const PAUSE: Duration = Duration::from_millis(250);
+/// Between two looks at what is under way: a tenth of the time so far, within these bounds.
+const SHORTEST_POLL: Duration = Duration::from_millis(25);
+const LONGEST_POLL: Duration = Duration::from_secs(1);
+/// How long a driver that has let an urgent statement go first waits for its lock.
+const LONGEST_DETOUR: Duration = Duration::from_mins(20);
 
 /// Who has set the driver to work.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,7 +57,8 @@ pub(super) struct Driver {
 
 /// The name for a new operation's lock.
 pub(super) fn lock_name(action: &Action) -> String {
-    if action.is_cutover() { ROUTING.into() } else { format!("{:016x}", rand::random::<u64>()) }
+    let writes_routing = action.is_cutover() || matches!(action, Action::MoveTables(_));
+    if writes_routing { ROUTING.into() } else { format!("{:016x}", rand::random::<u64>()) }
 }
 
 /// Takes an operation's lock. No workflow has its key, since each has a keyspace.
@@ -149,10 +155,17 @@ impl Driver {
 
     async fn advance(&mut self, at: usize) -> Result<MemberState> {
         let first_cause = self.saved.members[at].cause.clone();
-        let (mut calls, mut waits_until) = (Calls { made: Vec::new(), first_cause }, None);
+        let is_retry = self.trigger == Initiator::Retry;
+        let mut calls = Calls { first_cause, is_retry, ..Calls::default() };
+        let (began, mut waits_until) = (Instant::now(), None);
         loop {
+            if self.saved.action.is_joint() {
+                self.give_way().await?;
+            }
+            calls.elapsed = began.elapsed();
             let member = &self.saved.members[at];
             let next = match &member.task {
+                _ if !member.state.is_pending() => return Ok(member.state.clone()),
                 None => Ok(Next::Begin),
                 Some(task) => Box::pin(kinds::next(&member.key(), task, &calls, &self.cx)).await,
             };
@@ -166,9 +179,17 @@ impl Driver {
                     self.intend(at, step).await?;
                     self.act(at, step, &mut calls).await;
                 }
+                Next::Revise(task) => self.revise(at, task).await?,
+                Next::Watch(progress) => {
+                    if calls.elapsed > LONGEST_POLL {
+                        self.saved.members[at].state = MemberState::Pending(progress);
+                        self.save().await?;
+                    }
+                    sleep((calls.elapsed / 10).clamp(SHORTEST_POLL, LONGEST_POLL)).await;
+                }
                 Next::Wait(reason) => {
-                    let is_patient =
-                        self.trigger == Initiator::Statement && self.cx.action.is_cutover();
+                    let is_patient = self.trigger == Initiator::Statement
+                        && self.cx.action.role() == Role::Admin;
                     if !is_patient
                         || Instant::now() >= *waits_until.get_or_insert(Instant::now() + PATIENCE)
                     {
@@ -194,7 +215,7 @@ impl Driver {
             )));
         }
         // A switch deletes the partner's streams, which may be the last to have their tags.
-        if is_switch && let Err(error) = cutover::carry_tags(&workflows, Duration::ZERO, cx).await {
+        if is_switch && let Err(error) = cx.carry_tags(&workflows, Duration::ZERO).await {
             tracing::debug!(%error, "tags were not carried before a switch");
         }
         let mut lock = WorkflowLock::new(&cx.backends.journal);
@@ -221,7 +242,8 @@ impl Driver {
         match plan.work {
             Work::Nothing(reason) => return Ok(Some(MemberState::Unchanged(reason))),
             Work::Later(reason) => return Ok(Some(MemberState::NotTried(reason))),
-            Work::WayOut(task) => self.saved.members[at].task = Some(task),
+            Work::Served => {}
+            Work::WayOut(task) | Work::Joint(task) => self.saved.members[at].task = Some(task),
             Work::Begin(task, step) => {
                 self.saved.members[at].task = Some(task);
                 self.intend(at, step).await?;
@@ -239,6 +261,30 @@ impl Driver {
         }
         lock.release().await;
         Ok(None)
+    }
+
+    /// A joint task may take minutes. Between its steps, a REVERSE TRAFFIC or an ABANDON CHANGE that waits
+    /// for the operation's lock goes first.
+    async fn give_way(&mut self) -> Result<()> {
+        if !self.lock.is_in_the_way().await {
+            return Ok(());
+        }
+        self.lock.release().await;
+        let journal = &self.cx.backends.journal;
+        let taken = async {
+            let lock = lock(journal, &self.lock_name, LONGEST_DETOUR).await?;
+            Ok((lock, Saved::load(journal, self.id).await?, journal.change(self.id).await?))
+        };
+        let change;
+        (self.lock, self.saved, change) = taken.await.map_err(|it| self.left_pending(&it))?;
+        self.streams = change.map(|it| it.streams).unwrap_or_default();
+        self.stored = self.checkpoint().saved;
+        Ok(())
+    }
+
+    pub async fn revise(&mut self, at: usize, task: Task) -> Result<()> {
+        self.saved.members[at].task = Some(task);
+        self.save().await
     }
 
     async fn intend(&mut self, at: usize, step: Step) -> Result<()> {

@@ -8,14 +8,13 @@ use tokio::time::{Instant, sleep};
 use super::context::{ClusterView, OperationContext};
 use super::plan::{Plan, named};
 use super::saved::{Calls, Next, Step, Task};
-use super::{cutover, throttle, vdiff};
-use crate::change::StreamChange;
+use super::{cutover, merge, move_tables, throttle, vdiff};
 use crate::cluster::WorkflowKey;
 use crate::error::{Result, bail};
 use crate::fleet::Access;
 use crate::group;
 use crate::plan::plan_group;
-use crate::statement::{Action, Group};
+use crate::statement::{Action, Group, Selector};
 use crate::stream::{Column, Columns, Stream};
 use crate::workflow::Workflow;
 
@@ -24,6 +23,12 @@ const FIRST_WORD: Duration = Duration::from_secs(10);
 
 /// The workflows that a statement means.
 pub(super) async fn members(group: &Group, cx: &OperationContext) -> Result<BTreeSet<WorkflowKey>> {
+    if let (Action::MoveTables(_), Selector::Named { keyspace: Some(keyspace), name }) =
+        (&cx.action, &group.selector)
+    {
+        cx.require_visible(keyspace)?;
+        return Ok([WorkflowKey { keyspace: keyspace.clone(), name: name.clone() }].into());
+    }
     let look = cx.look().await?;
     if cx.action.is_cutover() {
         return Box::pin(cutover::members(group, &look)).await;
@@ -72,6 +77,9 @@ async fn plan_now(members: &BTreeSet<WorkflowKey>, look: &ClusterView<'_>) -> Re
         }
         return Ok(plans);
     }
+    if let (Action::MoveTables(it), Some(group)) = (&look.cx.action, members.first()) {
+        return Ok(vec![Box::pin(move_tables::plan(group, it, look)).await?]);
+    }
     let found = look.find(members).await?;
     let workflows = found.workflows();
     if let Some(gone) = members.iter().find(|it| !workflows.iter().any(|found| found.key == **it)) {
@@ -80,7 +88,8 @@ async fn plan_now(members: &BTreeSet<WorkflowKey>, look: &ClusterView<'_>) -> Re
     if matches!(look.cx.action, Action::Throttle { .. } | Action::Vdiff) {
         check_unstopped(&workflows, look.cx).await?;
     }
-    match look.cx.action {
+    match &look.cx.action {
+        Action::Merge { into } => Box::pin(merge::plan(&workflows, into, look)).await,
         Action::Vdiff | Action::VdiffStop => vdiff::plan(&workflows, look).await,
         _ => throttle::plan(&workflows, look).await,
     }
@@ -96,24 +105,8 @@ pub(super) async fn plan_again(member: &WorkflowKey, cx: &OperationContext) -> R
 
 /// A stop that has come since the operation was recorded ends it, as does one that is still pending.
 async fn check_unstopped(workflows: &[Workflow<'_>], cx: &OperationContext) -> Result<()> {
-    let (Some(own), journal) = (cx.change, &cx.backends.journal) else { return Ok(()) };
-    // In this order, so that a stop which is finished meanwhile is seen twice, and not never.
-    let (pending, stops) = (journal.pending().await?, journal.stops().await?);
     for workflow in workflows {
-        let mut stop =
-            workflow.streams.iter().filter_map(|it| stops.change_of(it)).find(|id| *id > own);
-        for listed in pending.iter().filter(|it| it.operation.is_none()) {
-            let stops_it = |it: &StreamChange| it.stops() && it.workflow_key() == workflow.key;
-            if listed.workflows.contains(&workflow.key)
-                && journal
-                    .change(listed.id)
-                    .await?
-                    .is_some_and(|it| it.streams.iter().any(stops_it))
-            {
-                stop = Some(listed.id);
-            }
-        }
-        if let Some(id) = stop {
+        if let Some(id) = cx.stops_of(&workflow.streams).await?.values().max() {
             bail!(Protected, "{} has been stopped by change {id}.", named(&workflow.key));
         }
     }
@@ -138,6 +131,8 @@ pub(super) async fn next(
         }
         Task::Switch(task) => cutover::next_of_switch(task, calls, &cx.look().await?).await,
         Task::Complete(task) => cutover::next_of_completion(task, calls, &cx.look().await?).await,
+        Task::Merge(task) => merge::next(task, calls, &cx.look().await?).await,
+        Task::MoveTables(task) => move_tables::next(task, calls, &cx.look().await?).await,
     }
 }
 
@@ -156,5 +151,9 @@ pub(super) async fn act(
         Task::VdiffStop { uuids } => vdiff::stop(member, uuids, cx).await,
         Task::Switch(task) => cutover::steps::of_switch(task, step, cx).await,
         Task::Complete(task) => cutover::steps::of_completion(task, step, cx).await,
+        Task::Merge(task) => merge::act(task, step, cx).await.map_err(|it| it.to_string()),
+        Task::MoveTables(task) => {
+            move_tables::act(task, step, cx).await.map_err(|it| it.to_string())
+        }
     }
 }

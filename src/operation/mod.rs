@@ -11,14 +11,20 @@ mod context;
 mod cutover;
 mod driver;
 mod kinds;
+mod merge;
+mod migration;
+mod move_tables;
 mod plan;
 mod recovery;
 mod report;
+mod routes;
 mod saved;
+mod tablets;
 mod throttle;
 mod vdiff;
 
 use std::collections::BTreeSet;
+use std::mem::discriminant;
 use std::sync::Arc;
 
 use self::context::OperationContext;
@@ -67,8 +73,8 @@ async fn check_and_drive(
     let mut lock = driver::lock(journal, &name, shards.limits().turn_timeout).await?;
     let members = kinds::members(group, cx).await?;
 
-    // A cutover that has died has the same statement for its way out.
-    while let Some(id) = pending_cutover(&members, &name, cx).await? {
+    // A cutover or a MOVE TABLES that has died has the same statement for its way out.
+    while let Some(id) = pending_predecessor(&members, &name, cx).await? {
         budget.deadline.lift()?;
         let driver = Driver::resume(cx, lock, id, Initiator::Retry).await?;
         let driver = write::detached(tasks, driver.drive()).await??;
@@ -80,6 +86,10 @@ async fn check_and_drive(
         lock = driver.into_lock();
     }
 
+    if matches!(action, Action::Merge { .. }) {
+        // The merged workflow gets the tags that the rows have.
+        cx.carry_tags(&members, shards.limits().turn_timeout).await?;
+    }
     let plans = plan::admit(kinds::plan(&members, cx).await?, action)?;
     let saved = Saved::new(action.clone(), group.except.clone(), &plans);
     if !saved.is_pending() {
@@ -97,13 +107,13 @@ async fn check_and_drive(
     write::detached(tasks, work).await?
 }
 
-/// The change of a pending cutover of these workflows, which has to end before another begins.
-async fn pending_cutover(
+/// The change of a pending cutover or MOVE TABLES of these workflows, which has to end before another begins.
+async fn pending_predecessor(
     members: &BTreeSet<WorkflowKey>,
     lock: &str,
     cx: &OperationContext,
 ) -> Result<Option<u64>> {
-    if !cx.action.is_cutover() {
+    if lock != driver::ROUTING {
         return Ok(None);
     }
     for change in cx.backends.journal.pending().await? {
@@ -114,10 +124,15 @@ async fn pending_cutover(
             continue;
         }
         // Whoever wants to go back must not finish a COMPLETE on the way.
-        let is_switch = |action: &Action| matches!(action, Action::Switch(_));
         let (id, earlier) = (change.id, Saved::load(&cx.backends.journal, change.id).await?);
         let is_visible = operation.workflows.iter().all(|it| cx.caller.user.sees(&it.keyspace));
-        if is_switch(&earlier.action) != is_switch(&cx.action) || !is_visible {
+        let is_alike = match (&earlier.action, &cx.action) {
+            (Action::MoveTables(a), Action::MoveTables(b)) => {
+                a == b && members.contains(&earlier.members[0].key())
+            }
+            (a, b) => discriminant(a) == discriminant(b),
+        };
+        if !is_alike || !is_visible {
             bail!(
                 LockTimeout,
                 "Change {id}, a {}, is still pending. Try again, or use RETRY CHANGE {id} or \

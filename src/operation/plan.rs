@@ -1,7 +1,10 @@
 //! What each member of an operation needs, and whether the operation may begin. No I/O.
 
+use std::fmt::Display;
+
 use bytes::Bytes;
 
+use super::migration::Migration;
 use super::saved::{Step, Task};
 use crate::change::{Progress, StreamChange};
 use crate::cluster::{StreamKey, WorkflowKey};
@@ -14,11 +17,12 @@ use crate::workflow::{Assessment, Phase, Purpose, Workflow};
 /// One member, as it is now.
 pub(super) struct Plan {
     pub workflow: WorkflowKey,
-    /// Where its reverse workflow is, in a cutover.
+    /// Where its reverse workflow is or would be, in an operation for admins.
     pub source_keyspace: Option<String>,
     pub checks: Checks,
     pub work: Work,
-    phase: Phase,
+    /// `None` if it has no streams yet.
+    phase: Option<Phase>,
     /// With their stored name, for the history.
     streams: Vec<(StreamKey, Option<Bytes>)>,
 }
@@ -32,6 +36,10 @@ pub(super) enum Work {
     Begin(Task, Step),
     /// Its cutover has died. That is mended with no checks.
     WayOut(Task),
+    /// The one task of a MERGE or a MOVE TABLES, under the name that the statement gives.
+    Joint(Task),
+    /// That task serves it.
+    Served,
 }
 
 #[derive(Default)]
@@ -54,8 +62,15 @@ pub(super) enum CheckOutcome {
 impl Plan {
     pub fn new(workflow: &Workflow, checks: Checks, work: Work) -> Self {
         let streams = workflow.streams.iter().map(|it| (it.key(), it.get(Column::Workflow)));
-        let (phase, streams) = (workflow.phase(), streams.collect());
+        let (phase, streams) = (Some(workflow.phase()), streams.collect());
         Self { workflow: workflow.key.clone(), source_keyspace: None, checks, work, phase, streams }
+    }
+
+    pub fn joint(it: &Migration, checks: Checks, task: Task) -> Self {
+        let (workflow, source_keyspace) =
+            (it.key(Direction::Forward), Some(it.source_keyspace.clone()));
+        let (work, streams) = (Work::Joint(task), Vec::new());
+        Self { workflow, source_keyspace, checks, work, phase: None, streams }
     }
 
     pub fn nothing(workflow: &Workflow, reason: impl Into<String>) -> Self {
@@ -93,8 +108,9 @@ impl Plan {
         }
         let state = match self.phase {
             _ if action.is_cutover() => String::new(),
-            Phase::Error => " failing, and".into(),
-            phase => format!(" {}, and", phase.name()),
+            None => bail!(Protected, "{verb} is refused: {blockers}."),
+            Some(Phase::Error) => " failing, and".into(),
+            Some(phase) => format!(" {}, and", phase.name()),
         };
         Err(Kind::Protected.error(format!("{name} is{state} not fit for {verb}: {blockers}.")))
     }
@@ -133,6 +149,17 @@ impl Checks {
             Some(earlier) if earlier.detail == checked.detail => {}
             _ => self.0.push(checked),
         }
+    }
+
+    /// Adds a check that has failed for these things, if there are any. `what` is said of them.
+    pub fn add_for<T: Display>(
+        &mut self,
+        name: &'static str,
+        what: &str,
+        failed: impl IntoIterator<Item = T>,
+    ) {
+        let failed = listing(failed.into_iter().map(|it| excerpt(&it.to_string())));
+        self.add(name, (!failed.is_empty()).then(|| format!("{what}: {failed}")));
     }
 
     pub fn remove(&mut self, name: &str) {
@@ -188,8 +215,8 @@ pub(super) fn admit(mut plans: Vec<Plan>, action: &Action) -> Result<Vec<Plan>> 
         bail!(
             Protected,
             "{} workflows would switch one after another ({}). Between them the application's tables \
-             are split, and a stream that reads tables of two of them stops for good. To accept \
-             that, add ONE BY ONE.",
+             are split, and a stream that reads tables of two of them stops for good. Make one \
+             workflow of them with MERGE INTO, or accept that with ONE BY ONE.",
             names.len(),
             listing(&names)
         );

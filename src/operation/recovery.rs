@@ -8,17 +8,18 @@ use std::time::Duration;
 use tokio::task::JoinHandle;
 
 use super::context::OperationContext;
-use super::cutover;
 use super::driver::{self, Driver, Initiator};
 use super::saved::{Saved, Task};
+use super::{cutover, merge};
 use crate::backends::Backends;
 use crate::budget::{Budget, Memory, Priority, Reservation};
-use crate::change::Progress;
+use crate::change::{ChangeStatus, Progress};
 use crate::cluster::User;
 use crate::error::{Kind, Result};
 use crate::fleet::Lane;
 use crate::gather::Caller;
 use crate::journal::{Journal, PendingChange};
+use crate::row::Warning;
 use crate::statement::Action;
 use crate::write::{self, Audit, Backoff, Decided, Decision};
 
@@ -63,7 +64,7 @@ impl OperationRecovery {
 }
 
 async fn recover(change: &PendingChange, backends: &Backends, memory: &Reservation) -> Result<()> {
-    let cx = context(change, backends, Caller::proxy(), memory).await?;
+    let cx = context(change, backends, None, Caller::proxy(), memory).await?;
     // Whoever asked for it may no longer want it. But nobody wants writes to stay refused.
     let is_old = change.time.elapsed().is_ok_and(|age| age > backends.shards.limits().recovery_age);
     if is_old && !matches!(cx.action, Action::Switch(_)) {
@@ -81,11 +82,14 @@ async fn recover(change: &PendingChange, backends: &Backends, memory: &Reservati
 async fn context(
     change: &PendingChange,
     backends: &Backends,
+    decision: Option<Decision>,
     caller: Caller,
     memory: &Reservation,
 ) -> Result<OperationContext> {
     let Saved { action, .. } = Saved::load(&backends.journal, change.id).await?;
-    let lane = if matches!(action, Action::Switch(_)) { Lane::Urgent } else { Lane::Write };
+    let is_urgent =
+        matches!(action, Action::Switch(_)) || matches!(decision, Some(Decision::Abandon));
+    let lane = if is_urgent { Lane::Urgent } else { Lane::Write };
     OperationContext::new(action, &backends.in_lane(lane), caller, memory)
 }
 
@@ -120,27 +124,45 @@ pub(crate) async fn decide(
     budget: &Budget,
     audit: Arc<Audit>,
 ) -> Result<Decided> {
-    let cx = context(change, backends, caller, &budget.memory).await?;
+    let cx = context(change, backends, Some(decision), caller, &budget.memory).await?;
     cx.caller.user.require(cx.action.role(), &format!("A decision on a {}", cx.action.name()))?;
     let wait = backends.shards.limits().turn_timeout;
     let mut driver = take_over(change, &cx, Initiator::Retry, wait).await?;
+    // A merge is not given up where it stands, but goes back.
+    let mut going_back = None;
     if let Decision::Abandon = decision {
         for member in driver.saved.members.iter().filter(|it| it.state.is_pending()) {
-            if let Some(Task::Switch(task)) = &member.task {
-                cutover::check_abandonable(task, &driver.cx).await?;
+            match &member.task {
+                Some(Task::Switch(task)) => cutover::check_abandonable(task, &driver.cx).await?,
+                Some(Task::Merge(task)) => {
+                    going_back = Some(merge::abandoned(task, &driver.cx).await?)
+                }
+                _ => {}
             }
         }
     }
     budget.deadline.lift()?;
     let work = async move {
-        let streams = match decision {
-            Decision::Abandon => {
+        let streams = match (decision, going_back) {
+            (Decision::Abandon, None) => {
                 let abandoned = driver.abandon().await;
                 driver.into_lock().release().await;
                 audit.log(abandoned.as_ref().map(|_| "done"));
                 abandoned?
             }
-            Decision::Retry => {
+            (Decision::Abandon, Some(task)) => {
+                driver.revise(0, task).await?;
+                let driver = driver.drive().await.inspect_err(|error| audit.log(Err(error)))?;
+                let (status, abandoned) =
+                    (driver.saved.status(), driver.count(Progress::Abandoned));
+                let detail = driver.saved.detail();
+                let answer = driver.answer(&audit, &cx).await;
+                if status == ChangeStatus::Pending {
+                    answer?;
+                }
+                return Ok(Decided { streams: abandoned, warning: Some(Warning::new(detail)) });
+            }
+            (Decision::Retry, _) => {
                 let before = driver.count(Progress::Applied);
                 let driver = driver.drive().await.inspect_err(|error| audit.log(Err(error)))?;
                 let applied = driver.count(Progress::Applied) - before;

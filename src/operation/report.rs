@@ -1,9 +1,10 @@
 //! Tells the client what became of each member of an operation, or what would.
 
 use super::context::OperationContext;
-use super::cutover;
 use super::plan::{CheckOutcome, Plan, Work};
-use super::saved::{Member, MemberState, Saved};
+use super::saved::{Member, MemberState, Saved, Task};
+use super::{cutover, merge, move_tables};
+use crate::cluster::Role;
 use crate::error::{Kind, Result};
 use crate::row::Type::Varchar;
 use crate::row::{ColumnDef, Rows, Warning};
@@ -29,16 +30,30 @@ fn outcome(member: &Member, action: &Action) -> &'static str {
         (_, Action::Switch(it)) if it.direction == Direction::Forward => "switched",
         (_, Action::Switch(_)) => "reversed",
         (_, Action::Complete { .. }) => "completed",
+        (_, Action::Merge { .. }) => "merged",
+        (_, Action::MoveTables(_)) => "created",
     }
 }
 
 pub(super) fn rows(Saved { action, members, .. }: &Saved) -> Rows {
-    let row = |it: &Member| {
-        [&it.keyspace, &it.workflow, outcome(it, action), it.state.detail()]
-            .map(Into::into)
-            .to_vec()
-    };
-    Rows::new(&[KEYSPACE, WORKFLOW, OUTCOME, DETAIL], members.iter().map(row).collect())
+    let mut rows = Vec::new();
+    for it in members {
+        let mut add = |workflow: &str, detail: &str| {
+            rows.push(
+                [&it.keyspace, workflow, outcome(it, action), detail].map(Into::into).to_vec(),
+            );
+        };
+        match &it.task {
+            Some(Task::Merge(task)) => {
+                task.members.iter().for_each(|each| add(&each.workflow, it.state.detail()))
+            }
+            Some(Task::MoveTables(task)) => {
+                task.members.iter().for_each(|each| add(&each.workflow, &each.tables.join(", ")))
+            }
+            _ => add(&it.workflow, it.state.detail()),
+        }
+    }
+    Rows::new(&[KEYSPACE, WORKFLOW, OUTCOME, DETAIL], rows)
 }
 
 /// A row for each member, or an error unless all have succeeded. Clients cut a message short, so then
@@ -60,7 +75,7 @@ pub(super) fn answer(id: u64, saved: &Saved, client: &OperationContext) -> Resul
     let advice =
         if saved.is_pending() { "the proxy goes on with it" } else { "it is safe to repeat" };
     Err(Kind::Incomplete.error(match members.len() {
-        _ if !action.is_cutover() => format!(
+        _ if action.role() < Role::Admin => format!(
             "{verb} {fate} for {count}; {advice}. SHOW WARNINGS has the details. {each}. The first \
              cause: {cause}"
         ),
@@ -86,7 +101,12 @@ pub(super) fn explanation(plans: &[Plan], action: &Action) -> Rows {
             };
             add("check", checked.name, verdict, &checked.detail);
         }
-        let fate = if checks.are_met() { "planned" } else { "blocked" };
+        let is_fit = if action.is_joint() {
+            plans.iter().all(|it| it.checks.are_met())
+        } else {
+            checks.are_met()
+        };
+        let fate = if is_fit { "planned" } else { "blocked" };
         match work {
             Work::Nothing(reason) | Work::Later(reason) => add("step", "none", "unchanged", reason),
             Work::Begin(task, step) => {
@@ -96,6 +116,15 @@ pub(super) fn explanation(plans: &[Plan], action: &Action) -> Rows {
                     add("step", step.name(), fate, detail);
                 }
             }
+            Work::Joint(task) => {
+                let steps = match task {
+                    Task::Merge(task) => merge::outline(task),
+                    Task::MoveTables(task) => move_tables::outline(task),
+                    _ => Vec::new(),
+                };
+                steps.iter().for_each(|(step, detail)| add("step", step.name(), fate, detail));
+            }
+            Work::Served => {}
             Work::WayOut(_) => {
                 add(
                     "step",

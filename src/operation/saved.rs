@@ -6,7 +6,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::cutover::{Migration, Switching};
+use super::cutover::Switching;
+use super::merge::Merging;
+use super::migration::{Migration, Portion};
+use super::move_tables::Moving;
 use super::plan::{Plan, Work};
 use crate::change::{ChangeStatus, Operation, WorkflowClaim};
 use crate::cluster::WorkflowKey;
@@ -30,7 +33,7 @@ pub(super) struct Saved {
 pub(super) struct Member {
     pub keyspace: String,
     pub workflow: String,
-    /// Where its reverse workflow is, in a cutover.
+    /// Where its reverse workflow is or would be, in an operation for admins.
     pub source_keyspace: Option<String>,
     /// Set once it has begun: from then on, a call may have happened.
     pub task: Option<Task>,
@@ -42,7 +45,7 @@ pub(super) struct Member {
 }
 
 /// What a member's steps need to know, whatever becomes of its streams.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Task {
     Throttle,
@@ -59,6 +62,8 @@ pub(super) enum Task {
     },
     Switch(Switching),
     Complete(Migration),
+    Merge(Box<Merging>),
+    MoveTables(Moving),
 }
 
 /// One call, or the same call to each shard.
@@ -85,6 +90,15 @@ pub(super) enum Step {
     RepeatCompletion,
     DeleteStreams,
     RemoveRules,
+    CreateWorkflow,
+    TagStreams,
+    StartStreams,
+    StopMembers,
+    /// Runs the streams that are behind up to the others' position.
+    Align,
+    /// Gives one member's rows all the rules and the new name, and parks the others'.
+    MergeRows,
+    PutBack,
 }
 
 /// How far a member has come, with the words for it.
@@ -105,18 +119,26 @@ pub(super) enum Next {
     Do(Step),
     /// Nothing of it has happened, so it is checked and begun anew.
     Begin,
-    /// With the reason.
+    /// The task is to be this from now on.
+    Revise(Task),
+    /// What it has set going is under way, as this says. The kind itself gives that up in time.
+    Watch(String),
+    /// Something is in its way, with the reason.
     Wait(String),
     Done(String),
     Fail(String),
 }
 
-/// The calls that this driver has made for a member. It makes none twice.
+/// The calls that this driver has made for a member.
 #[derive(Default)]
 pub(super) struct Calls {
     pub made: Vec<Call>,
     /// See [`Member::cause`]. It may be an earlier driver's.
     pub first_cause: Option<String>,
+    /// For how long this driver has been at work on it.
+    pub elapsed: Duration,
+    /// Whether an operator has asked for this attempt, by RETRY CHANGE or by repeating the statement.
+    pub is_retry: bool,
 }
 
 pub(super) struct Call {
@@ -143,12 +165,38 @@ impl Calls {
         self.of(step)?.answer.as_ref().err().map(String::as_str)
     }
 
+    /// A step that is safe to repeat, unless that has not helped. Then `wrong` waits for a later attempt.
+    pub fn repeatedly(&self, step: Step, wrong: &str) -> Next {
+        const MOST_CALLS: usize = 8;
+        const MOST_FAILURES: usize = 2;
+        let made = self.made.iter().filter(|call| call.step == step);
+        let failures = Vec::from_iter(made.clone().filter_map(|call| call.answer.as_ref().err()));
+        match failures.last() {
+            Some(cause) if failures.len() >= MOST_FAILURES => {
+                Next::Wait(format!("{wrong}: {cause}"))
+            }
+            _ if made.count() >= MOST_CALLS => Next::Wait(wrong.into()),
+            _ => Next::Do(step),
+        }
+    }
+
     /// A step, unless it has been made. Then only a later attempt can mend what is `wrong`.
     pub fn once(&self, step: Step, wrong: &str) -> Next {
         match self.failure(step) {
             Some(cause) => Next::Wait(format!("{wrong}: {cause}")),
             None if self.has(step) => Next::Wait(wrong.into()),
             None => Next::Do(step),
+        }
+    }
+}
+
+impl Task {
+    /// The workflows that a joint task serves.
+    pub fn portions(&self) -> &[Portion] {
+        match self {
+            Self::Merge(it) => &it.members,
+            Self::MoveTables(it) => &it.members,
+            _ => &[],
         }
     }
 }
@@ -172,6 +220,13 @@ impl Step {
             Self::RepeatCompletion => "repeat completion",
             Self::DeleteStreams => "delete streams",
             Self::RemoveRules => "remove rules",
+            Self::CreateWorkflow => "create workflow",
+            Self::TagStreams => "tag streams",
+            Self::StartStreams => "start streams",
+            Self::StopMembers => "stop members",
+            Self::Align => "align",
+            Self::MergeRows => "merge rows",
+            Self::PutBack => "put back",
         }
     }
 
@@ -199,27 +254,44 @@ impl MemberState {
 }
 
 impl Member {
-    fn new(plan: &Plan) -> Self {
+    fn new(plan: &Plan) -> Option<Self> {
         let pending = MemberState::Pending(String::new());
         let (task, state) = match &plan.work {
             Work::Nothing(reason) => (None, MemberState::Unchanged(reason.clone())),
             Work::Later(reason) => (None, MemberState::NotTried(reason.clone())),
             Work::Begin(..) => (None, pending),
-            Work::WayOut(task) => (Some(task.clone()), pending),
+            Work::WayOut(task) | Work::Joint(task) => (Some(task.clone()), pending),
+            Work::Served => return None,
         };
         let WorkflowKey { keyspace, name } = plan.workflow.clone();
         let source_keyspace = plan.source_keyspace.clone();
-        Self { keyspace, workflow: name, source_keyspace, task, step: None, cause: None, state }
+        Some(Self {
+            keyspace,
+            workflow: name,
+            source_keyspace,
+            task,
+            step: None,
+            cause: None,
+            state,
+        })
     }
 
     pub fn key(&self) -> WorkflowKey {
         WorkflowKey { keyspace: self.keyspace.clone(), name: self.workflow.clone() }
     }
 
-    /// It, and in a cutover its reverse workflow.
+    /// It, its reverse workflow if it has a source keyspace, and those that its task serves.
     pub fn workflows(&self) -> BTreeSet<WorkflowKey> {
         let reverse = |keyspace| WorkflowKey { keyspace, name: self.key().partner_name() };
-        self.source_keyspace.clone().map(reverse).into_iter().chain([self.key()]).collect()
+        let served = self.task.iter().flat_map(Task::portions);
+        let served = served.map(|it| WorkflowKey { name: it.workflow.clone(), ..self.key() });
+        self.source_keyspace
+            .clone()
+            .map(reverse)
+            .into_iter()
+            .chain(served)
+            .chain([self.key()])
+            .collect()
     }
 
     pub fn name(&self) -> String {
@@ -229,7 +301,7 @@ impl Member {
 
 impl Saved {
     pub fn new(action: Action, except: Vec<String>, plans: &[Plan]) -> Self {
-        Self { action, except, members: plans.iter().map(Member::new).collect() }
+        Self { action, except, members: plans.iter().filter_map(Member::new).collect() }
     }
 
     pub async fn load(journal: &Journal, id: u64) -> Result<Self> {
@@ -259,17 +331,20 @@ impl Saved {
     pub fn ends_the_statement(&self, workflows: &BTreeSet<WorkflowKey>) -> bool {
         let is_done = |it: &&Member| matches!(it.state, MemberState::Done(_));
         let done: BTreeSet<_> = self.members.iter().filter(is_done).map(Member::key).collect();
-        let is_completed = matches!(self.action, Action::Complete { .. }) && done == *workflows;
+        let is_completed = !matches!(self.action, Action::Switch(_)) && done == *workflows;
         is_completed || self.members.iter().any(|it| matches!(it.state, MemberState::Failed(_)))
     }
 
     /// What every proxy is to know of it. `lock` is the name of its driver's.
     pub fn summary(&self, lock: &str) -> Operation {
-        let claiming =
-            |it: &&Member| it.state.is_pending() && it.step.is_some_and(Step::claims_streams);
+        let is_merge = matches!(self.action, Action::Merge { .. });
+        let claiming = |it: &&Member| {
+            it.state.is_pending() && (is_merge || it.step.is_some_and(Step::claims_streams))
+        };
         let claimed: BTreeSet<_> =
             self.members.iter().filter(claiming).flat_map(Member::workflows).collect();
-        let protection = Protection::Cutover.name().into();
+        let protection =
+            if is_merge { Protection::Merge } else { Protection::Cutover }.name().into();
         Operation {
             kind: self.action.name().to_lowercase(),
             lock: lock.into(),

@@ -33,7 +33,7 @@ impl Hold {
 
     /// Whether it rules out a change of more than tags, which may or may not be a stop.
     pub fn forbids(&self, is_stop: bool) -> bool {
-        is_stop || self.protection != Protection::Vdiff
+        self.protection != if is_stop { Protection::Merge } else { Protection::Vdiff }
     }
 }
 

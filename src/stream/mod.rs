@@ -2,6 +2,7 @@
 //! Nothing here does I/O.
 
 mod column;
+mod gtid;
 mod holds;
 pub(crate) mod overrides;
 pub(crate) mod progress;
@@ -13,7 +14,8 @@ pub(crate) mod values;
 mod writable;
 
 pub(crate) use column::{Column, Columns};
+pub(crate) use gtid::GtidSet;
 pub(crate) use holds::{Hold, Holds};
-pub(crate) use protection::{Protection, UNPROTECTED};
+pub(crate) use protection::{MERGE_MARK, Protection, is_migration_id, unprotected};
 pub(crate) use row::{Stream, WorkflowType, shown};
 pub(crate) use writable::{Cells, Surroundings, WRITABLE, Writable};

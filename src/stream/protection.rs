@@ -13,6 +13,8 @@ pub(crate) enum Protection {
     IndexBuild,
     VdiffSnapshot,
     LookupIndex,
+    /// The proxy is merging its workflow with others. That rules out all but tags and a stop.
+    Merge,
     StopPosition,
     Locked,
     /// A VDiff that is under way. It starts the workflow after each table's snapshot, and so rules
@@ -22,13 +24,21 @@ pub(crate) enum Protection {
 
 const ATOMIC_COPY: i64 = 2;
 
+/// How a `stop_pos` ends that a merge has set. It is an empty range of GTIDs, so it leaves the position
+/// as it is, and unlike a message it outlasts a start by `vtctldclient`.
+pub(crate) const MERGE_MARK: &str = ",76727072-6f78-7900-0000-6d6572676500:1-0";
+
 /// [`Protection::of`] as a condition for a tablet's own UPDATE, which closes the gap between the
 /// proxy's COMMIT and the reload. It has the marks that can appear in that gap; a workflow's name
 /// and type never change.
-pub(crate) const UNPROTECTED: &str = "ifnull(stop_pos, '') = '' \
-    and lower(convert(ifnull(message, '') using latin1)) not in ('frozen', 'stopped for cutover', \
-    'for cutover', 'synchronizing for cutover', 'for vdiff', 'synchronizing for vdiff', \
-    'stopped for online ddl cutover')";
+pub(crate) fn unprotected() -> String {
+    format!(
+        "(ifnull(stop_pos, '') = '' or stop_pos like '%{MERGE_MARK}') \
+         and lower(convert(ifnull(message, '') using latin1)) not in ('frozen', 'stopped for cutover', \
+         'for cutover', 'synchronizing for cutover', 'for vdiff', 'synchronizing for vdiff', \
+         'stopped for online ddl cutover')"
+    )
+}
 
 impl Protection {
     /// The protection that a stream's own shard shows, and that rules out every change but of tags.
@@ -47,6 +57,7 @@ impl Protection {
             b"stopped after copy." if stream.is_of_type(WorkflowType::LookupIndex) => {
                 Self::LookupIndex
             }
+            _ if stream.is_fenced() => Self::Merge,
             _ if !stream.bytes(Column::StopPos).is_empty() => Self::StopPosition,
             _ => return None,
         })
@@ -63,7 +74,7 @@ impl Protection {
         matches!(self, Cutover | VdiffSnapshot | StopPosition | Locked | Vdiff)
     }
 
-    /// Whether [`UNPROTECTED`] keeps a reload from a stream that has it. The others may well come
+    /// Whether [`unprotected`] keeps a reload from a stream that has it. The others may well come
     /// of a start that has worked.
     pub fn blocks_reload(self) -> bool {
         use Protection::*;
@@ -81,6 +92,7 @@ impl Protection {
             Self::VdiffSnapshot | Self::Vdiff => "vdiff",
             Self::Locked => "locked",
             Self::LookupIndex => "lookup index",
+            Self::Merge => "merge",
             Self::StopPosition => "stop position",
         }
     }
@@ -98,13 +110,14 @@ impl Protection {
             }
             Self::Locked => "the end of the command that holds the lock",
             Self::LookupIndex => "vtctldclient LookupVindex externalize or cancel",
+            Self::Merge => "the end of the MERGE, which vrproxy.changes lists as pending",
             Self::StopPosition => "the end of the vtctldclient VDiff or switchtraffic that set it",
         }
     }
 }
 
 /// Whether a workflow is named as Online DDL names its own: 8_4_4_4_12 hex digits.
-fn is_migration_id(name: &[u8]) -> bool {
+pub(crate) fn is_migration_id(name: &[u8]) -> bool {
     name.split(|byte| *byte == b'_').map(<[u8]>::len).eq([8, 4, 4, 4, 12])
         && name.iter().all(|byte| byte.is_ascii_hexdigit() || *byte == b'_')
 }

@@ -8,7 +8,7 @@ use btoi::btoi;
 use bytes::Bytes;
 
 use super::source::{self, OnDdlSite, SourceField};
-use super::{Column, Columns, Hold, Protection, overrides, progress, values};
+use super::{Column, Columns, Hold, MERGE_MARK, Protection, overrides, progress, values};
 use crate::cluster::{ShardName, ShardSpec, StreamKey, WorkflowKey};
 use crate::row::{Cell, Grid};
 
@@ -129,6 +129,11 @@ impl Stream {
     /// Whether its writes are switched, so that its partner replicates now.
     pub fn is_frozen(&self) -> bool {
         self.bytes(Column::Message).eq_ignore_ascii_case(b"frozen")
+    }
+
+    /// Whether a merge has set its `stop_pos`, so that no start takes it any further.
+    pub fn is_fenced(&self) -> bool {
+        self.bytes(Column::StopPos).ends_with(MERGE_MARK.as_bytes())
     }
 
     /// Whether its `status` is Error. It may be retrying all the same.

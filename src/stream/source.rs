@@ -3,6 +3,7 @@
 //! An edit replaces one range of bytes and keeps all others, since
 //! spacing differs between builds of Vitess and a filter's SQL may contain anything.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// The values of `on_ddl`, by their number.
@@ -105,20 +106,78 @@ pub(crate) struct Rule {
 
 /// The rules of the stream's filter; `None` if the text does not parse.
 pub(crate) fn rules(source: &[u8]) -> Option<Vec<Rule>> {
-    fn inside(message: &[u8], value: Range<usize>) -> Option<&[u8]> {
-        message.get(value.start + 1..value.end - 1)
+    Some(StoredFilter::of(source)?.rules.into_iter().map(|(rule, _)| rule).collect())
+}
+
+/// The first source with the rules of all, each byte for byte; `None` if one does not parse.
+pub(crate) fn with_all_rules(sources: &[&[u8]]) -> Option<Vec<u8>> {
+    let mut filter = StoredFilter::of(sources.first()?)?;
+    for other in &sources[1..] {
+        filter.rules.extend(StoredFilter::of(other)?.rules);
     }
-    let filter = inside(source, find(source, "filter").ok()??.value)?;
-    let rule = |entry: Entry| {
-        let rule = inside(filter, entry.value)?;
-        let text = |name| match find(rule, name).ok()? {
-            Some(entry) => String::from_utf8(unquote(&rule[entry.value])?).ok(),
-            None => Some(String::new()),
-        };
-        Some(Rule { table: text("match")?, filter: text("filter")? })
+    Some(filter.into_source())
+}
+
+/// The source with only the rules for these tables; `None` if the text does not parse.
+pub(crate) fn with_rules_for(source: &[u8], tables: &[String]) -> Option<Vec<u8>> {
+    let mut filter = StoredFilter::of(source)?;
+    filter.rules.retain(|(rule, _)| tables.contains(&rule.table));
+    Some(filter.into_source())
+}
+
+/// The name of a field in which two sources differ, apart from their rules and their spacing.
+pub(crate) fn difference(a: &[u8], b: &[u8]) -> Option<String> {
+    let fields = |source| {
+        let bare = with_rules_for(source, &[])?;
+        let mut fields = BTreeMap::<_, Vec<u8>>::new();
+        for entry in entries(&bare) {
+            let Entry { name, value, .. } = entry.ok()?;
+            let mut scanner = Scanner { source: &bare[value], at: 0 };
+            let tokens = fields.entry(String::from_utf8_lossy(name).into_owned()).or_default();
+            while let Some(token) = scanner.next().ok()? {
+                tokens.extend(&scanner.source[token]);
+            }
+        }
+        Some(fields)
     };
-    let entries: Vec<_> = entries(filter).collect::<Result<_, _>>().ok()?;
-    entries.into_iter().filter(|entry| entry.name == b"rules").map(rule).collect()
+    let Some((a, b)) = fields(a).zip(fields(b)) else { return Some("source".into()) };
+    a.keys().chain(b.keys()).find(|name| a.get(*name) != b.get(*name)).cloned()
+}
+
+/// A source, cut up at the fields of its filter.
+struct StoredFilter<'a> {
+    /// All before the first of them, and all after the last.
+    around: [&'a [u8]; 2],
+    rules: Vec<(Rule, &'a [u8])>,
+    other_fields: Vec<&'a [u8]>,
+}
+
+impl<'a> StoredFilter<'a> {
+    fn of(source: &'a [u8]) -> Option<Self> {
+        let inside = |value: Range<usize>| value.start + 1..value.end - 1;
+        let bounds = inside(find(source, "filter").ok()??.value);
+        let filter = source.get(bounds.clone())?;
+        let (mut rules, mut other_fields) = (Vec::new(), Vec::new());
+        for entry in entries(filter) {
+            let Entry { name, whole, value } = entry.ok()?;
+            if name != b"rules" {
+                other_fields.push(&filter[whole]);
+                continue;
+            }
+            let rule = filter.get(inside(value))?;
+            let text = |name| match find(rule, name).ok()? {
+                Some(entry) => String::from_utf8(unquote(&rule[entry.value])?).ok(),
+                None => Some(String::new()),
+            };
+            rules.push((Rule { table: text("match")?, filter: text("filter")? }, &filter[whole]));
+        }
+        Some(Self { around: [&source[..bounds.start], &source[bounds.end..]], rules, other_fields })
+    }
+
+    fn into_source(self) -> Vec<u8> {
+        let fields = self.rules.iter().map(|(_, text)| *text).chain(self.other_fields);
+        [self.around[0], &Vec::from_iter(fields).join(&b' '), self.around[1]].concat()
+    }
 }
 
 /// The source with another `on_ddl`; `None` if the text does not parse.
@@ -290,6 +349,23 @@ mod tests {
             rules(source).unwrap().into_iter().map(|it| [it.table, it.filter]).collect();
         assert_eq!(rules, [["a", "select \"}\"\nfrom b"], ["/.*", ""]]);
         assert!(super::rules(b"filter:1").is_none());
+    }
+
+    #[test]
+    fn rules_are_merged_and_taken_apart_byte_for_byte() {
+        let a =
+            br#"shard:"0" filter:{rules:{match:"a" filter:"select \"}\" from a"} x:1} on_ddl:STOP"#;
+        let b = br#"shard:"0"  filter:{rules:{match:"b"  y:{z:1}}  rules:<match:'c'>  x: 1}  on_ddl:STOP"#;
+        let merged = with_all_rules(&[a, b]).unwrap();
+        assert_eq!(
+            str::from_utf8(&merged).unwrap(),
+            r#"shard:"0" filter:{rules:{match:"a" filter:"select \"}\" from a"} rules:{match:"b"  y:{z:1}} rules:<match:'c'> x:1} on_ddl:STOP"#
+        );
+        assert_eq!(with_rules_for(&merged, &["a".into()]).unwrap(), a);
+        assert_eq!(difference(a, b), None);
+        assert_eq!(difference(a, &with_on_ddl(b, b"IGNORE").unwrap()).unwrap(), "on_ddl");
+        assert_eq!(difference(a, br#"shard:"0" filter:{x:2} on_ddl:STOP"#).unwrap(), "filter");
+        assert_eq!(with_all_rules(&[a, b"filter:{rules:[{match:'b'}]}"]), None);
     }
 
     #[test]

@@ -2,6 +2,9 @@
 
 use std::collections::BTreeSet;
 
+/// The width of the column `tags`, in bytes.
+pub(crate) const LONGEST_LIST: usize = 1024;
+
 /// The tags of a list, as any tool may have stored it.
 pub(crate) fn items(list: &str) -> impl Iterator<Item = &str> {
     list.split(',').map(|item| item.trim_matches(' ')).filter(|item| !item.is_empty())

@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::Deserialize;
 
+use crate::cluster::WorkflowKey;
 use crate::error::excerpt;
 
 /// A lock that someone holds.
@@ -40,10 +41,26 @@ impl VitessLock {
         self.since().and_then(|since| now.duration_since(since).ok()).is_some_and(|it| it > age)
     }
 
-    /// How to break it, as the end of a sentence.
-    pub fn release(&self) -> String {
+    /// Who holds the first of these locks, and the line that breaks them.
+    pub fn in_the_way(locks: &[Self]) -> String {
+        let Some(first) = locks.first() else { return String::new() };
+        // Any other may be the lock of a process that is alive.
+        let own = locks.iter().filter(|it| it.holder.host_name == first.holder.host_name);
+        let own = own.filter(|it| it.is_cutover() == first.is_cutover());
+        let line = Vec::from_iter(own.map(Self::revocation)).join("; ");
+        format!("{first}. If that process has died, run: {line}")
+    }
+
+    /// The command that breaks it.
+    pub fn revocation(&self) -> String {
         let lease = self.lease.map_or("<lease>".into(), |lease| format!("{lease:x}"));
-        format!("run: etcdctl lease revoke {lease}")
+        format!("etcdctl lease revoke {lease}")
+    }
+
+    /// Whether it is on this workflow, or is a cutover's lock on the workflow's keyspace.
+    pub fn holds(&self, workflow: &WorkflowKey) -> bool {
+        self.keyspace == workflow.keyspace
+            && self.workflow.as_ref().map_or(self.is_cutover(), |name| *name == workflow.name)
     }
 
     /// Whether its holder is switching writes, or is about to.

@@ -10,7 +10,9 @@ pub(crate) type ShardSchema = BTreeMap<String, Arc<TableSchema>>;
 pub(crate) struct TableSchema {
     /// By name, in lower case.
     pub columns: BTreeMap<String, ColumnSchema>,
-    /// The tables from which a delete or an update cascades into this one.
+    /// The tables that its foreign keys refer to.
+    pub parents: BTreeSet<String>,
+    /// Those from which a delete or an update cascades into this one.
     pub cascading_parents: BTreeSet<String>,
 }
 

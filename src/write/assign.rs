@@ -10,7 +10,7 @@ use crate::cluster::{ShardSpec, User, WorkflowKey};
 use crate::error::{Result, excerpt, listing};
 use crate::gather::Gatherer;
 use crate::row::Warning;
-use crate::stream::{Column, Columns, Stream};
+use crate::stream::{Column, Columns, Hold, Stream};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Chosen {
@@ -65,7 +65,9 @@ impl<'a> Assignments<'a> {
         }
         // Setting just the state that a row has already makes sure that its stream is in that state.
         let restates = self.assigned == [Column::State] && writes.is_empty();
-        if restates && !stream.holds().any(|hold| hold.forbids(false)) {
+        // A merge starts the streams that it has stopped, unless the journal has a stop of them.
+        let is_moot = |hold: Hold| hold.forbids(false) && hold.forbids(stream.is_stopped());
+        if restates && !stream.holds().any(is_moot) {
             writes.push((Column::State, stream.get(Column::State)));
         }
         if writes.iter().any(|(column, _)| *column == Column::State) {

@@ -13,7 +13,7 @@ use crate::fleet::{Access, Filter, ShardFault, ShardRead, Shards, Topology, stre
 use crate::journal::WorkflowLock;
 use crate::row::Warning;
 use crate::sql;
-use crate::stream::{Column, Columns, Hold, Protection, Stream, UNPROTECTED, shown, values};
+use crate::stream::{Column, Columns, Hold, Protection, Stream, shown, unprotected, values};
 
 /// Which rows the call for a stop applies to.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -178,12 +178,13 @@ fn statements(shard: &ShardSpec, due: &[&mut StreamChange], stop: StopRows) -> V
     let statement = |(stops, (ids, workflows)): (bool, (Vec<i64>, BTreeSet<&[u8]>))| {
         format!(
             "update _vt.vreplication set state = {} where id in ({}) and db_name = {} \
-             and ifnull(workflow, '') in ({}){} and {UNPROTECTED}",
+             and ifnull(workflow, '') in ({}){} and {}",
             if stops { "'Stopped'" } else { "state" },
             sql::list(ids),
             sql::bytes(shard.db_name.as_bytes()),
             sql::list(workflows.into_iter().map(sql::bytes)),
             if stops && stop == StopRows::IfStored { " and state = 'Stopped'" } else { "" },
+            unprotected(),
         )
     };
     groups.into_iter().map(statement).collect()

@@ -2,21 +2,18 @@
 
 use std::collections::BTreeSet;
 use std::slice;
-use std::time::{Duration, SystemTime};
 
-use super::scene::{Scene, Share, Stage, in_the_way};
+use super::scene::{Scene, Stage};
 use super::{Migration, Switching, complete, look, switch, unknown};
 use crate::error::{Result, bail, excerpt, listing};
 use crate::operation::context::ClusterView;
 use crate::operation::plan::{CheckResult, Checks, Work, named};
+use crate::operation::routes::{Share, rival};
 use crate::operation::saved::{Step, Task};
 use crate::row::Warning;
 use crate::statement::{Direction, Switch};
 use crate::workflow::checks::{health, locks, sequences, state, tablets, throttled};
-use crate::workflow::{Assessment, Purpose, Workflow};
-
-/// Another workflow's cutover that has held its lock for longer than this has died, and writes no rule.
-const LONGEST_CUTOVER: Duration = Duration::from_mins(10);
+use crate::workflow::{Assessment, Purpose, VitessLock, Workflow};
 
 /// Going back needs only what Vitess would fail without, and a failure deletes the forward workflow.
 const WAY_BACK: Purpose = Purpose::Only(&[
@@ -51,7 +48,7 @@ pub(super) async fn before_switch(
         let work = Work::Nothing(already(switch, &scene)?);
         return Ok((Checks::default(), work));
     }
-    check_alone(&mut checks, &scene);
+    checks.add("lock", rival(&scene.other_locks));
     // Reads may always follow the writes.
     if stage == Stage::Switched {
         return Ok((checks, reads));
@@ -107,18 +104,8 @@ async fn assess(
 
 /// Returns whether the scene is at rest, so that more can be told of it.
 fn check_unlocked(checks: &mut Checks, scene: &Scene) -> bool {
-    checks.add("lock", (!scene.locks.is_empty()).then(|| in_the_way(&scene.locks)));
+    checks.add("lock", (!scene.locks.is_empty()).then(|| VitessLock::in_the_way(&scene.locks)));
     scene.locks.is_empty()
-}
-
-/// Vitess reads, changes and writes its routing rules with no lock, so one cutover can lose another's.
-fn check_alone(checks: &mut Checks, scene: &Scene) {
-    let now = SystemTime::now();
-    let is_busy = scene.other_locks.iter().any(|lock| !lock.is_older_than(LONGEST_CUTOVER, now));
-    checks.add(
-        "lock",
-        is_busy.then(|| "another workflow's cutover is under way: see vrproxy.locks".into()),
-    );
 }
 
 /// No cutover of it has died, in either direction.
@@ -163,7 +150,7 @@ pub(super) async fn before_completion(
     if !check_unlocked(&mut checks, &scene) {
         return Ok((checks, Work::Begin(task, Step::Complete)));
     }
-    check_alone(&mut checks, &scene);
+    checks.add("lock", rival(&scene.other_locks));
     let forward = scene.streams(Direction::Forward).map_err(unknown)?;
     let failure = if scene.switched != [Share::All; 3] {
         Some("not all of it is switched; use SWITCH TRAFFIC")
@@ -227,7 +214,7 @@ async fn check_problems(
 }
 
 async fn check_readers(checks: &mut Checks, it: &Migration, look: &ClusterView<'_>) -> Result<()> {
-    let streams = look::all_streams(look).await?;
+    let streams = look.all_streams().await?;
     let readers = streams.iter().filter(|stream| complete::reads_source(stream, it));
     let names =
         BTreeSet::from_iter(readers.map(|it| match look.cx.caller.user.sees(&it.shard.keyspace) {

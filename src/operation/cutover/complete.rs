@@ -6,15 +6,16 @@
 use std::collections::BTreeMap;
 
 use super::Migration;
-use super::scene::{Scene, Share, in_the_way};
+use super::scene::Scene;
 use crate::cluster::ShardName;
 use crate::error::{excerpt, listing};
+use crate::operation::routes::Share;
 use crate::operation::saved::{Calls, Next, Step};
 use crate::statement::Direction;
 use crate::stream::source::{self, Rule};
 use crate::stream::{Column, Stream};
-use crate::workflow::Tables;
 use crate::workflow::facts::Fact;
+use crate::workflow::{Tables, VitessLock};
 
 /// What there is of the source.
 pub(super) struct Remains {
@@ -34,7 +35,7 @@ pub(super) fn old_name(table: &str) -> String {
 pub(super) fn next(it: &Migration, scene: &Scene, remains: &Remains, calls: &Calls) -> Fact<Next> {
     const HALF: &str = "it is half completed";
     if !scene.locks.is_empty() {
-        return Ok(Next::Wait(in_the_way(&scene.locks)));
+        return Ok(Next::Wait(VitessLock::in_the_way(&scene.locks)));
     }
     let is_gone = scene.streams(Direction::Forward)?.is_empty();
     Ok(match remains.left {

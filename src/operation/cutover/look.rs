@@ -2,22 +2,19 @@
 //! mended without it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-use std::time::Duration;
 
 use super::complete::{Remains, old_name};
-use super::scene::{Scene, Share, Side, StreamState, cutover_id};
+use super::scene::{Scene, Side, StreamState, cutover_id};
 use super::{Migration, Switching};
-use crate::cluster::{ShardName, ShardSpec};
-use crate::error::{Kind, Result, bail, excerpt};
-use crate::fleet::tables::Asker;
-use crate::fleet::{Access, Filter, ShardFault, ShardFaults, ShardRead, shard_sql, streams};
-use crate::operation::context::{ClusterView, untold};
+use crate::cluster::ShardName;
+use crate::error::{Result, bail, excerpt};
+use crate::fleet::{Access, Filter, ShardFaults, ShardRead, shard_sql, streams};
+use crate::operation::context::{ClusterView, gap, untold};
+use crate::operation::routes::{Share, TableRoutes, locks, no_cell};
 use crate::statement::Direction;
 use crate::stream::{Column, Columns, Protection, Stream};
 use crate::workflow::VitessLock;
-use crate::workflow::facts::{Fact, Gap};
-use crate::workflow::traffic::SUFFIXES;
+use crate::workflow::facts::Fact;
 
 /// Where traffic goes.
 struct Routes {
@@ -49,12 +46,8 @@ pub(super) async fn scene(
         }
     }
     let keys = it.keys();
-    let is_own = |lock: &VitessLock| {
-        let mut own = keys.iter().filter(|key| key.keyspace == lock.keyspace);
-        own.any(|key| lock.workflow.as_ref().map_or(lock.is_cutover(), |name| *name == key.name))
-    };
-    let (locks, mut other_locks): (Vec<_>, Vec<_>) = all.into_iter().partition(is_own);
-    other_locks.retain(VitessLock::is_cutover);
+    let is_own = |lock: &VitessLock| keys.iter().any(|key| lock.holds(key));
+    let (locks, other_locks): (Vec<_>, Vec<_>) = all.into_iter().partition(is_own);
     Ok(Scene {
         switched: routes.switched,
         has_rules: routes.has_rules,
@@ -65,25 +58,11 @@ pub(super) async fn scene(
     })
 }
 
-async fn locks(it: &Migration, look: &ClusterView<'_>) -> Result<Vec<VitessLock>> {
-    let keyspaces = Vec::from_iter(BTreeSet::from([&*it.source_keyspace, &*it.keyspace]));
-    let locks = look.cx.backends.shards.locks(&look.topology, Access::Write, &keyspaces).await;
-    let Some(locks) = locks.map_err(untold("Vitess's locks"))? else {
-        bail!(
-            NotSupported,
-            "{} has to see Vitess's locks, and can only in etcd. Use vtctldclient.",
-            look.cx.action.name()
-        );
-    };
-    Ok(locks.to_vec())
-}
-
 async fn routes(it: &Migration, look: &ClusterView<'_>) -> Result<Routes> {
     let (vtctld, mut closed) = (&look.cx.vtctld, BTreeSet::new());
-    let no_cell = || Kind::Unreachable.error(format!("No cell serves keyspace {}.", it.keyspace));
     if it.is_reshard() {
         let cells = vtctld.serving(&it.keyspace).await.map_err(untold("the serving shards"))?;
-        cells.first().ok_or_else(no_cell)?;
+        cells.first().ok_or_else(|| no_cell(&it.keyspace))?;
         let name =
             |shard: &String| ShardName { keyspace: it.keyspace.clone(), shard: shard.clone() };
         closed.extend(cells.iter().flat_map(|cell| &cell.closed).map(name));
@@ -95,26 +74,9 @@ async fn routes(it: &Migration, look: &ClusterView<'_>) -> Result<Routes> {
             });
         return Ok(Routes { switched, has_rules: false, closed });
     }
-    let (cells, sources, targets) = tokio::try_join!(
-        vtctld.routing(),
-        vtctld.records(&it.source_keyspace),
-        vtctld.records(&it.keyspace)
-    )
-    .map_err(untold("the routing rules"))?;
-    cells.first().ok_or_else(no_cell)?;
-    for (keyspace, records) in [(&it.source_keyspace, sources), (&it.keyspace, targets)] {
-        for (shard, record) in records {
-            if it.tables.iter().any(|table| record.denied.contains(table)) {
-                closed.insert(ShardName { keyspace: keyspace.clone(), shard });
-            }
-        }
-    }
-    let rules = SUFFIXES.map(|suffix| {
-        let names = Vec::from_iter(
-            it.tables.iter().map(|table| format!("{}.{table}{suffix}", it.source_keyspace)),
-        );
-        Vec::from_iter(cells.iter().flat_map(|cell| names.iter().map(|name| cell.tables.get(name))))
-    });
+    let routes = TableRoutes::read(&it.source_keyspace, &it.keyspace, look).await?;
+    closed.extend(routes.denying(&it.tables).cloned());
+    let rules = routes.rules(&it.tables);
     if rules.iter().flatten().flatten().any(|to| ![&it.keyspace, &it.source_keyspace].contains(to))
     {
         bail!(Protected, "A table of '{}' is routed to a third keyspace.", excerpt(&it.workflow));
@@ -123,15 +85,6 @@ async fn routes(it: &Migration, look: &ClusterView<'_>) -> Result<Routes> {
     let switched =
         rules.map(|rules| Share::of(rules.into_iter().map(|to| to == Some(&it.keyspace))));
     Ok(Routes { switched, has_rules, closed })
-}
-
-pub(super) fn shard<'a>(name: &ShardName, look: &'a ClusterView<'_>) -> Fact<&'a Arc<ShardSpec>> {
-    let found = look.topology.find(&name.keyspace, &name.shard);
-    found.ok_or_else(|| Gap::Unknown(format!("the proxy knows no tablet in shard {name}").into()))
-}
-
-fn gap(shard: &ShardSpec, fault: &ShardFault) -> Gap {
-    Gap::Unknown(format!("shard {shard} {fault}").into())
 }
 
 /// The streams of both workflows. A Reshard's cutover stops all others on its shards too.
@@ -163,7 +116,7 @@ async fn side(
         (it.key(direction), it.key(direction.opposite()), it.origin(direction));
     let is_closed = origin.iter().any(|shard| routes.closed.contains(shard));
     let answered = it.destination(direction).iter().try_for_each(|name| {
-        let shard = shard(name, look)?;
+        let shard = look.shard(name)?;
         faults
             .0
             .iter()
@@ -208,8 +161,7 @@ async fn is_journalled(
     shards: &[ShardName],
     look: &ClusterView<'_>,
 ) -> Result<Fact<bool>> {
-    let read =
-        |name| Ok(ShardRead { shard: shard(name, look)?.clone(), filter: Filter::ids([id]) });
+    let read = |name| Ok(ShardRead { shard: look.shard(name)?.clone(), filter: Filter::ids([id]) });
     let reads = match shards.iter().map(read).collect::<Fact<Vec<_>>>() {
         Ok(reads) => reads,
         Err(gap) => return Ok(Err(gap)),
@@ -234,14 +186,10 @@ pub(super) async fn remains(it: &Migration, look: &ClusterView<'_>) -> Result<Re
         return Ok(Remains { left, in_the_way: BTreeMap::new(), renamed: Vec::new() });
     }
     let wanted =
-        it.tables.iter().flat_map(|table| [table.clone(), old_name(table)]).map(Some).collect();
+        Vec::from_iter(it.tables.iter().flat_map(|table| [table.clone(), old_name(table)]));
     let (mut present, mut in_the_way, mut renamed) = (Vec::new(), BTreeMap::new(), Vec::new());
     for name in it.origin(Direction::Forward) {
-        let shard = shard(&name, look).map_err(super::unknown)?;
-        let failed = |fault| super::unknown(gap(shard, &fault));
-        let asker = Asker::new(&look.cx.backends.shards, shard).map_err(failed)?;
-        let asker = asker.ok_or_else(|| failed(ShardFault::NoPrimary))?;
-        let schema = asker.schema(&wanted, Duration::ZERO).await.map_err(failed)?;
+        let schema = look.schema(&name, &wanted).await?;
         for table in &it.tables {
             present.push(schema.contains_key(table));
             match (schema.contains_key(table), schema.contains_key(&old_name(table))) {
@@ -252,15 +200,4 @@ pub(super) async fn remains(it: &Migration, look: &ClusterView<'_>) -> Result<Re
         }
     }
     Ok(Remains { left: Share::of(present), in_the_way, renamed })
-}
-
-/// Every stream of the cluster, with its source.
-pub(super) async fn all_streams(look: &ClusterView<'_>) -> Result<Vec<Stream>> {
-    let reads = Vec::from_iter(look.topology.shards.iter().map(ShardRead::whole));
-    let columns = Columns::of(&[Column::Workflow, Column::Source, Column::Message]);
-    let (streams, faults) = look.gatherer().survey(&reads, columns).await;
-    if faults.0.iter().any(|(shard, _)| !look.cx.caller.user.sees(&shard.keyspace)) {
-        bail!(Unreachable, "A shard of another keyspace does not answer, and may read the source.");
-    }
-    faults.check().map(|()| streams)
 }

@@ -15,115 +15,19 @@ mod tests;
 
 use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
-
-pub(super) use self::steps::carry_tags;
 pub(super) use self::switch::Switching;
-use super::context::{ClusterView, OperationContext};
+use super::context::{ClusterView, OperationContext, unknown};
 use super::driver::ROUTING;
 use super::kinds::streams_of;
+use super::migration::Migration;
 use super::plan::{Plan, named};
 use super::saved::{Calls, Next, Step, Task};
-use crate::cluster::{ShardName, WorkflowKey};
-use crate::error::{Error, Kind, Result, bail, excerpt};
+use crate::cluster::WorkflowKey;
+use crate::error::{Kind, Result, bail, excerpt};
 use crate::fleet::Access;
-use crate::statement::{Action, Direction, Group, Selector};
-use crate::stream::{Column, Columns, WorkflowType};
-use crate::workflow::Workflow;
-use crate::workflow::facts::Gap;
-
-/// What a MoveTables or a Reshard moves, and between which shards.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Migration {
-    keyspace: String,
-    workflow: String,
-    source_keyspace: String,
-    sources: Vec<String>,
-    targets: Vec<String>,
-    /// None for a Reshard.
-    tables: Vec<String>,
-}
-
-impl Migration {
-    /// From either of its two workflows.
-    fn of(workflow: &Workflow) -> Result<Self> {
-        let (name, is_reshard) = (named(&workflow.key), workflow.is_of_type(WorkflowType::Reshard));
-        if workflow.moves_by_shard() || workflow.moves_one_tenant() {
-            bail!(
-                NotSupported,
-                "{name} moves some shards or one tenant. Cut it over with vtctldclient."
-            );
-        }
-        let tables = if is_reshard {
-            Vec::new()
-        } else {
-            Vec::from_iter(workflow.tables().map_err(unknown)?.named.clone())
-        };
-        let Some(partner) = workflow.partner().filter(|_| is_reshard || !tables.is_empty()) else {
-            bail!(NotSupported, "{name} names no table, or no source in this cluster.");
-        };
-        let names =
-            |shards: BTreeSet<&ShardName>| shards.into_iter().map(|it| it.shard.clone()).collect();
-        let (mut own, mut other) = (
-            (workflow.key.clone(), names(workflow.targets())),
-            (partner, names(workflow.sources())),
-        );
-        if workflow.key.is_reverse() {
-            std::mem::swap(&mut own, &mut other);
-        }
-        let ((forward, targets), (reverse, sources)) = (own, other);
-        let (keyspace, workflow, source_keyspace) =
-            (forward.keyspace, forward.name, reverse.keyspace);
-        Ok(Self { keyspace, workflow, source_keyspace, sources, targets, tables })
-    }
-
-    fn is_reshard(&self) -> bool {
-        self.tables.is_empty()
-    }
-
-    /// The workflow that replicates this way, and so leads a switch in this direction.
-    fn key(&self, direction: Direction) -> WorkflowKey {
-        let forward = WorkflowKey { keyspace: self.keyspace.clone(), name: self.workflow.clone() };
-        match direction {
-            Direction::Forward => forward,
-            Direction::Back => {
-                WorkflowKey { keyspace: self.source_keyspace.clone(), name: forward.partner_name() }
-            }
-        }
-    }
-
-    fn keys(&self) -> BTreeSet<WorkflowKey> {
-        [Direction::Forward, Direction::Back].map(|it| self.key(it)).into()
-    }
-
-    /// The shards to which traffic goes in this direction. They have the streams of [`Self::key`].
-    fn destination(&self, direction: Direction) -> Vec<ShardName> {
-        let (keyspace, shards) = match direction {
-            Direction::Forward => (&self.keyspace, &self.targets),
-            Direction::Back => (&self.source_keyspace, &self.sources),
-        };
-        shards
-            .iter()
-            .map(|shard| ShardName { keyspace: keyspace.clone(), shard: shard.clone() })
-            .collect()
-    }
-
-    fn shards(&self) -> Vec<ShardName> {
-        [Direction::Forward, Direction::Back].map(|it| self.destination(it)).concat()
-    }
-
-    /// The shards that traffic leaves.
-    fn origin(&self, direction: Direction) -> Vec<ShardName> {
-        self.destination(direction.opposite())
-    }
-}
-
-fn unknown(gap: Gap) -> Error {
-    Kind::Unreachable.error(match gap {
-        Gap::Unknown(cause) => format!("The state of the cutover is unknown: {cause}."),
-        Gap::Unconfigured => "The state of the cutover is unknown.".into(),
-    })
-}
+use crate::statement::{Action, Group, Selector};
+use crate::stream::{Column, Columns};
+use crate::workflow::{VitessLock, Workflow};
 
 /// The members of a statement, by their forward names. A group's may be of any type.
 pub(super) async fn members(
@@ -199,7 +103,7 @@ async fn orphans(forward: &WorkflowKey, look: &ClusterView<'_>) -> Result<BTreeS
 
 /// Checks a member, and decides what it needs.
 pub(super) async fn plan(member: &WorkflowKey, look: &ClusterView<'_>) -> Result<Plan> {
-    require_visible(&member.keyspace, look.cx)?;
+    look.cx.require_visible(&member.keyspace)?;
     let mut found = look.find(&[member.clone()].into()).await?;
     if found.workflows().is_empty() {
         found = look.find(&possible_partners(member, look)).await?;
@@ -212,7 +116,7 @@ pub(super) async fn plan(member: &WorkflowKey, look: &ClusterView<'_>) -> Result
         return Ok(Plan::nothing(workflow, other_type(workflow)));
     }
     let it = Migration::of(workflow)?;
-    require_visible(&it.source_keyspace, look.cx)?;
+    look.cx.require_visible(&it.source_keyspace)?;
     let (checks, work) = match &look.cx.action {
         Action::Switch(switch) => Box::pin(checks::before_switch(&it, switch, look)).await?,
         Action::Complete { despite } => {
@@ -223,20 +127,6 @@ pub(super) async fn plan(member: &WorkflowKey, look: &ClusterView<'_>) -> Result
     let mut plan = Plan::new(workflow, checks, work);
     (plan.workflow, plan.source_keyspace) = (member.clone(), Some(it.source_keyspace));
     Ok(plan)
-}
-
-fn require_visible(
-    keyspace: &str,
-    OperationContext { caller, action, .. }: &OperationContext,
-) -> Result<()> {
-    if !caller.user.sees(keyspace) {
-        let (verb, user) = (action.name(), &caller.user.name);
-        bail!(
-            KeyspaceDenied,
-            "{verb} needs both keyspaces of a workflow, and '{user}' has only one."
-        );
-    }
-    Ok(())
 }
 
 pub(super) async fn next_of_switch(
@@ -260,7 +150,11 @@ pub(super) async fn next_of_completion(
 pub(super) async fn check_abandonable(task: &Switching, cx: &OperationContext) -> Result<()> {
     let scene = look::of_switch(task, &cx.look().await?).await?;
     if !scene.locks.is_empty() {
-        bail!(Protected, "The switch cannot be abandoned: {}.", scene::in_the_way(&scene.locks));
+        bail!(
+            Protected,
+            "The switch cannot be abandoned: {}.",
+            VitessLock::in_the_way(&scene.locks)
+        );
     }
     if scene.stage(task.direction).map_err(unknown)?.is_dead() {
         let verb = task.direction.verb();

@@ -5,17 +5,10 @@
 //! starts the follower, and freezes the leader. That row is its point of no return.
 
 use crate::cluster::StreamKey;
+use crate::operation::routes::Share;
 use crate::statement::Direction;
 use crate::workflow::VitessLock;
 use crate::workflow::facts::{Fact, known};
-
-/// Of cells, tables, shards or streams.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Share {
-    None,
-    Some,
-    All,
-}
 
 pub(super) struct Scene {
     /// How much traffic goes to the target: that for primaries, for replicas and for rdonly tablets.
@@ -27,7 +20,7 @@ pub(super) struct Scene {
     /// Vitess's locks on the two workflows, and a cutover's on their keyspaces, before the look or after
     /// it. With any, all else may be changing.
     pub locks: Vec<VitessLock>,
-    /// The locks of other workflows' cutovers.
+    /// All others.
     pub other_locks: Vec<VitessLock>,
 }
 
@@ -73,23 +66,6 @@ pub(super) enum Stage {
     Unfinished,
     PartlyFrozen,
     Switched,
-}
-
-impl Share {
-    /// `None` where there is nothing to count.
-    pub fn of(items: impl IntoIterator<Item = bool>) -> Self {
-        let share = |has| if has { Self::All } else { Self::None };
-        let shares = items.into_iter().map(share);
-        shares.reduce(|a, b| if a == b { a } else { Self::Some }).unwrap_or(Self::None)
-    }
-
-    fn rest(self) -> Self {
-        match self {
-            Self::None => Self::All,
-            Self::Some => Self::Some,
-            Self::All => Self::None,
-        }
-    }
 }
 
 impl Stage {
@@ -150,18 +126,6 @@ impl Scene {
         let streams = self.streams(direction.opposite()).unwrap_or_default().iter();
         streams.filter(|it| it.is_stopped && !it.is_frozen).map(|it| it.key.clone()).collect()
     }
-}
-
-/// Who holds these locks, and the line that breaks them.
-pub(super) fn in_the_way(locks: &[VitessLock]) -> String {
-    let Some(first) = locks.first() else { return String::new() };
-    // Any other may be the lock of a process that is alive.
-    let own = locks.iter().filter(|it| it.holder.host_name == first.holder.host_name);
-    let own = own.filter(|it| it.is_cutover() == first.is_cutover());
-    let line = Vec::from_iter(
-        own.filter_map(|it| it.lease).map(|it| format!("etcdctl lease revoke {it:x}")),
-    );
-    format!("{first}. If that process has died, run: {}", line.join("; "))
 }
 
 /// The id of a cutover in `resharding_journal`: Vitess's hash of the leader's keyspace and streams.

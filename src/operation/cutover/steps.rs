@@ -1,23 +1,22 @@
 //! The calls of a cutover's steps. No client's text comes here.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use futures_util::future::join_all;
 
 use super::complete::old_name;
-use super::scene::{Scene, Share, Stage};
+use super::scene::{Scene, Stage};
 use super::{Migration, Switching, look, unknown};
-use crate::cluster::{Rpc, ShardName, StreamKey, WorkflowKey};
+use crate::cluster::{ShardName, StreamKey};
 use crate::error::{Error, Kind, Result};
-use crate::fleet::ShardFault;
 use crate::operation::context::{ClusterView, OperationContext};
+use crate::operation::routes::Share;
 use crate::operation::saved::Step;
+use crate::operation::tablets::{self, ping_primaries};
 use crate::sql;
 use crate::statement::Direction;
-use crate::vitess::{Dba, Shift, Tablet};
+use crate::vitess::Shift;
 use crate::workflow::traffic::SUFFIXES;
-use crate::write::{Carry, carry};
 
 const RESTART: &str = "update _vt.vreplication set state = 'Running', stop_pos = null, message = '' \
     where ifnull(message, '') != 'FROZEN' and";
@@ -51,25 +50,10 @@ pub(in crate::operation) async fn of_switch(
         Step::PublishRouting => cx.vtctld.publish_routing().await,
         Step::CarryTags => {
             let wait = cx.backends.shards.limits().turn_timeout;
-            carry_tags(&task.of.keys(), wait, cx).await.map_err(|error| error.to_string())
+            cx.carry_tags(&task.of.keys(), wait).await.map_err(|error| error.to_string())
         }
         _ => Box::pin(on_scene(task, step, cx)).await.map_err(|error| error.to_string()),
     }
-}
-
-/// vtctld waits for a tablet that is down for as long as the call lasts, and meanwhile no other step
-/// and no other cutover could be made.
-async fn ping_primaries(it: &Migration, cx: &OperationContext) -> Result<()> {
-    let (look, timeout) = (&cx.look().await?, cx.backends.shards.limits().shard_timeout);
-    let ping = async |name: &ShardName| {
-        tablet(name, look)?
-            .ping(timeout)
-            .await
-            .map_err(|cause| on(name, &ShardFault::Tablet(cause)))
-    };
-    let shards = it.shards();
-    let calls = Vec::from_iter(shards.iter().map(ping));
-    join_all(calls).await.into_iter().collect()
 }
 
 /// The steps that depend on what there is. They hold no lock of Vitess's, so each looks once more.
@@ -183,37 +167,14 @@ pub(in crate::operation) async fn of_completion(
 /// Vitess fails on a table that it has renamed already. The only other way past that is to ask it to
 /// drop the tables.
 async fn restore_names(it: &Migration, cx: &OperationContext) -> Result<()> {
-    let (look, shards) = (cx.look().await?, &cx.backends.shards);
+    let look = cx.look().await?;
     for (name, table) in look::remains(it, &look).await?.renamed {
-        let shard = look::shard(&name, &look).map_err(unknown)?;
-        let Rpc::At(address) = &shard.rpc else { return Err(on(&name, &ShardFault::NoPrimary)) };
-        let dba = Dba::new(
-            address,
-            &shards.config.tablets,
-            &shard.db_name,
-            shards.limits().reload_timeout,
-        )?;
+        let dba = tablets::dba(&name, &look)?;
         let rename =
             format!("rename table {} to {}", sql::name(&old_name(&table)), sql::name(&table));
-        dba.run(&rename).await.map_err(|cause| on(&name, &ShardFault::Tablet(cause)))?;
+        dba.run(&rename).await.map_err(tablets::failure(&name))?;
     }
     Ok(())
-}
-
-/// Gives these workflows' streams the tags that they are due, and has the journal remember them.
-pub(in crate::operation) async fn carry_tags(
-    workflows: &BTreeSet<WorkflowKey>,
-    wait: Duration,
-    cx: &OperationContext,
-) -> Result<()> {
-    if !cx.backends.shards.config.monitor.carry_tags {
-        return Ok(());
-    }
-    let look = cx.look().await?;
-    let shards = look.reads(workflows).into_iter().map(|read| read.shard).collect();
-    let carry =
-        Carry { workflows: workflows.clone(), topology: look.topology.clone(), shards, wait };
-    carry::run(&cx.backends, carry, &look.budget).await
 }
 
 fn keys(scene: &Scene, direction: Direction) -> Result<Vec<StreamKey>> {
@@ -223,40 +184,21 @@ fn keys(scene: &Scene, direction: Direction) -> Result<Vec<StreamKey>> {
 /// Has each tablet run a statement, whose WHERE ends in AND, on its part of these streams.
 async fn exec(statement: &str, streams: &[StreamKey], look: &ClusterView<'_>) -> Result<()> {
     let timeout = look.cx.backends.shards.limits().reload_timeout;
-    let on_shard = async |streams: &[StreamKey]| {
+    let part = |streams: &[StreamKey]| {
         let name = ShardName {
             keyspace: streams[0].keyspace.to_string(),
             shard: streams[0].shard.to_string(),
         };
-        let query = format!("{statement} id in ({})", sql::list(streams.iter().map(|it| it.id)));
-        tablet(&name, look)?
-            .exec(&query, timeout)
-            .await
-            .map_err(|cause| on(&name, &ShardFault::Tablet(cause)))
+        (name, format!("{statement} id in ({})", sql::list(streams.iter().map(|it| it.id))))
     };
-    let calls = Vec::from_iter(streams.chunk_by(StreamKey::shares_shard_with).map(on_shard));
-    join_all(calls).await.into_iter().collect()
+    let parts = Vec::from_iter(streams.chunk_by(StreamKey::shares_shard_with).map(part));
+    tablets::each(parts, look, |tablet, query| async move { tablet.exec(&query, timeout).await })
+        .await
 }
 
 async fn refresh(shards: &[ShardName], look: &ClusterView<'_>) -> Result<()> {
     let timeout = look.cx.backends.shards.limits().shard_timeout;
-    let on_shard = async |name: &ShardName| {
-        tablet(name, look)?
-            .refresh(timeout)
-            .await
-            .map_err(|cause| on(name, &ShardFault::Tablet(cause)))
-    };
-    let calls = Vec::from_iter(shards.iter().map(on_shard));
-    join_all(calls).await.into_iter().collect()
-}
-
-fn tablet(name: &ShardName, look: &ClusterView<'_>) -> Result<Tablet> {
-    let tablet = look.cx.backends.shards.tablet(look::shard(name, look).map_err(unknown)?);
-    tablet.and_then(|it| it.ok_or(ShardFault::NoPrimary)).map_err(|fault| on(name, &fault))
-}
-
-fn on(shard: &ShardName, fault: &ShardFault) -> Error {
-    failed(format!("shard {shard} {fault}"))
+    tablets::all(shards, look, |tablet| async move { tablet.refresh(timeout).await }).await
 }
 
 fn failed(cause: String) -> Error {

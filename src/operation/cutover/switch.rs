@@ -6,13 +6,15 @@
 use serde::{Deserialize, Serialize};
 
 use super::Migration;
-use super::scene::{Scene, Share, Stage, in_the_way};
+use super::scene::{Scene, Stage};
 use crate::error::{excerpt, listing};
+use crate::operation::routes::Share;
 use crate::operation::saved::{Calls, Next, Step};
 use crate::statement::Direction;
+use crate::workflow::VitessLock;
 use crate::workflow::facts::Fact;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(in crate::operation) struct Switching {
     #[serde(rename = "move")]
     pub(super) of: Migration,
@@ -23,7 +25,7 @@ pub(in crate::operation) struct Switching {
 
 pub(super) fn next(task: &Switching, scene: &Scene, calls: &Calls) -> Fact<Next> {
     if !scene.locks.is_empty() {
-        return Ok(Next::Wait(in_the_way(&scene.locks)));
+        return Ok(Next::Wait(VitessLock::in_the_way(&scene.locks)));
     }
     if task.cutover_id.is_none() {
         return Ok(reads_alone(task, scene, calls));

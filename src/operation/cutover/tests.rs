@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::complete::{self, Remains, is_read, old_name};
-use super::scene::{Scene, Share, Side, StreamState};
+use super::scene::{Scene, Side, StreamState};
 use super::{Migration, Switching, switch};
 use crate::cluster::StreamKey;
+use crate::operation::routes::Share;
 use crate::operation::saved::{Call, Calls, Next, Step};
 use crate::statement::Direction;
 use crate::stream::source::Rule;
@@ -93,7 +94,10 @@ fn an_outage_is_repeated_and_taken_back_only_before_its_point_of_no_return() {
         lease: Some(255),
     });
     assert_switch(&["t"], &outage, &[], "Wait");
-    assert!(super::scene::in_the_way(&outage.locks).ends_with("run: etcdctl lease revoke ff"));
+    assert!(
+        crate::workflow::VitessLock::in_the_way(&outage.locks)
+            .ends_with("run: etcdctl lease revoke ff")
+    );
 }
 
 #[test]

@@ -81,7 +81,7 @@ fn sendable(filter: &Filter) -> Filter {
     Filter {
         workflows: short(filter.workflows.as_ref()),
         ids: short(filter.ids.as_ref()),
-        or_tagged: None,
+        ..Filter::default()
     }
 }
 

@@ -65,8 +65,8 @@ WHERE has_tag(tags, 'nightly') AND protected IS NULL;",
 
 THROTTLE and VDIFF go through vtctld, for operators and outside transactions.
 The keyspace can be left out where only one has a workflow of that name.
-vrproxy.workflows lists them. help switch traffic has the cutover. Creating and
-cancelling a workflow are for vtctldclient.",
+vrproxy.workflows lists them. help move tables creates some, and help switch
+traffic has the cutover. Cancelling a workflow is for vtctldclient.",
         example: "\
 WORKFLOW commerce.sales TAGS 'nightly,finance';
 WORKFLOW commerce.sales SHOW;",
@@ -83,6 +83,31 @@ a row for each workflow, and can be repeated if they fail for some.",
         example: "\
 WORKFLOWS TAGGED 'pii' STATUS;
 WORKFLOWS TAGGED 'pii' WAIT UNTIL percent = 100 TIMEOUT '1h';",
+    },
+    Written {
+        name: "MOVE TABLES",
+        summary: "Creates MoveTables that copy side by side.",
+        text: "\
+  MOVE TABLES a, b, c FROM keyspace TO keyspace AS name [PARALLEL 3]
+
+For admins. It splits the tables by size over name_1, name_2 and so on, tags
+them with the name, and starts them. EXPLAIN before it shows the checks and the
+split. Repeating it completes a group that is half made.
+
+Once they have copied, MERGE makes one workflow of them for the cutover.",
+        example: "SELECT workflow, phase, percent, eta_seconds FROM vrproxy.progress;",
+    },
+    Written {
+        name: "MERGE",
+        summary: "Makes one workflow of a group, for one cutover.",
+        text: "\
+  WORKFLOWS TAGGED 'tag' MERGE INTO name
+
+For admins. The members are MoveTables between the same two keyspaces, which
+have copied and have no traffic switched. The name has to be new. Replication
+pauses for a moment, and the application is not affected. If anything is in
+doubt, the members are put back. The merged workflow needs a VDiff of its own.",
+        example: "SELECT id, statement, status, step, detail FROM vrproxy.changes;",
     },
     Written {
         name: "SWITCH TRAFFIC",

@@ -39,6 +39,7 @@ pub(crate) fn parse(tokens: &[Token], context: &Context) -> Result<Statement> {
         "explain" | "describe" | "desc" => return parse_explain(cursor, context),
         "workflow" => group::parse_named(&mut cursor, context)?,
         "workflows" => group::parse_tagged(&mut cursor, context)?,
+        "move" => group::parse_move(&mut cursor, context)?,
         "vreplicationexec" => parse_vreplication_exec(&mut cursor, context)?,
         "use" => Statement::Use(cursor.argument()?),
         "kill" => {
@@ -63,7 +64,7 @@ pub(crate) fn parse(tokens: &[Token], context: &Context) -> Result<Statement> {
 pub(super) fn refusal(verb: &str) -> Option<crate::Error> {
     let way_out = match verb {
         "insert" | "replace" | "load" => {
-            "Create streams with vtctldclient MoveTables, Reshard or Materialize create."
+            "Create streams with MOVE TABLES, or vtctldclient Reshard or Materialize create."
         }
         "delete" | "truncate" => {
             "Remove a workflow with vtctldclient workflow delete, or its cancel or complete."
@@ -125,7 +126,7 @@ fn parse_explain(mut cursor: Cursor, context: &Context) -> Result<Statement> {
         bail!(NotSupported, "vrproxy has EXPLAIN and EXPLAIN FORMAT=TREE, and no other form.");
     }
     // `DESCRIBE workflows` is about the table.
-    let is_group = { cursor }.eat("workflows tagged");
+    let is_group = { cursor }.eat_any(&["workflows tagged", "move tables"]).is_some();
     let verbs = ["update", "workflow", "vreplicationexec", "undo", "insert", "delete", "replace"];
     if !is_query(cursor.rest)
         && !is_group

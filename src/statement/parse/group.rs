@@ -1,5 +1,7 @@
-//! `WORKFLOW keyspace.name <verb>` and `WORKFLOWS TAGGED 'tag' <verb>`, either with `EXCEPT SHARD`.
+//! `WORKFLOW keyspace.name <verb>` and `WORKFLOWS TAGGED 'tag' <verb>`, either with `EXCEPT SHARD`; and
+//! `MOVE TABLES`, whose subject is the group that it makes.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -9,15 +11,20 @@ use super::cursor::Cursor;
 use super::update;
 use crate::catalog::views::View;
 use crate::cluster::Role;
-use crate::error::{Result, bail, excerpt};
+use crate::error::{Error, Result, bail, excerpt};
 use crate::statement::lex::token::{self, Class, Token};
 use crate::statement::{Context, Parameters, Query, Statement, Write};
-use crate::stream::Column;
+use crate::stream::{Column, is_migration_id};
 
 const EXPIRY: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_hours(365 * 24);
 const DEFAULT_EXPIRY: Duration = Duration::from_hours(1);
 const TIMEOUT: RangeInclusive<Duration> = Duration::ZERO..=Duration::from_hours(24);
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(10);
+/// The most workflows that one MOVE TABLES makes, and the most tables that it takes.
+const MOST_PARALLEL: usize = 64;
+const MOST_TABLES: usize = 10_000;
+/// The longest name of a workflow that the proxy makes.
+const LONGEST_NAME: usize = 64;
 /// The checks that DESPITE can waive.
 const WAIVABLE: [&str; 5] = ["vdiff", "schema", "sequence", "foreign key", "way back"];
 
@@ -61,6 +68,17 @@ pub(crate) enum Action {
     VdiffStop,
     Switch(Switch),
     Complete { despite: Vec<String> },
+    Merge { into: String },
+    MoveTables(MoveTables),
+}
+
+/// MOVE TABLES. The target and the name are its subject.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct MoveTables {
+    pub tables: BTreeSet<String>,
+    pub source_keyspace: String,
+    /// The most workflows to make: at least 1, and at most one for each table.
+    pub parallel: usize,
 }
 
 /// SWITCH TRAFFIC or REVERSE TRAFFIC.
@@ -109,6 +127,8 @@ impl Action {
             Self::VdiffStop => "VDIFF STOP",
             Self::Switch(it) => it.direction.verb(),
             Self::Complete { .. } => "COMPLETE",
+            Self::Merge { .. } => "MERGE",
+            Self::MoveTables(_) => "MOVE TABLES",
         }
     }
 
@@ -116,9 +136,74 @@ impl Action {
         matches!(self, Self::Switch(_) | Self::Complete { .. })
     }
 
-    pub fn role(&self) -> Role {
-        if self.is_cutover() { Role::Admin } else { Role::Operator }
+    /// Whether one task serves all its members, and not each its own.
+    pub fn is_joint(&self) -> bool {
+        matches!(self, Self::Merge { .. } | Self::MoveTables(_))
     }
+
+    pub fn role(&self) -> Role {
+        if self.is_cutover() || self.is_joint() { Role::Admin } else { Role::Operator }
+    }
+}
+
+/// What follows the word MOVE: `TABLES a, b FROM commerce TO customer AS shop [PARALLEL 2]`.
+pub(super) fn parse_move(cursor: &mut Cursor, context: &Context) -> Result<Statement> {
+    let usage = |error: Error| {
+        error.and("Use MOVE TABLES a, b FROM keyspace TO keyspace AS name [PARALLEL 2].")
+    };
+    let name_after = |word, cursor: &mut Cursor| {
+        let name = cursor.expect(word).and_then(|()| cursor.name_or_text());
+        name.map(str::to_owned).map_err(usage)
+    };
+    let mut named = vec![name_after("tables", cursor)?];
+    while { *cursor }.eat(",") {
+        named.push(name_after(",", cursor)?);
+    }
+    let (source_keyspace, keyspace) = (name_after("from", cursor)?, name_after("to", cursor)?);
+    let name = new_name(&name_after("as", cursor)?, context)?;
+    let parallel = if cursor.eat("parallel") { parse_value(cursor, context)? } else { None };
+    let (parallel, most) = (parallel.unwrap_or("1".into()), MOST_PARALLEL.min(named.len()));
+    let Some(parallel) = parallel.parse().ok().filter(|it| (1..=most).contains(it)) else {
+        bail!(
+            InvalidValue,
+            "PARALLEL is the number of workflows: from 1 to the number of tables, and at most \
+             {MOST_PARALLEL}. Here that is up to {most}, and not {}.",
+            excerpt(&parallel)
+        );
+    };
+    if named.len() > MOST_TABLES {
+        bail!(StatementTooLarge, "MOVE TABLES takes at most {MOST_TABLES} tables.");
+    }
+    // While a statement is being prepared, every `?` has the same text.
+    let (mut tables, is_bound) =
+        (BTreeSet::new(), !matches!(context.parameters, Parameters::Unknown));
+    if let Some(twice) = named.into_iter().find_map(|it| tables.replace(it)).filter(|_| is_bound) {
+        bail!(InvalidValue, "Table '{}' is named twice.", excerpt(&twice));
+    }
+    if is_bound && source_keyspace == keyspace {
+        bail!(InvalidValue, "FROM and TO are both '{}'.", excerpt(&keyspace));
+    }
+    let action = MoveTables { tables, source_keyspace, parallel };
+    let selector = Selector::Named { keyspace: Some(keyspace), name };
+    let group = Group { selector, except: Vec::new() };
+    Ok(Statement::Group(group, Verb::Act(Action::MoveTables(action))))
+}
+
+/// The name for a workflow that the proxy is to make. It has to serve as a tag, in a lock's path and in
+/// the throttler's rules, and must not look like one of the names that Vitess gives.
+fn new_name(name: &str, context: &Context) -> Result<String> {
+    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+    let is_vitess = name.ends_with("_reverse") || is_migration_id(name.as_bytes());
+    let is_valid = is_plain && !is_vitess && (1..=LONGEST_NAME).contains(&name.len());
+    if !is_valid && !matches!(context.parameters, Parameters::Unknown) {
+        bail!(
+            InvalidValue,
+            "'{}' is no name for a workflow. Use up to {LONGEST_NAME} letters, digits, _ and -, and \
+             neither the ending _reverse nor the form of an Online DDL's id.",
+            excerpt(name)
+        );
+    }
+    Ok(name.into())
 }
 
 /// What follows the word WORKFLOW.
@@ -146,7 +231,7 @@ pub(super) fn parse_tagged(cursor: &mut Cursor, context: &Context) -> Result<Sta
 }
 
 fn parse_verb(selector: Selector, cursor: &mut Cursor, context: &Context) -> Result<Statement> {
-    const VERBS: [&str; 13] = [
+    const VERBS: [&str; 14] = [
         "tags",
         "start",
         "stop",
@@ -160,6 +245,7 @@ fn parse_verb(selector: Selector, cursor: &mut Cursor, context: &Context) -> Res
         "switch traffic",
         "reverse traffic",
         "complete",
+        "merge into",
     ];
     let group = Group { selector, except: parse_except(cursor)? };
     let write = |group, column, value: &str| {
@@ -181,16 +267,19 @@ fn parse_verb(selector: Selector, cursor: &mut Cursor, context: &Context) -> Res
         Some("switch traffic") => Verb::Act(parse_switch(Direction::Forward, cursor)?),
         Some("reverse traffic") => Verb::Act(parse_switch(Direction::Back, cursor)?),
         Some("complete") => Verb::Act(Action::Complete { despite: parse_despite(cursor)? }),
+        Some("merge into") => {
+            Verb::Act(Action::Merge { into: new_name(cursor.name_or_text()?, context)? })
+        }
         Some(_) => Verb::Wait(Box::new(parse_wait(cursor, context)?)),
         None => {
             return Err(cursor.error().and(
                 "Use WORKFLOW ks.name TAGS 'a,b', START, STOP, SHOW, STATUS, THROTTLE, UNTHROTTLE, \
-                 VDIFF, VDIFF STOP, WAIT UNTIL, SWITCH TRAFFIC, REVERSE TRAFFIC or COMPLETE.",
+                 VDIFF, VDIFF STOP, WAIT UNTIL, MERGE INTO, SWITCH TRAFFIC, REVERSE TRAFFIC or COMPLETE.",
             ));
         }
     };
     if let Verb::Act(action) = &verb
-        && action.is_cutover()
+        && action.role() == Role::Admin
         && !group.except.is_empty()
     {
         bail!(NotSupported, "{} needs every shard, and takes no EXCEPT SHARD.", action.name());

@@ -56,7 +56,7 @@ impl WorkflowService {
             initialize_target_sequences: true,
             force: matches!(shift, Shift::WritesAgain { force: true }),
         };
-        self.cut_over("/vtctlservice.Vtctld/WorkflowSwitchTraffic", request).await
+        self.call_to_the_end("/vtctlservice.Vtctld/WorkflowSwitchTraffic", request).await
     }
 
     /// Completes a MoveTables or a Reshard. A source's tables are renamed, and not dropped.
@@ -66,7 +66,7 @@ impl WorkflowService {
             target_keyspace: workflow.keyspace.clone(),
             rename_tables: true,
         };
-        self.cut_over("/vtctlservice.Vtctld/MoveTablesComplete", request).await
+        self.call_to_the_end("/vtctlservice.Vtctld/MoveTablesComplete", request).await
     }
 
     /// Has a shard's record deny these tables to its primary, or no longer.
@@ -127,7 +127,8 @@ impl WorkflowService {
         self.client.call_once("/vtctlservice.Vtctld/ApplyRoutingRules", all, self.deadline()).await
     }
 
-    async fn cut_over(
+    /// A call that must not be given up, since Vitess would then leave its work half done.
+    pub(super) async fn call_to_the_end(
         &self,
         method: &'static str,
         request: impl Message + 'static,

@@ -1,8 +1,9 @@
-//! What vtctld tells of workflows, and does to them: routing, the throttler, VDiff and cutovers.
+//! What vtctld tells of workflows, and does to them: routing, the throttler, VDiff, creation and cutovers.
 //!
 //! The reads answer for a whole cluster or keyspace. vtctld's own calls about one workflow each read
 //! every shard of its keyspace, and are used only to act.
 
+mod create;
 mod cutover;
 mod proto;
 

@@ -34,7 +34,7 @@ pub(crate) const ERROR: Check = Check {
     judge: |workflow, facts| each_stream(workflow, |stream| error(stream, facts)),
 };
 
-pub(super) const HALTED_AT_DDL: Check = Check {
+pub(crate) const HALTED_AT_DDL: Check = Check {
     name: "halted at ddl",
     role: Consequence::Both,
     applies: always,
@@ -42,7 +42,7 @@ pub(super) const HALTED_AT_DDL: Check = Check {
     judge: |workflow, _| each_stream(workflow, halted_at_ddl),
 };
 
-pub(super) const HALTED: Check = Check {
+pub(crate) const HALTED: Check = Check {
     name: "halted",
     role: Consequence::Both,
     applies: always,

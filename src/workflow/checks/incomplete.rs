@@ -10,7 +10,7 @@ use crate::stream::WorkflowType;
 use crate::workflow::key_range::KeyRange;
 use crate::workflow::{Facts, Need, Workflow};
 
-pub(super) const INCOMPLETE: Check = Check {
+pub(crate) const INCOMPLETE: Check = Check {
     name: "incomplete",
     role: Consequence::Both,
     applies: always,

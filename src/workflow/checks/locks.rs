@@ -70,7 +70,10 @@ fn stale(lock: &VitessLock, facts: &Facts) -> Finding {
         return PASS;
     }
     let advice = "Until then, SET vrproxy_ignore_locks = 1.";
-    fail(lock.to_string(), format!("If that process has died, {}. {advice}", lock.release()))
+    fail(
+        lock.to_string(),
+        format!("If that process has died, run: {}. {advice}", lock.revocation()),
+    )
 }
 
 /// The stale locks of all workflows. A lock can outlive its workflow, which then has no assessment.

@@ -4,7 +4,7 @@
 pub(crate) mod foreign_keys;
 pub(crate) mod health;
 pub(crate) mod history;
-mod incomplete;
+pub(crate) mod incomplete;
 pub(crate) mod locks;
 mod schema;
 pub(crate) mod sequences;

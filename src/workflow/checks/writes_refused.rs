@@ -8,7 +8,7 @@ use crate::cluster::ShardName;
 use crate::stream::WorkflowType;
 use crate::workflow::facts::{Fact, Gap, known};
 use crate::workflow::traffic::CellRouting;
-use crate::workflow::{Facts, Need, VitessLock, Workflow};
+use crate::workflow::{Facts, Need, Workflow};
 
 /// A cutover that is going well refuses writes for two or three seconds.
 const CUTOVER_TIME: Duration = Duration::from_secs(20);
@@ -31,20 +31,16 @@ fn writes_refused(workflow: &Workflow, facts: &Facts) -> Finding {
         Err(Gap::Unconfigured) => &[][..],
         locks => locks?,
     };
-    let (names, keyspaces) =
-        ([workflow.key.name.clone(), workflow.key.partner_name()], workflow.keyspaces());
-    let is_own = |lock: &&VitessLock| {
-        keyspaces.contains(&*lock.keyspace)
-            && lock.workflow.as_ref().is_none_or(|it| names.contains(it))
-    };
-    let cutovers = || locks.iter().filter(is_own).filter(|lock| lock.is_cutover());
+    let keys = Vec::from_iter(workflow.partner().into_iter().chain([workflow.key.clone()]));
+    let cutovers =
+        || locks.iter().filter(|it| it.is_cutover() && keys.iter().any(|key| it.holds(key)));
     if cutovers().any(|lock| !lock.is_older_than(CUTOVER_TIME, facts.now)) {
         return PASS;
     }
     // A keyspace's lock lapses within minutes, and revoking it saves those.
     let dead = cutovers().filter(|lock| facts.is_visible(&lock.keyspace));
     let dead: String = dead
-        .map(|lock| format!("{lock}. If that process has died, {}. ", lock.release()))
+        .map(|lock| format!("{lock}. If that process has died, run: {}. ", lock.revocation()))
         .collect();
     let is_own = workflow.targets().contains(&shard);
     // The proxy's own cutovers have to see the locks.

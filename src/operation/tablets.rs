@@ -1,0 +1,126 @@
+//! An operation's calls to the primaries' tablets. No client's text comes here but as a literal.
+
+use std::collections::BTreeSet;
+use std::pin::pin;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::time::{Instant, sleep_until, timeout_at};
+
+use super::context::{ClusterView, OperationContext, unknown};
+use super::migration::Migration;
+use crate::cluster::{Rpc, ShardName, WorkflowKey};
+use crate::config::Limits;
+use crate::error::{Error, Kind, Result, bail};
+use crate::fleet::ShardFault;
+use crate::journal::WorkflowLock;
+use crate::vitess::{Dba, Tablet};
+
+/// Makes a call to each of these shards' tablets, all at once. The first to fail, in their order, is the error.
+pub(super) async fn each<T, F: Future<Output = Result<(), String>>>(
+    parts: Vec<(ShardName, T)>,
+    look: &ClusterView<'_>,
+    call: impl Fn(Tablet, T) -> F,
+) -> Result<()> {
+    let mut calls = Vec::new();
+    for (name, part) in parts {
+        let call = tablet(&name, look).map(|tablet| call(tablet, part));
+        calls.push(async move { call?.await.map_err(failure(&name)) });
+    }
+    join_all(calls).await.into_iter().collect()
+}
+
+/// The same, with one call for all.
+pub(super) async fn all<F: Future<Output = Result<(), String>>>(
+    shards: &[ShardName],
+    look: &ClusterView<'_>,
+    call: impl Fn(Tablet) -> F,
+) -> Result<()> {
+    let parts = Vec::from_iter(shards.iter().map(|name| (name.clone(), ())));
+    each(parts, look, |tablet, ()| call(tablet)).await
+}
+
+/// vtctld waits for a tablet that is down for as long as the call lasts, and meanwhile no other step
+/// and no other cutover could be made.
+pub(super) async fn ping_primaries(it: &Migration, cx: &OperationContext) -> Result<()> {
+    let (look, timeout) = (cx.look().await?, cx.backends.shards.limits().shard_timeout);
+    all(&it.shards(), &look, |tablet| async move { tablet.ping(timeout).await }).await
+}
+
+pub(super) fn dba(name: &ShardName, look: &ClusterView<'_>) -> Result<Dba> {
+    let (shard, shards) = (look.shard(name).map_err(unknown)?, &look.cx.backends.shards);
+    let Rpc::At(address) = &shard.rpc else { return Err(on(name, &ShardFault::NoPrimary)) };
+    Dba::new(address, &shards.config.tablets, &shard.db_name, shards.limits().reload_timeout)
+}
+
+/// The error for a call that a tablet has failed.
+pub(super) fn failure(shard: &ShardName) -> impl FnOnce(String) -> Error {
+    |cause| on(shard, &ShardFault::Tablet(cause))
+}
+
+fn tablet(name: &ShardName, look: &ClusterView<'_>) -> Result<Tablet> {
+    let tablet = look.cx.backends.shards.tablet(look.shard(name).map_err(unknown)?);
+    tablet.and_then(|it| it.ok_or(ShardFault::NoPrimary)).map_err(|fault| on(name, &fault))
+}
+
+fn on(shard: &ShardName, fault: &ShardFault) -> Error {
+    Kind::Unreachable.error(format!("shard {shard} {fault}"))
+}
+
+/// Statements for one tablet's `VReplicationExec`, each of which ends in its WHERE.
+#[derive(Debug)]
+pub(super) struct Order {
+    pub shard: ShardName,
+    /// The shard's clock, in Unix seconds, when the rows were read that they rest on.
+    pub now: i64,
+    pub statements: Vec<String>,
+}
+
+/// The lock on some workflows, under which their rows are read and one set of [`Order`]s is sent.
+///
+/// A tablet may run a call long after it has timed out. So each statement matches rows only for a few
+/// seconds by its shard's clock, and the lock is kept until it is answered or has expired. No statement
+/// can then undo a client's stop, or come after a later step's look.
+pub(super) struct Dispatch(WorkflowLock);
+
+impl Dispatch {
+    pub async fn lock(workflows: &BTreeSet<WorkflowKey>, cx: &OperationContext) -> Result<Self> {
+        let mut lock = WorkflowLock::new(&cx.backends.journal);
+        lock.acquire(workflows, cx.backends.shards.limits().turn_timeout).await?;
+        Ok(Self(lock))
+    }
+
+    pub async fn send(self, orders: Vec<Order>, look: &ClusterView<'_>) -> Result<()> {
+        let (Self(mut lock), limits) = (self, look.cx.backends.shards.limits());
+        if !lock.is_held() {
+            bail!(LockTimeout, "the workflows' lock has lapsed");
+        }
+        let (seconds, timeout) = (valid_seconds(limits), limits.reload_timeout);
+        let expired = Instant::now() + Duration::from_secs(seconds);
+        let parts = Vec::from_iter(orders.into_iter().map(|it| (it.shard.clone(), it)));
+        let mut calls = pin!(each(parts, look, |tablet, order| async move {
+            let expiry = order.now.saturating_add_unsigned(seconds);
+            for statement in &order.statements {
+                tablet
+                    .exec(&format!("{statement} and unix_timestamp() < {expiry}"), timeout)
+                    .await?;
+            }
+            Ok(())
+        }));
+        let answer = timeout_at(expired, &mut calls).await;
+        if matches!(answer, Ok(Err(_))) {
+            sleep_until(expired).await;
+        }
+        // A tablet that has begun a statement finishes it before it takes a stop's.
+        lock.release().await;
+        match answer {
+            Ok(answer) => answer,
+            Err(_) => calls.await,
+        }
+    }
+}
+
+/// Less than a dead proxy keeps its locks for, and than a stop waits for one.
+fn valid_seconds(limits: &Limits) -> u64 {
+    (limits.turn_lease / 4 * 3).min(limits.turn_timeout / 2).as_secs().clamp(2, 5)
+}
