@@ -1,6 +1,6 @@
 //! What an operation's steps share, and one look at the cluster.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::backends::Backends;
 use crate::budget::{Budget, Deadline, Reservation};
-use crate::cluster::{ShardName, ShardSpec, StreamKey, WorkflowKey};
+use crate::cluster::{ShardName, ShardSpec, WorkflowKey};
 use crate::error::{Error, Kind, Result, bail};
 use crate::fleet::tables::Asker;
 use crate::fleet::{Access, Freshness, ShardFault, ShardRead, Topology};
@@ -129,30 +129,25 @@ impl OperationContext {
         carry::run(&self.backends, carry, &look.budget).await
     }
 
-    /// Those of these streams that a client has stopped since the operation was recorded, or is still
-    /// stopping, each with that change.
-    pub async fn stops_of(&self, streams: &[&Stream]) -> Result<HashMap<StreamKey, u64>> {
-        let (Some(own), journal) = (self.change, &self.backends.journal) else {
-            return Ok(HashMap::new());
-        };
+    /// The last change in which a client has stopped any of these streams since the operation was recorded, or
+    /// is still stopping one.
+    pub async fn last_stop_of(&self, streams: &[&Stream]) -> Result<Option<u64>> {
+        let (Some(own), journal) = (self.change, &self.backends.journal) else { return Ok(None) };
         // In this order, so that a stop which is finished meanwhile is seen twice, and not never.
         let (pending, stops) = (journal.pending().await?, journal.stops().await?);
         let keys = BTreeSet::from_iter(streams.iter().map(|it| it.key()));
-        let later =
-            |key: &StreamKey| Some((key.clone(), stops.change_at(key).filter(|id| *id > own)?));
-        let mut found = HashMap::from_iter(keys.iter().filter_map(later));
-        let is_near =
-            |it: &WorkflowKey| streams.iter().any(|own| own.shard.keyspace == it.keyspace);
+        let mut last =
+            keys.iter().filter_map(|key| stops.change_at(key)).filter(|id| *id > own).max();
+        let keyspaces = BTreeSet::from_iter(streams.iter().map(|it| &it.shard.keyspace));
         for listed in pending.iter().filter(|it| it.operation.is_none()) {
-            if listed.workflows.iter().any(is_near)
+            if listed.workflows.iter().any(|it| keyspaces.contains(&it.keyspace))
                 && let Some(change) = journal.change(listed.id).await?
+                && change.streams.iter().any(|it| it.stops() && keys.contains(&it.key))
             {
-                let stopped =
-                    change.streams.into_iter().filter(|it| it.stops() && keys.contains(&it.key));
-                found.extend(stopped.map(|it| (it.key, listed.id)));
+                last = last.max(Some(listed.id));
             }
         }
-        Ok(found)
+        Ok(last)
     }
 
     /// Adds a warning once, though several looks may give it.

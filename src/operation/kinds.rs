@@ -106,7 +106,7 @@ pub(super) async fn plan_again(member: &WorkflowKey, cx: &OperationContext) -> R
 /// A stop that has come since the operation was recorded ends it, as does one that is still pending.
 async fn check_unstopped(workflows: &[Workflow<'_>], cx: &OperationContext) -> Result<()> {
     for workflow in workflows {
-        if let Some(id) = cx.stops_of(&workflow.streams).await?.values().max() {
+        if let Some(id) = cx.last_stop_of(&workflow.streams).await? {
             bail!(Protected, "{} has been stopped by change {id}.", named(&workflow.key));
         }
     }

@@ -76,47 +76,43 @@ pub(super) struct Order {
     pub statements: Vec<String>,
 }
 
-/// The lock on some workflows, under which their rows are read and one set of [`Order`]s is sent.
+/// Under these workflows' lock, has `orders` read their rows, and sends what it returns. It sends nothing
+/// if a stop wants the lock first.
 ///
-/// A tablet may run a call long after it has timed out. So each statement matches rows only for a few
+/// A call may reach its tablet long after it has timed out. So each statement matches rows only for a few
 /// seconds by its shard's clock, and the lock is kept until it is answered or has expired. No statement
-/// can then undo a client's stop, or come after a later step's look.
-pub(super) struct Dispatch(WorkflowLock);
-
-impl Dispatch {
-    pub async fn lock(workflows: &BTreeSet<WorkflowKey>, cx: &OperationContext) -> Result<Self> {
-        let mut lock = WorkflowLock::new(&cx.backends.journal);
-        lock.acquire(workflows, cx.backends.shards.limits().turn_timeout).await?;
-        Ok(Self(lock))
+/// can then undo a client's stop.
+pub(super) async fn dispatch(
+    workflows: &BTreeSet<WorkflowKey>,
+    orders: impl Future<Output = Result<Vec<Order>>> + Unpin,
+    look: &ClusterView<'_>,
+) -> Result<()> {
+    let (mut lock, limits) =
+        (WorkflowLock::new(&look.cx.backends.journal), look.cx.backends.shards.limits());
+    lock.acquire(workflows, limits.turn_timeout).await?;
+    let Some(orders) = lock.give_way(orders).await.transpose()? else { return Ok(()) };
+    if !lock.is_held() {
+        bail!(LockTimeout, "the workflows' lock has lapsed");
     }
-
-    pub async fn send(self, orders: Vec<Order>, look: &ClusterView<'_>) -> Result<()> {
-        let (Self(mut lock), limits) = (self, look.cx.backends.shards.limits());
-        if !lock.is_held() {
-            bail!(LockTimeout, "the workflows' lock has lapsed");
+    let (seconds, timeout) = (valid_seconds(limits), limits.reload_timeout);
+    let expired = Instant::now() + Duration::from_secs(seconds);
+    let parts = Vec::from_iter(orders.into_iter().map(|it| (it.shard.clone(), it)));
+    let mut calls = pin!(each(parts, look, |tablet, order| async move {
+        let expiry = order.now.saturating_add_unsigned(seconds);
+        for statement in &order.statements {
+            tablet.exec(&format!("{statement} and unix_timestamp() < {expiry}"), timeout).await?;
         }
-        let (seconds, timeout) = (valid_seconds(limits), limits.reload_timeout);
-        let expired = Instant::now() + Duration::from_secs(seconds);
-        let parts = Vec::from_iter(orders.into_iter().map(|it| (it.shard.clone(), it)));
-        let mut calls = pin!(each(parts, look, |tablet, order| async move {
-            let expiry = order.now.saturating_add_unsigned(seconds);
-            for statement in &order.statements {
-                tablet
-                    .exec(&format!("{statement} and unix_timestamp() < {expiry}"), timeout)
-                    .await?;
-            }
-            Ok(())
-        }));
-        let answer = timeout_at(expired, &mut calls).await;
-        if matches!(answer, Ok(Err(_))) {
-            sleep_until(expired).await;
-        }
-        // A tablet that has begun a statement finishes it before it takes a stop's.
-        lock.release().await;
-        match answer {
-            Ok(answer) => answer,
-            Err(_) => calls.await,
-        }
+        Ok(())
+    }));
+    let answer = timeout_at(expired, &mut calls).await;
+    if matches!(answer, Ok(Err(_))) {
+        sleep_until(expired).await;
+    }
+    // A tablet that has begun a statement finishes it before it takes a stop's.
+    lock.release().await;
+    match answer {
+        Ok(answer) => answer,
+        Err(_) => calls.await,
     }
 }
 

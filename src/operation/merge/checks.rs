@@ -11,9 +11,7 @@ use crate::operation::context::ClusterView;
 use crate::operation::migration::{Migration, Portion};
 use crate::operation::plan::{Checks, Plan, Work};
 use crate::operation::saved::Task;
-use crate::operation::tablets;
 use crate::row::Warning;
-use crate::statement::Direction;
 use crate::stream::{Column, Stream, WorkflowType, shown, source, tags};
 use crate::workflow::checks::{health, history, incomplete, locks, state, throttled};
 use crate::workflow::{Facts, Need, Purpose, Tables, Workflow};
@@ -205,9 +203,6 @@ async fn check_whole(
     let unfitness = scene.pairs.iter().find_map(|pair| decide::unfitness(pair, task));
     checks.add("members", scene.obstacle.clone().or(unfitness));
     checks.add("position", look::errant_gtid(task, &scene, look).await?);
-    let (targets, timeout) =
-        (task.of.destination(Direction::Forward), look.cx.backends.shards.limits().shard_timeout);
-    tablets::all(&targets, look, |it| async move { it.probe(timeout).await }).await?;
     Ok(checks)
 }
 

@@ -25,7 +25,7 @@ pub(super) fn next(task: &Merging, scene: &MergeScene, calls: &Calls) -> Next {
         return put_back(cause, task, scene, calls);
     }
     let back = |cause| Next::Revise(task.on(Course::Back(cause)));
-    if let Some(cause) = doubt(task, scene, calls) {
+    if let Some(cause) = doubt(scene, calls) {
         return back(cause);
     }
     let (apart, merged) = (scene.at(PairStage::Apart, task), scene.at(PairStage::Merged, task));
@@ -43,9 +43,8 @@ pub(super) fn next(task: &Merging, scene: &MergeScene, calls: &Calls) -> Next {
 }
 
 /// Why a merge that can still go back has to.
-fn doubt(task: &Merging, scene: &MergeScene, calls: &Calls) -> Option<String> {
-    let stop = scene.stops.iter().next();
-    let stop = stop.map(|(member, id)| format!("change {id} has stopped {}", name(*member, task)));
+fn doubt(scene: &MergeScene, calls: &Calls) -> Option<String> {
+    let stop = scene.stop.map(|id| format!("change {id} has stopped a member"));
     stop.or(scene.locks.first().map(ToString::to_string))
         .or(scene.obstacle.clone())
         .or(calls.first_cause.clone())
@@ -130,7 +129,8 @@ fn put_back(cause: &str, task: &Merging, scene: &MergeScene, calls: &Calls) -> N
         scene.pairs.iter().any(|pair| pair.streams[*member].as_ref().is_some_and(|it| !it.runs()))
     };
     let stopped = listing((0..task.members.len()).filter(is_stopped).map(|it| name(it, task)));
-    let remark = if stopped.is_empty() { "run".into() } else { format!("run, but for {stopped}") };
+    let remark =
+        if stopped.is_empty() { "run".into() } else { format!("these are stopped: {stopped}") };
     Next::Fail(format!("the members were put back, and {remark}. The cause: {cause}"))
 }
 
@@ -150,7 +150,7 @@ fn finish(task: &Merging, scene: &MergeScene, calls: &Calls) -> Next {
         calls.repeatedly(Step::StartStreams, "it does not start on all")
     } else if !merged.is_empty() {
         calls.repeatedly(Step::PutBack, "another command has changed its streams on one")
-    } else if !scene.stops.is_empty() && !calls.is_retry && must_run() {
+    } else if scene.stop.is_some() && !calls.is_retry && must_run() {
         Next::Wait(
             "a stop keeps the others from their common position; RETRY CHANGE runs them up to it"
                 .into(),
@@ -184,7 +184,7 @@ fn clean_up(task: &Merging, scene: &MergeScene, calls: &Calls) -> Next {
     }
     let new = &task.of.workflow;
     let stopped = scene.pairs.iter().filter_map(PairScene::kept).find(|it| !it.runs());
-    match (&task.course, scene.stops.values().max(), stopped) {
+    match (&task.course, scene.stop, stopped) {
         (Course::Damaged(damage), ..) => Next::Fail(format!(
             "it is merged, but {damage}, so the target may lack rows or have some twice. Cancel {new}, and \
              move the tables anew"

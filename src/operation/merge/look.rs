@@ -3,15 +3,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures_util::future::try_join_all;
+use futures_util::future::{join_all, try_join_all};
 
 use super::scene::{MemberStream, MergeScene, PairScene, PairStage};
 use super::{Course, Merging};
 use crate::cluster::ShardName;
 use crate::error::{Result, excerpt};
 use crate::fleet::{Access, Filter, PARKED, ShardRead, streams};
-use crate::operation::context::ClusterView;
+use crate::operation::context::{ClusterView, unknown};
 use crate::operation::routes::{self, TableRoutes};
+use crate::operation::tablets;
 use crate::read::workflows::vdiffs;
 use crate::row::Row;
 use crate::statement::Direction;
@@ -20,10 +21,10 @@ use crate::stream::{Column, Columns, Stream};
 pub(super) async fn scene(task: &Merging, look: &ClusterView<'_>) -> Result<MergeScene> {
     let (streams, reads, silence) = streams(task, look).await?;
     let by_id = BTreeMap::from_iter(streams.iter().map(|it| ((&it.shard.shard, it.id), it)));
-    let stops = look.cx.stops_of(&Vec::from_iter(&streams)).await?;
+    let stop = look.cx.last_stop_of(&Vec::from_iter(&streams)).await?;
     let has_new_name = |it: &&Stream| it.workflow() == task.of.workflow;
     let has_workflow = streams.iter().any(|it| has_new_name(&it));
-    let mut scene = MergeScene { silence, has_workflow, ..MergeScene::default() };
+    let mut scene = MergeScene { silence, stop, has_workflow, ..MergeScene::default() };
     for pair in &task.pairs {
         if !reads.iter().any(|read| read.shard.shard == pair.target) {
             continue;
@@ -33,9 +34,6 @@ pub(super) async fn scene(task: &Merging, look: &ClusterView<'_>) -> Result<Merg
         let streams = Vec::from_iter(
             streams.map(|(it, own)| it.map(|it| MemberStream::of(it, &own.workflow))),
         );
-        for (member, stream) in streams.iter().enumerate() {
-            scene.stops.extend(stream.as_ref().and_then(|it| Some((member, *stops.get(&it.key)?))));
-        }
         scene.pairs.push(PairScene {
             target: task.target(pair),
             source: ShardName {
@@ -80,10 +78,15 @@ async fn streams(
         task.workflows().into_iter().flat_map(|it| [format!("{PARKED}{}", it.name), it.name]);
     let filter = Filter { with_parked: true, ..Filter::workflows(Some(names.collect())) };
     let (mut reads, mut silence) = (Vec::new(), None);
-    for name in task.of.destination(Direction::Forward) {
-        match look.shard(&name) {
+    // A statement that has timed out may still be running. A tablet answers a probe only after it.
+    let (targets, timeout) =
+        (task.of.destination(Direction::Forward), look.cx.backends.shards.limits().shard_timeout);
+    let probe = |name| tablets::all(name, look, move |it| async move { it.probe(timeout).await });
+    let probes = join_all(Vec::from_iter(targets.chunks(1).map(probe))).await;
+    for (name, probe) in targets.iter().zip(probes) {
+        match probe.and_then(|()| look.shard(name).map_err(unknown)) {
             Ok(shard) => reads.push(ShardRead { shard: shard.clone(), filter: filter.clone() }),
-            Err(_) => silence = Some(format!("the proxy knows no tablet in shard {name}")),
+            Err(error) => silence = Some(error.to_string()),
         }
     }
     let columns = Columns::of(&[Workflow, Source, Pos, StopPos, Tags, Status, TimeThrottled]);

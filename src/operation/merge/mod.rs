@@ -25,7 +25,7 @@ pub(super) use self::checks::plan;
 use super::context::{ClusterView, OperationContext, unknown};
 use super::migration::{Migration, Portion};
 use super::saved::{Calls, Next, Step, Task};
-use super::tablets::{self, Dispatch};
+use super::tablets::{self, Order};
 use crate::cluster::{ShardName, WorkflowKey};
 use crate::error::{Kind, Result, bail, excerpt, listing};
 use crate::statement::Direction;
@@ -91,10 +91,14 @@ pub(super) async fn act(task: &Merging, step: Step, cx: &OperationContext) -> Re
     if step == Step::CarryTags {
         return cx.carry_tags(&task.workflows(), cx.backends.shards.limits().turn_timeout).await;
     }
-    let (dispatch, look) = (Dispatch::lock(&task.workflows(), cx).await?, &cx.look().await?);
+    let look = &cx.look().await?;
+    tablets::dispatch(&task.workflows(), Box::pin(orders(task, step, look)), look).await
+}
+
+async fn orders(task: &Merging, step: Step, look: &ClusterView<'_>) -> Result<Vec<Order>> {
     let scene = Box::pin(look::scene(task, look)).await?;
     if decide::next(task, &scene, &Calls { is_retry: true, ..Calls::default() }) != Next::Do(step) {
-        return Ok(());
+        return Ok(Vec::new());
     }
     if step == Step::Align
         && let Some(errant) = look::errant_gtid(task, &scene, look).await?
@@ -105,14 +109,13 @@ pub(super) async fn act(task: &Merging, step: Step, cx: &OperationContext) -> Re
     if step == Step::StartStreams {
         // A later namesake would inherit the members' VDiffs, and the merged workflow an earlier one's.
         let delete = async |name: &ShardName| {
-            let shard = look.shard(name).map_err(unknown)?;
-            let statement = statements::delete_vdiffs(task, shard);
+            let statement = statements::delete_vdiffs(task, look.shard(name).map_err(unknown)?);
             tablets::dba(name, look)?.run(&statement).await.map_err(tablets::failure(name))
         };
         let calls = Vec::from_iter(orders.iter().map(|order| delete(&order.shard)));
         join_all(calls).await.into_iter().try_for_each(|answer| answer.map(drop))?;
     }
-    dispatch.send(orders, look).await
+    Ok(orders)
 }
 
 /// The task once an operator has given it up, if it can still go back.

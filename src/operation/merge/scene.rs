@@ -1,6 +1,6 @@
 //! A merge as one look has found it. No I/O.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use sha2::{Digest, Sha256};
 
@@ -31,8 +31,8 @@ pub(super) struct MergeScene {
     pub silence: Option<String>,
     /// Vitess's locks on the workflows, and a cutover's on their keyspaces.
     pub locks: Vec<VitessLock>,
-    /// By member, a client's stop that has come since the merge began.
-    pub stops: BTreeMap<usize, u64>,
+    /// The change in which a client has stopped any of the streams since the merge began.
+    pub stop: Option<u64>,
     /// What else rules the merge out. It is looked for only until the start.
     pub obstacle: Option<String>,
     /// Whether any stream has the new name.

@@ -92,7 +92,7 @@ fn start(pairs: &[&PairScene], scene: &MergeScene) -> Option<String> {
     Some(format!(
         "{UPDATE} tags = {}, stop_pos = null, message = '', state = '{}' where {} and {}",
         sql::bytes(tags::normalize(&Vec::from_iter(lists).join(",")).as_bytes()),
-        if scene.stops.is_empty() { "Running" } else { "Stopped" },
+        if scene.stop.is_none() { "Running" } else { "Stopped" },
         have_ids(&kept(pairs))?,
         are_as_seen(&all(pairs))?,
     ))
@@ -117,7 +117,8 @@ fn unmerge(pairs: &[&PairScene], task: &Merging) -> Option<String> {
     ))
 }
 
-/// Clears our `stop_pos`, and starts just the streams that nobody but the merge has stopped.
+/// Clears our `stop_pos`, and starts just the streams that the merge has stopped. After a client's stop it
+/// starts none, and stops those that it had set going.
 fn release(pairs: &[&PairScene], task: &Merging, scene: &MergeScene) -> Option<String> {
     let (mut fenced, mut free) = (Vec::new(), Vec::new());
     for (member, stream) in pairs.iter().flat_map(|pair| pair.streams.iter().enumerate()) {
@@ -127,16 +128,20 @@ fn release(pairs: &[&PairScene], task: &Merging, scene: &MergeScene) -> Option<S
             continue;
         };
         fenced.push(stream);
-        if !scene.stops.contains_key(&member) && stream.has_just(&task.members[member].tables) {
+        if stream.has_just(&task.members[member].tables) {
             free.push(stream);
         }
     }
     let is_held = HELD.map(|it| format!("message like '{it}%'")).join(" or ");
+    let state = match (scene.stop, have_ids(&free)) {
+        (None, Some(free)) => {
+            format!("if(state = 'Stopped' and ({is_held}) and {free}, 'Running', state)")
+        }
+        _ => "if(state = 'Running', 'Stopped', state)".into(),
+    };
     Some(format!(
-        "{UPDATE} state = if(state = 'Stopped' and ({is_held}) and {}, 'Running', state), \
-         message = if({is_held}, '', message), stop_pos = null \
+        "{UPDATE} state = {state}, message = if({is_held}, '', message), stop_pos = null \
          where {} and {} and stop_pos like '%{MERGE_MARK}'",
-        have_ids(&free).unwrap_or("false".into()),
         have_ids(&fenced)?,
         are_members(task),
     ))

@@ -150,7 +150,7 @@ fn a_shard_that_a_failover_has_set_back_respects_a_ddl_and_a_stop() {
     let halted = scene(&["a 1-5 f, b 1-3 fd", "ab 1-9 nr, b 1-5 nf"]);
     assert_story(Course::Starting, &halted, &format!("{waits} stream to/0/2 of 'w_b' has halted"));
     let stopped =
-        MergeScene { stops: [(0, 7)].into(), ..scene(&["a 1-5 f, b 1-3 f", "ab 1-9 n, b 1-5 nf"]) };
+        MergeScene { stop: Some(7), ..scene(&["a 1-5 f, b 1-3 f", "ab 1-9 n, b 1-5 nf"]) };
     assert_story(Course::Starting, &stopped, &format!("{waits} a stop"));
 }
 

@@ -15,7 +15,7 @@ use super::context::{ClusterView, OperationContext};
 use super::migration::{Migration, Portion};
 use super::routes::{self, Share, TableRoutes};
 use super::saved::{Calls, Next, Step, Task};
-use super::tablets::{self, Dispatch, Order};
+use super::tablets::{self, Order};
 use crate::cluster::WorkflowKey;
 use crate::error::{Kind, Result, excerpt};
 use crate::row::Warning;
@@ -123,7 +123,7 @@ async fn chore(task: &Moving, look: &ClusterView<'_>) -> Result<Chore> {
     let streams = Vec::from_iter(workflows.iter().flat_map(|it| it.streams.iter().copied()));
     let waiting = Vec::from_iter(streams.iter().copied().filter(|it| is_waiting(it)));
     let done = format!("{} workflows", task.members.len());
-    match look.cx.stops_of(&streams).await?.into_values().max() {
+    match look.cx.last_stop_of(&streams).await? {
         _ if waiting.is_empty() => other(Next::Done(done)),
         None => exec(Step::StartStreams, waiting),
         Some(id) => {
@@ -173,10 +173,14 @@ pub(super) async fn act(task: &Moving, step: Step, cx: &OperationContext) -> Res
             cx.vtctld.create_move(&it.sibling(workflow), &it.source_keyspace, tables).await;
         return created.map_err(|cause| Kind::Unreachable.error(cause));
     }
-    let (dispatch, look) = (Dispatch::lock(&task.workflows(), cx).await?, &cx.look().await?);
+    let look = &cx.look().await?;
+    tablets::dispatch(&task.workflows(), Box::pin(orders(task, step, look)), look).await
+}
+
+async fn orders(task: &Moving, step: Step, look: &ClusterView<'_>) -> Result<Vec<Order>> {
     let mut streams = match Box::pin(chore(task, look)).await? {
-        Chore::Exec(due, streams) if due == step => streams,
-        _ => return Ok(()),
+        Chore::Exec(next, streams) if next == step => streams,
+        _ => return Ok(Vec::new()),
     };
     let statement = match step {
         Step::DeleteStreams => format!("delete from _vt.vreplication where {IS_NEW} and"),
@@ -185,7 +189,7 @@ pub(super) async fn act(task: &Moving, step: Step, cx: &OperationContext) -> Res
         }
         _ => format!(
             "update _vt.vreplication set tags = concat_ws(',', nullif(tags, ''), {}) where",
-            sql::bytes(it.workflow.as_bytes())
+            sql::bytes(task.of.workflow.as_bytes())
         ),
     };
     streams.sort_by_key(Stream::key);
@@ -197,8 +201,7 @@ pub(super) async fn act(task: &Moving, step: Step, cx: &OperationContext) -> Res
             sql::list(streams.iter().map(|it| it.id))
         )],
     };
-    let orders = streams.chunk_by(|a, b| a.shard == b.shard).map(order).collect();
-    dispatch.send(orders, look).await
+    Ok(streams.chunk_by(|a, b| a.shard == b.shard).map(order).collect())
 }
 
 /// The split, and the steps after it.
