@@ -14,6 +14,7 @@ mod discovery;
 mod groups;
 mod harness;
 mod lifecycle;
+mod merge;
 mod migration;
 mod outages;
 mod overrides;

@@ -2,5 +2,5 @@
 //! judged by the tables on both sides, and by what Vitess's `status` says.
 
 mod faults;
-mod rig;
+pub mod rig;
 mod statements;

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
 use crate::harness::{Gate, Store, Vitess};
@@ -79,23 +80,33 @@ impl Proxies {
 
     /// One whose way to vtctld hangs from when the journal has its intent of this step.
     pub fn start_hanging(&self, step: &str) -> (Proxy, Relay) {
-        let (relay, journal) = (Relay::to(self.vtctld), self.journal.clone());
-        let proxy = self
-            .config
-            .clone()
-            .set("limits.turn_timeout", "8s")
-            .set("vitess.vtctld", relay.address().to_string())
-            .start();
+        let (proxy, relay) = self.start_relayed(|config| config.set("limits.turn_timeout", "8s"));
+        self.hang_at(step, &relay);
+        (proxy, relay)
+    }
+
+    /// One that reaches vtctld through a relay.
+    pub fn start_relayed(&self, adjust: impl FnOnce(ProxyConfig) -> ProxyConfig) -> (Proxy, Relay) {
+        let relay = Relay::to(self.vtctld);
+        let config = self.config.clone().set("vitess.vtctld", relay.address().to_string());
+        (adjust(config).start(), relay)
+    }
+
+    /// Has a relay hang from when the journal has the intent of this step. The flag says that it has begun to.
+    pub fn hang_at(&self, step: &str, relay: &Relay) -> Arc<AtomicBool> {
+        let (journal, hangs) = (self.journal.clone(), Arc::new(AtomicBool::new(false)));
         let query = format!(
             "select count(*) from vrproxy_operations join vrproxy_changes on id = change_id
              where status = 'pending' and cast(summary as text) like '%\"step\":\"{step}\"%'"
         );
+        let flag = hangs.clone();
         relay.intercept(move |_, _, _| {
             let journal = rusqlite::Connection::open(&journal).unwrap();
             let count: i64 = journal.query_row(&query, [], |row| row.get(0)).unwrap();
+            flag.fetch_or(count > 0, SeqCst);
             if count > 0 { Verdict::Hang } else { Verdict::Pass }
         });
-        (proxy, relay)
+        hangs
     }
 }
 

@@ -26,4 +26,5 @@ pub use programs::program;
 pub use programs::{release, shared_folder};
 pub use report::Checked;
 pub use store::Store;
+pub use tablet::Tablet;
 pub use traffic::{Flow, Table, Traffic};
