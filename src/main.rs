@@ -22,7 +22,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// an UPDATE to every stream that it means, on every shard, or to none.
 #[derive(Parser)]
 #[command(name = "vrproxy", version, verbatim_doc_comment, after_long_help = FIRST_CONFIGURATION)]
-enum Command {
+enum Cli {
     /// Write a first configuration, and create the account on every shard
     ///
     /// Given --vtctld it writes vrproxy.toml, mysql.password and dba.password into the
@@ -118,7 +118,7 @@ fn levels() -> impl TypedValueParser<Value = Level> {
 }
 
 fn main() -> ExitCode {
-    let command = Command::parse();
+    let command = Cli::parse();
     let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(run(command));
         // Dropping it would wait for a blocked thread past every deadline.
@@ -137,33 +137,31 @@ fn main() -> ExitCode {
 }
 
 /// Returns whether the command succeeded.
-async fn run(command: Command) -> Result<bool, Box<dyn std::error::Error>> {
+async fn run(command: Cli) -> Result<bool, Box<dyn std::error::Error>> {
     match command {
-        Command::Setup { config: Some(path), dry_run, .. } => {
-            Ok(setup::again(&path, dry_run).await?)
-        }
-        Command::Setup { vtctld, account_host, exclude_keyspaces, dry_run, .. } => {
+        Cli::Setup { config: Some(path), dry_run, .. } => Ok(setup::again(&path, dry_run).await?),
+        Cli::Setup { vtctld, account_host, exclude_keyspaces, dry_run, .. } => {
             let (vtctld, host) = (vtctld.unwrap_or_default(), account_host.as_deref());
             Ok(setup::first(&vtctld, host, &exclude_keyspaces, dry_run).await?)
         }
-        Command::Serve { file, log_format, log_level } => {
+        Cli::Serve { file, log_format, log_level } => {
             service::start_logging(log_format, log_level);
             let served = service::serve_file(&file.config).await;
             Ok(served.inspect_err(|error| tracing::error!("{error}")).is_ok())
         }
-        Command::Check { file } => {
+        Cli::Check { file } => {
             let (report, is_ok) = service::check_file(&file.config).await?;
             writeln!(stdout(), "{report}")?;
             Ok(is_ok)
         }
-        Command::Demo { listen } => {
+        Cli::Demo { listen } => {
             service::start_logging(LogFormat::Text, Level::WARN);
             vrproxy::sandbox::demo(listen).await?;
             Ok(true)
         }
-        Command::Completions { shell } => {
+        Cli::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Command::command(), "vrproxy", &mut script);
+            clap_complete::generate(shell, &mut Cli::command(), "vrproxy", &mut script);
             stdout().write_all(&script)?;
             Ok(true)
         }

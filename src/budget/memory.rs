@@ -130,13 +130,13 @@ impl Reservation {
 
     /// Gives back, when the guard is dropped, what is reserved from now on.
     pub fn scope(&self) -> impl Drop + '_ {
-        struct Scope<'a>(&'a Reservation, usize);
-        impl Drop for Scope<'_> {
+        struct GiveBack<'a>(&'a Reservation, usize);
+        impl Drop for GiveBack<'_> {
             fn drop(&mut self) {
                 self.0.shrink_to(self.1);
             }
         }
-        Scope(self, self.bytes())
+        GiveBack(self, self.bytes())
     }
 
     fn ceiling(&self) -> usize {

@@ -15,7 +15,7 @@ use crate::budget::{Memory, Priority, Reservation};
 use crate::config::Config;
 use crate::error::{Result, bail};
 use crate::row::{BINARY, ColumnFlags, ColumnType, Done, Field, Parameter, Reply, Rows, Value};
-use crate::wire::{self, Answer, ListenerState, Login, Prepared, Session, Sessions, Status};
+use crate::wire::{self, Answer, Handler, ListenerState, Login, Prepared, Sessions, Status};
 
 /// The limits are low enough for a short input to reach.
 const CONFIG: &str = r#"
@@ -93,7 +93,7 @@ impl Sessions for Echo {
     }
 }
 
-impl Session for Echo {
+impl Handler for Echo {
     fn status(&self) -> Status {
         Status { autocommit: true, in_transaction: false, warnings: 0 }
     }

@@ -21,14 +21,14 @@ const LOCK_TIMEOUT: u16 = 1205;
 const DEADLOCK: u16 = 1213;
 const READ_ONLY: u16 = 1290;
 
-pub(super) struct Connection {
+pub(super) struct MysqlConnection {
     conn: Conn,
     /// In seconds.
     lock_wait: u64,
     used: Instant,
 }
 
-impl Connection {
+impl MysqlConnection {
     pub async fn open(
         server: &MysqlServer,
         database: &str,

@@ -19,7 +19,7 @@ const CACHED_STATEMENTS: usize = 32;
 /// A longer statement lists many rows. It is unlikely to come again, and would hold much memory.
 const LONGEST_CACHED: usize = 1024;
 
-pub(super) struct Connection(Arc<Mutex<File>>);
+pub(super) struct SqliteConnection(Arc<Mutex<File>>);
 
 struct File {
     db: rusqlite::Connection,
@@ -27,7 +27,7 @@ struct File {
     identity: Option<(u64, u64)>,
 }
 
-impl Connection {
+impl SqliteConnection {
     pub async fn open(
         path: &Path,
         kind: BatchKind,

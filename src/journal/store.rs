@@ -13,8 +13,9 @@ use tokio::time::{Instant, timeout_at};
 
 use super::bound_sql::BoundSql;
 use super::fault::{Cause, StorageFault};
+use super::mysql::MysqlConnection;
 use super::schema::{self, Syntax};
-use super::{mysql, sqlite};
+use super::sqlite::SqliteConnection;
 use crate::config::JournalLocation;
 
 /// What a batch is for. Each purpose has a connection of its own, so that a long read of the
@@ -61,8 +62,8 @@ impl StoredRow {
 }
 
 enum Connection {
-    Sqlite(sqlite::Connection),
-    Mysql(mysql::Connection),
+    Sqlite(SqliteConnection),
+    Mysql(MysqlConnection),
 }
 
 impl Connection {
@@ -81,7 +82,7 @@ impl Connection {
 
 /// A connection, and the line for it.
 #[derive(Default)]
-struct Slot {
+struct SharedConnection {
     connection: Arc<Mutex<Option<Connection>>>,
     /// All but urgent batches wait here first, so that those have at most one of them ahead of it.
     turnstile: Mutex<()>,
@@ -93,7 +94,7 @@ pub(super) struct Store {
     location: Arc<JournalLocation>,
     timeout: Duration,
     /// The reader's, the historian's and the writer's.
-    slots: Arc<[Slot; 3]>,
+    connections: Arc<[SharedConnection; 3]>,
     /// Whether its batches are for an urgent write, such as a stop.
     pub is_urgent: bool,
 }
@@ -101,7 +102,7 @@ pub(super) struct Store {
 impl Store {
     /// Connects at the first batch, and again after a failure.
     pub fn new(location: JournalLocation, timeout: Duration) -> Self {
-        Self { location: location.into(), timeout, slots: Arc::default(), is_urgent: false }
+        Self { location: location.into(), timeout, connections: Arc::default(), is_urgent: false }
     }
 
     pub fn location(&self) -> &JournalLocation {
@@ -126,8 +127,8 @@ impl Store {
         statements: Vec<impl Into<BoundSql>>,
     ) -> Result<Vec<StoredRow>, StorageFault> {
         let deadline = Instant::now() + self.timeout;
-        let [reader, historian, writer] = &*self.slots;
-        let Slot { connection, turnstile } = match kind {
+        let [reader, historian, writer] = &*self.connections;
+        let SharedConnection { connection, turnstile } = match kind {
             BatchKind::Read => reader,
             BatchKind::History => historian,
             BatchKind::Write | BatchKind::DurableWrite => writer,
@@ -194,10 +195,10 @@ impl Store {
         let lock_wait = self.timeout / 2;
         match &*self.location {
             JournalLocation::Sqlite(path) => {
-                sqlite::Connection::open(path, batch.kind, lock_wait).await.map(Connection::Sqlite)
+                SqliteConnection::open(path, batch.kind, lock_wait).await.map(Connection::Sqlite)
             }
             JournalLocation::Mysql { server, database } => {
-                let opening = mysql::Connection::open(server, database, lock_wait);
+                let opening = MysqlConnection::open(server, database, lock_wait);
                 let opened = timeout_at(batch.deadline, opening).await;
                 opened.map_err(|_| StorageFault::timeout())?.map(Connection::Mysql)
             }

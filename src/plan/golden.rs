@@ -22,13 +22,13 @@ fn grammar_tests() {
         files.filter(|path| path.extension().is_some_and(|it| it == "txt")).collect();
     assert!(!files.is_empty());
     for path in files {
-        goldenscript::run(&mut Client::default(), path).unwrap();
+        goldenscript::run(&mut BlockSession::default(), path).unwrap();
     }
 }
 
 /// Parses a SELECT for `inspect`.
 pub(super) fn with_query<T>(sql: &str, inspect: impl FnOnce(&Query) -> T) -> T {
-    let parsed = Client::default().parse(sql).map(|parsed| parsed.statement);
+    let parsed = BlockSession::default().parse(sql).map(|parsed| parsed.statement);
     let Ok(Statement::Select(query)) = parsed else { panic!("{sql:.200}") };
     inspect(&query)
 }
@@ -36,7 +36,7 @@ pub(super) fn with_query<T>(sql: &str, inspect: impl FnOnce(&Query) -> T) -> T {
 /// Plans a SELECT for an operator.
 pub(super) fn plan_of(sql: &str) -> ReadPlan {
     with_query(sql, |query| {
-        Client::default().with_scope(|scope| plan_select(query, scope)).unwrap()
+        BlockSession::default().with_scope(|scope| plan_select(query, scope)).unwrap()
     })
 }
 
@@ -48,7 +48,7 @@ pub(super) fn list(count: usize, separator: &str, pattern: &str) -> String {
 
 /// The session of one block. The next block starts afresh.
 #[derive(Default)]
-struct Client {
+struct BlockSession {
     role: Option<Role>,
     keyspaces: Option<Vec<String>>,
     database: Option<String>,
@@ -57,9 +57,9 @@ struct Client {
     parameters: Vec<Parameter>,
 }
 
-struct Line(goldenscript::Command);
+struct StatementLine(goldenscript::Command);
 
-impl TryFrom<&goldenscript::Command> for Line {
+impl TryFrom<&goldenscript::Command> for StatementLine {
     type Error = Box<dyn Error>;
 
     fn try_from(command: &goldenscript::Command) -> Result<Self, Self::Error> {
@@ -67,8 +67,8 @@ impl TryFrom<&goldenscript::Command> for Line {
     }
 }
 
-impl goldenscript::Runner for Client {
-    type Command = Line;
+impl goldenscript::Runner for BlockSession {
+    type Command = StatementLine;
 
     fn start_block(&mut self, _: &goldenscript::Block) -> Result<String, Box<dyn Error>> {
         *self = Self::default();
@@ -77,7 +77,7 @@ impl goldenscript::Runner for Client {
 
     fn run(
         &mut self,
-        Line(line): &Line,
+        StatementLine(line): &StatementLine,
         _: &goldenscript::Context,
     ) -> Result<String, Box<dyn Error>> {
         let mut arguments = line.consume_args();
@@ -113,7 +113,7 @@ fn describe(error: crate::Error) -> String {
     format!("ERROR {} ({}): {error}", error.code(), error.sqlstate())
 }
 
-impl Client {
+impl BlockSession {
     fn with_scope<T>(&self, plan: impl FnOnce(&Scope) -> T) -> T {
         let shards = [("commerce", "0", 100), ("customer", "-80", 300), ("customer", "80-", 400)]
             .map(|(keyspace, shard, uid)| ShardSpec::sample(keyspace, shard, uid));

@@ -25,11 +25,11 @@ pub(crate) struct Clients {
     pub address: OnceLock<SocketAddr>,
     started: Instant,
     questions: AtomicU64,
-    by_id: Mutex<BTreeMap<u32, Arc<Client>>>,
+    by_id: Mutex<BTreeMap<u32, Arc<ConnectedClient>>>,
     admission: Admission,
 }
 
-struct Client {
+struct ConnectedClient {
     id: u32,
     user: String,
     peer: SocketAddr,
@@ -49,7 +49,7 @@ struct Activity {
 /// Keeps a client listed.
 pub(crate) struct Registration {
     clients: Arc<Clients>,
-    client: Arc<Client>,
+    client: Arc<ConnectedClient>,
 }
 
 impl Default for Clients {
@@ -60,13 +60,13 @@ impl Default for Clients {
 }
 
 /// Others' statements may name any keyspace, so only an operator of all of them sees and ends those.
-fn oversees(user: &User, client: &Client) -> bool {
+fn oversees(user: &User, client: &ConnectedClient) -> bool {
     client.user == user.name || (user.role >= Role::Operator && user.keyspaces.is_none())
 }
 
 impl Clients {
     pub fn register(self: &Arc<Self>, login: &Login) -> Registration {
-        let client = Arc::new(Client {
+        let client = Arc::new(ConnectedClient {
             id: login.connection_id,
             user: login.user.clone(),
             peer: login.peer,
@@ -114,7 +114,8 @@ impl Clients {
 
     /// Disconnects the clients of every user but these.
     pub fn keep_only(&self, users: &[User]) {
-        let removed = |client: &&Arc<Client>| !users.iter().any(|user| user.name == client.user);
+        let removed =
+            |client: &&Arc<ConnectedClient>| !users.iter().any(|user| user.name == client.user);
         lock(&self.by_id).values().filter(removed).for_each(|client| client.killed.cancel());
     }
 
@@ -129,7 +130,7 @@ impl Clients {
             ColumnDef::new("State", Varchar(30)),
             ColumnDef::nullable("Info", MediumText),
         ];
-        let row = |client: &Arc<Client>| {
+        let row = |client: &Arc<ConnectedClient>| {
             let activity = lock(&client.activity);
             let length = if full { SHOWN.1 } else { SHOWN.0 };
             let info = activity

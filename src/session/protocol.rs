@@ -44,7 +44,7 @@ impl wire::Sessions for Arc<Proxy> {
             connection_id: session.login.connection_id,
         };
         if let Some(database) = database {
-            wire::Session::use_database(&mut session, database.as_bytes()).await?;
+            wire::Handler::use_database(&mut session, database.as_bytes()).await?;
         }
         Ok(session)
     }
@@ -93,7 +93,7 @@ async fn describe(session: &mut Session, sql: &[u8]) -> Result<Prepared> {
     Ok(Prepared { parameters, fields })
 }
 
-impl wire::Session for Session {
+impl wire::Handler for Session {
     fn status(&self) -> Status {
         Status {
             autocommit: self.variables.autocommit(),

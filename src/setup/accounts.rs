@@ -39,15 +39,15 @@ pub(super) async fn supply(config: &Config, mode: Mode) -> bool {
     let turns: HashMap<_, _> = shards.iter().map(|it| (&it.mysql, Mutex::new(()))).collect();
     let serve = async |shard: &ShardSpec| {
         let _turn = turns[&shard.mysql].lock().await;
-        let outcome = supply_one(shard, config, mode).await.unwrap_or_else(Outcome::fault);
+        let outcome = supply_one(shard, config, mode).await.unwrap_or_else(ShardReport::fault);
         (shard.to_string(), outcome)
     };
     let mut outcomes = stream::iter(&shards).map(serve).buffered(PARALLEL_SHARDS);
     let mut is_ok = true;
-    while let Some((shard, Outcome { verdict, text, statements })) = outcomes.next().await {
-        say(format_args!("{verdict:<8}{}", printable(&format!("{shard}: {text}"))));
+    while let Some((shard, ShardReport { label, text, statements })) = outcomes.next().await {
+        say(format_args!("{label:<8}{}", printable(&format!("{shard}: {text}"))));
         statements.iter().for_each(|it| say(format_args!("            {}", printable(it))));
-        is_ok &= verdict != Verdict::Fault;
+        is_ok &= label != Label::Fault;
     }
     is_ok
 }
@@ -61,11 +61,11 @@ async fn shards(config: &Config) -> Result<Vec<ShardSpec>, String> {
     match vtctld.excluding(&config.excluded_keyspaces).discover(config.limits.shard_timeout).await {
         Ok(found) => {
             for name in &config.excluded_keyspaces {
-                let (verdict, text) = match found.excluded.contains(name) {
-                    true => (Verdict::Excluded, "is left alone"),
-                    false => (Verdict::Warning, "is in exclude_keyspaces, and is no keyspace"),
+                let (label, text) = match found.excluded.contains(name) {
+                    true => (Label::Excluded, "is left alone"),
+                    false => (Label::Warning, "is in exclude_keyspaces, and is no keyspace"),
                 };
-                say(format_args!("{verdict:<8}{name}: {text}"));
+                say(format_args!("{label:<8}{name}: {text}"));
             }
             Some(found.shards).filter(|shards| !shards.is_empty()).ok_or_else(|| {
                 format!("vtctld {address}: no shard has a primary. Is it the right cluster's?")
@@ -78,9 +78,9 @@ async fn shards(config: &Config) -> Result<Vec<ShardSpec>, String> {
     }
 }
 
-async fn supply_one(shard: &ShardSpec, config: &Config, mode: Mode) -> Result<Outcome, String> {
+async fn supply_one(shard: &ShardSpec, config: &Config, mode: Mode) -> Result<ShardReport, String> {
     let Some(lack) = check::lack(shard, config).await? else {
-        return Ok(Outcome::new(Verdict::Ok, "has the account and its grants"));
+        return Ok(ShardReport::new(Label::Ok, "has the account and its grants"));
     };
     let mut plan = AccountPlan::new(lack, shard, config).await.map_err(|it| it.to_string())?;
     let done = match plan.fit().await {
@@ -89,57 +89,57 @@ async fn supply_one(shard: &ShardSpec, config: &Config, mode: Mode) -> Result<Ou
     };
     let with_statements = |outcome| {
         let hash = if mode == Mode::Preview { "<hash>".into() } else { plan.hash() };
-        Outcome { statements: plan.script(&hash), ..outcome }
+        ShardReport { statements: plan.script(&hash), ..outcome }
     };
     match done {
         Ok(()) if mode == Mode::Run => Ok(confirm(&plan, shard, config).await),
-        Ok(()) => Ok(with_statements(Outcome::new(Verdict::ToDo, "its tablet would run"))),
+        Ok(()) => Ok(with_statements(ShardReport::new(Label::ToDo, "its tablet would run"))),
         Err(Obstacle::Tablet(cause)) => {
-            Ok(with_statements(Outcome::fault(format!("{cause}. Run on the primary's MySQL:"))))
+            Ok(with_statements(ShardReport::fault(format!("{cause}. Run on the primary's MySQL:"))))
         }
         Err(Obstacle::Refused(cause)) => Err(cause),
-        Err(elsewhere @ Obstacle::Elsewhere(_)) => Ok(Outcome::new(Verdict::Warning, elsewhere)),
+        Err(elsewhere @ Obstacle::Elsewhere(_)) => Ok(ShardReport::new(Label::Warning, elsewhere)),
     }
 }
 
 /// Tries the account that a plan has just supplied.
-async fn confirm(plan: &AccountPlan<'_>, shard: &ShardSpec, config: &Config) -> Outcome {
+async fn confirm(plan: &AccountPlan<'_>, shard: &ShardSpec, config: &Config) -> ShardReport {
     let account = &plan.account;
     match check::lack(shard, config).await {
-        Ok(None) if plan.creates() => Outcome::new(Verdict::Created, account),
-        Ok(None) => Outcome::new(Verdict::Granted, account),
+        Ok(None) if plan.creates() => ShardReport::new(Label::Created, account),
+        Ok(None) => ShardReport::new(Label::Granted, account),
         // It may be meant for another machine.
-        Ok(Some(Lack::Account { .. })) if config.new_accounts.host.is_some() => Outcome::new(
-            Verdict::Warning,
+        Ok(Some(Lack::Account { .. })) if config.new_accounts.host.is_some() => ShardReport::new(
+            Label::Warning,
             format!("created {account}, which this machine cannot log in to"),
         ),
-        Ok(Some(_)) => Outcome::fault(format!(
+        Ok(Some(_)) => ShardReport::fault(format!(
             "{account} is made, and does not work. Behind NAT, set `account_host` to the address \
              that MySQL sees. Otherwise run vrproxy check"
         )),
-        Err(cause) => Outcome::fault(format!("{account} is made, but {cause}")),
+        Err(cause) => ShardReport::fault(format!("{account} is made, but {cause}")),
     }
 }
 
 /// What is printed for one shard.
-struct Outcome {
-    verdict: Verdict,
+struct ShardReport {
+    label: Label,
     text: String,
     statements: Vec<String>,
 }
 
-impl Outcome {
-    fn new(verdict: Verdict, text: impl fmt::Display) -> Self {
-        Self { verdict, text: text.to_string(), statements: Vec::new() }
+impl ShardReport {
+    fn new(label: Label, text: impl fmt::Display) -> Self {
+        Self { label, text: text.to_string(), statements: Vec::new() }
     }
 
     fn fault(text: String) -> Self {
-        Self::new(Verdict::Fault, text)
+        Self::new(Label::Fault, text)
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Verdict {
+enum Label {
     Ok,
     Created,
     Granted,
@@ -149,7 +149,7 @@ enum Verdict {
     Fault,
 }
 
-impl fmt::Display for Verdict {
+impl fmt::Display for Label {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Ok => "ok",

@@ -17,7 +17,7 @@ use super::opensrv::{self, EofStyle, SendBuffer};
 use super::shim::Shim;
 use super::statements::PreparedStatements;
 use super::transport::{Disconnect, Socket, Transport};
-use super::{Session, Sessions, codec};
+use super::{Handler, Sessions, codec};
 use crate::config::Config;
 use crate::error::{Error, Kind};
 use crate::metrics::Metrics;
@@ -103,7 +103,7 @@ async fn run<S: Sessions>(
 }
 
 /// Sends the OK of the login or reset, and runs commands until the loop ends or the session is killed.
-async fn run_commands<S: Session>(
+async fn run_commands<S: Handler>(
     frontend: &Arc<Mutex<Frontend<'_, S>>>,
 ) -> Result<(), Disconnect> {
     let (send_buffer, status, killed) = {

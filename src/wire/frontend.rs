@@ -5,7 +5,7 @@ use std::ops::Range;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::Session;
+use super::Handler;
 use super::command::{self, Command, Delivery};
 use super::cursor::ResultCursor;
 use super::login::LONGEST_LOGIN_PACKET;
@@ -64,7 +64,7 @@ enum Dispatch {
     EndLoop,
 }
 
-impl<S: Session> Frontend<'_, S> {
+impl<S: Handler> Frontend<'_, S> {
     /// Reads commands until one is for opensrv-mysql. `None` ends its command loop.
     pub async fn next_stub(&mut self) -> Result<Option<Stub>, Disconnect> {
         // Only a query with further statements is still pending after its callback.

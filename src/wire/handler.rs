@@ -52,7 +52,7 @@ pub(crate) struct Answer {
 
 /// Knows the users, and opens their sessions.
 pub(crate) trait Sessions: Send + Sync + 'static {
-    type Session: Session;
+    type Session: Handler;
 
     /// The password of a configured user.
     fn password(&self, user: &str) -> Option<SecretString>;
@@ -64,7 +64,7 @@ pub(crate) trait Sessions: Send + Sync + 'static {
 
 /// One client's state. Dropping it rolls back, and any of its futures may be dropped at any time.
 /// SQL arrives, and result sets leave, in the client's character set.
-pub(crate) trait Session: Send + Sync + 'static {
+pub(crate) trait Handler: Send + Sync + 'static {
     fn status(&self) -> Status;
 
     /// An empty reservation for the bytes of a command whose SQL begins so.
@@ -80,7 +80,7 @@ pub(crate) trait Session: Send + Sync + 'static {
         parameters: Option<&[Parameter]>,
     ) -> impl Future<Output = Result<Answer>> + Send;
 
-    /// Checks a statement without running it. The caller keeps the text for [`Session::execute`].
+    /// Checks a statement without running it. The caller keeps the text for [`Handler::execute`].
     fn prepare(&mut self, sql: &[u8]) -> impl Future<Output = Result<Prepared>> + Send;
 
     /// `COM_INIT_DB`.

@@ -4,12 +4,12 @@
 //! express some fields that drivers rely on, so it runs behind the adapter in [`opensrv`]:
 //!
 //! ```text
-//! socket -> transport -> frontend -> stub -> opensrv-mysql -> shim -> Session
+//! socket -> transport -> frontend -> stub -> opensrv-mysql -> shim -> Handler
 //! socket <- transport <- send buffer <------ opensrv-mysql <- shim <- Answer
 //! ```
 //!
 //! [`transport`] frames packets under the limits of size and time, and [`login`] authenticates the
-//! client. [`frontend`] then reads each command, and [`shim`] runs it on the client's [`Session`].
+//! client. [`frontend`] then reads each command, and [`shim`] runs it on the client's [`Handler`].
 //! What a connection holds counts against the process's memory limit: see [`memory`].
 
 mod codec;
@@ -35,5 +35,5 @@ mod transport;
 
 #[cfg(fuzzing)]
 pub(crate) use connection::{ListenerState, serve};
-pub(crate) use handler::{Answer, Login, Prepared, SERVER_VERSION, Session, Sessions, Status};
+pub(crate) use handler::{Answer, Handler, Login, Prepared, SERVER_VERSION, Sessions, Status};
 pub(crate) use listener::listen;

@@ -14,7 +14,7 @@ use super::memory::reserve_response;
 use super::opensrv::responses::{self, InitDbWriter, PrepareWriter, ResultWriter};
 use super::opensrv::{Protocol, ResultStatus, SendBuffer, Sequel};
 use super::transport::Disconnect;
-use super::{Answer, Session};
+use super::{Answer, Handler};
 use crate::error::Error;
 use crate::row::{Parameter, Reply};
 
@@ -23,7 +23,7 @@ use crate::row::{Parameter, Reply};
 pub(super) struct Shim<'a, S>(pub Arc<Mutex<Frontend<'a, S>>>);
 
 #[async_trait]
-impl<S: Session> AsyncMysqlShim<SendBuffer> for Shim<'_, S> {
+impl<S: Handler> AsyncMysqlShim<SendBuffer> for Shim<'_, S> {
     type Error = Disconnect;
 
     async fn on_query<'a>(
@@ -157,7 +157,7 @@ enum Sent {
 
 /// Runs one statement and sends its response. The answer's memory stays reserved until it has left,
 /// or until its cursor closes.
-async fn execute<S: Session>(
+async fn execute<S: Handler>(
     frontend: &mut Frontend<'_, S>,
     Execution { sql, parameters, delivery, sequel }: Execution<'_>,
     writer: ResultWriter<'_>,
@@ -195,7 +195,7 @@ async fn execute<S: Session>(
     Ok(Sent::Result)
 }
 
-async fn write_error<S: Session>(
+async fn write_error<S: Handler>(
     frontend: &mut Frontend<'_, S>,
     error: &Error,
     writer: ResultWriter<'_>,

@@ -17,7 +17,7 @@ use crate::cluster::{ShardName, ShardSpec, StreamKey, TabletAlias, WorkflowKey};
 use crate::row::{Grid, Value};
 use crate::stream::{Column, Columns, Stream};
 
-type Outcome<T = ()> = Result<T, Box<dyn Error>>;
+type TestResult<T = ()> = Result<T, Box<dyn Error>>;
 
 /// In Unix seconds.
 const NOW: i64 = 1_800_000_000;
@@ -217,7 +217,7 @@ impl World {
     }
 
     /// Takes one kind of fact away.
-    fn forget(&mut self, what: &str, gap: Gap) -> Outcome {
+    fn forget(&mut self, what: &str, gap: Gap) -> TestResult {
         fn all<K, V>(facts: &mut Keyed<K, V>, gap: &Gap) {
             facts.0.values_mut().for_each(|fact| *fact = Err(gap.clone()));
         }
@@ -242,7 +242,7 @@ impl World {
         Ok(())
     }
 
-    fn apply(&mut self, line: &str) -> Outcome {
+    fn apply(&mut self, line: &str) -> TestResult {
         let words: Vec<_> = line.split_whitespace().collect();
         let (facts, key) = (&mut self.facts, self.key.clone());
         match words[..] {
@@ -451,26 +451,26 @@ impl World {
 }
 
 impl goldenscript::Runner for World {
-    type Command = Line;
+    type Command = FactLine;
 
-    fn start_block(&mut self, _: &goldenscript::Block) -> Outcome<String> {
+    fn start_block(&mut self, _: &goldenscript::Block) -> TestResult<String> {
         *self = Self::new();
         Ok(String::new())
     }
 
     /// Each line makes its changes, which last to the end of the block, and looks.
-    fn run(&mut self, Line(line): &Line, _: &goldenscript::Context) -> Outcome<String> {
+    fn run(&mut self, FactLine(line): &FactLine, _: &goldenscript::Context) -> TestResult<String> {
         line.split("; ").filter(|it| *it != "as it is").try_for_each(|it| self.apply(it))?;
         Ok(self.look())
     }
 }
 
-struct Line(String);
+struct FactLine(String);
 
-impl TryFrom<&goldenscript::Command> for Line {
+impl TryFrom<&goldenscript::Command> for FactLine {
     type Error = Box<dyn Error>;
 
-    fn try_from(command: &goldenscript::Command) -> Outcome<Self> {
+    fn try_from(command: &goldenscript::Command) -> TestResult<Self> {
         Ok(Self(command.name.clone()))
     }
 }

@@ -28,7 +28,7 @@ pub(crate) struct Variables {
     limits: Limits,
     pub endpoint: Endpoint,
     /// The variables that have been set. The others have their defaults.
-    assigned: BTreeMap<&'static str, Setting>,
+    assigned: BTreeMap<&'static str, SystemValue>,
     pub user: UserVariables,
 }
 
@@ -61,7 +61,7 @@ const DATABASE: (&str, &str) = PAIRS[1];
 
 /// The value of a system variable.
 #[derive(Clone, Debug, PartialEq)]
-enum Setting {
+enum SystemValue {
     Null,
     Flag(bool),
     Number(u64),
@@ -71,7 +71,7 @@ enum Setting {
     Collation(&'static Collation),
 }
 
-impl Setting {
+impl SystemValue {
     fn text(text: &'static str) -> Self {
         Self::Text(text.into())
     }
@@ -99,7 +99,7 @@ impl Setting {
 }
 
 /// As `SHOW VARIABLES` prints it.
-impl std::fmt::Display for Setting {
+impl std::fmt::Display for SystemValue {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Null => Ok(()),
@@ -146,22 +146,22 @@ impl Variables {
         let variable = definition(name)?;
         let setting = match value {
             None => self.default(variable),
-            Some(Value::NULL) if variable.name == "character_set_results" => Setting::Null,
+            Some(Value::NULL) if variable.name == "character_set_results" => SystemValue::Null,
             Some(Value::NULL) => {
                 bail!(BadVariableValue, "Variable '{}' can't be set to NULL.", variable.name)
             }
             Some(Value::Bytes(text)) => self.parse(variable, &String::from_utf8_lossy(text))?,
             Some(number) => self.parse(variable, &number.as_sql(true))?,
         };
-        if setting == Setting::text(parse::REPEATABLE_READ) {
+        if setting == SystemValue::text(parse::REPEATABLE_READ) {
             self.assigned.remove(variable.name);
             let message = format!("REPEATABLE READ is not in effect. {}", parse::NO_SNAPSHOT);
             return Ok(Some(Warning::new(message)));
         }
         let pair = PAIRS.into_iter().find(|(a, b)| [*a, *b].contains(&variable.name));
         match (pair, setting) {
-            (Some(pair), Setting::Collation(collation)) => self.collate(pair, collation),
-            (Some(pair), Setting::Charset(it)) => self.collate(pair, it.default_collation()),
+            (Some(pair), SystemValue::Collation(collation)) => self.collate(pair, collation),
+            (Some(pair), SystemValue::Charset(it)) => self.collate(pair, it.default_collation()),
             (_, setting) => drop(self.assigned.insert(variable.name, setting)),
         }
         Ok(None)
@@ -189,7 +189,7 @@ impl Variables {
     /// `SET CHARACTER SET charset`, where `None` stands for `DEFAULT`.
     pub fn set_character_set(&mut self, charset: Option<&str>) -> Result<()> {
         let collation = match self.named("collation_database") {
-            Setting::Collation(collation) => collation,
+            SystemValue::Collation(collation) => collation,
             _ => Charset::Utf8mb4.default_collation(),
         };
         self.speak(charset_named(charset)?, collation);
@@ -214,7 +214,7 @@ impl Variables {
     /// What to set on the server that evaluates this session's queries: the variables that bear on
     /// a result and differ from their defaults.
     pub fn evaluator_settings(&self) -> Vec<(&'static str, Value)> {
-        let differs = |(name, setting): (&&str, &Setting)| {
+        let differs = |(name, setting): (&&str, &SystemValue)| {
             let variable = own(name).filter(|it| matches!(it.effect, Effect::Evaluator(_)))?;
             // The proxy's system zone is UTC, whatever the evaluator's is.
             let is_utc = variable.name == "time_zone" && !setting.to_string().contains(':');
@@ -250,7 +250,7 @@ impl Variables {
 
     /// Whether `sql_mode` has this mode.
     pub fn has_mode(&self, mode: &str) -> bool {
-        matches!(self.named("sql_mode"), Setting::Text(all) if all.split(',').any(|it| it == mode))
+        matches!(self.named("sql_mode"), SystemValue::Text(all) if all.split(',').any(|it| it == mode))
     }
 
     pub fn read_only(&self) -> bool {
@@ -259,13 +259,13 @@ impl Variables {
 
     /// Whether `sql_mode` makes an error of a value that does not fit.
     pub fn strict(&self) -> bool {
-        matches!(self.named("sql_mode"), Setting::Text(modes) if modes.contains("STRICT_"))
+        matches!(self.named("sql_mode"), SystemValue::Text(modes) if modes.contains("STRICT_"))
     }
 
     /// The most rows that a SELECT without a LIMIT returns.
     pub fn select_limit(&self) -> Option<u64> {
         match self.named("sql_select_limit") {
-            Setting::Number(rows) if rows != u64::MAX => Some(rows),
+            SystemValue::Number(rows) if rows != u64::MAX => Some(rows),
             _ => None,
         }
     }
@@ -273,7 +273,7 @@ impl Variables {
     /// The client's own time limit for a SELECT.
     pub fn max_execution_time(&self) -> Option<Duration> {
         match self.named("max_execution_time") {
-            Setting::Number(milliseconds @ 1..) => Some(Duration::from_millis(milliseconds)),
+            SystemValue::Number(milliseconds @ 1..) => Some(Duration::from_millis(milliseconds)),
             _ => None,
         }
     }
@@ -288,7 +288,7 @@ impl Variables {
         self.charset("character_set_results")
     }
 
-    fn parse(&self, variable: &Definition, text: &str) -> Result<Setting> {
+    fn parse(&self, variable: &Definition, text: &str) -> Result<SystemValue> {
         let default = self.default(variable);
         let parsed = match variable.effect {
             Effect::Session(parse) | Effect::Evaluator(parse) => parse(text),
@@ -305,37 +305,37 @@ impl Variables {
     }
 
     fn speak(&mut self, charset: Charset, collation: &'static Collation) {
-        self.assigned.insert("character_set_client", Setting::Charset(charset));
-        self.assigned.insert("character_set_results", Setting::Charset(charset));
+        self.assigned.insert("character_set_client", SystemValue::Charset(charset));
+        self.assigned.insert("character_set_results", SystemValue::Charset(charset));
         self.collate(CONNECTION, collation);
     }
 
     /// Sets one of the [`PAIRS`].
     fn collate(&mut self, pair: (&'static str, &'static str), collation: &'static Collation) {
-        self.assigned.insert(pair.0, Setting::Charset(collation.charset));
-        self.assigned.insert(pair.1, Setting::Collation(collation));
+        self.assigned.insert(pair.0, SystemValue::Charset(collation.charset));
+        self.assigned.insert(pair.1, SystemValue::Collation(collation));
     }
 
-    fn default(&self, variable: &Definition) -> Setting {
+    fn default(&self, variable: &Definition) -> SystemValue {
         (variable.default)(&self.limits, &self.endpoint)
     }
 
-    fn current(&self, variable: &Definition) -> Setting {
+    fn current(&self, variable: &Definition) -> SystemValue {
         self.assigned.get(variable.name).cloned().unwrap_or_else(|| self.default(variable))
     }
 
-    fn named(&self, name: &'static str) -> Setting {
+    fn named(&self, name: &'static str) -> SystemValue {
         self.current(own(name).expect("the proxy reads only variables that it defines"))
     }
 
     fn is_on(&self, name: &'static str) -> bool {
-        self.named(name) == Setting::Flag(true)
+        self.named(name) == SystemValue::Flag(true)
     }
 
     /// NULL asks for text as it is stored.
     fn charset(&self, name: &'static str) -> Charset {
         match self.named(name) {
-            Setting::Charset(charset) => charset,
+            SystemValue::Charset(charset) => charset,
             _ => Charset::Utf8mb4,
         }
     }

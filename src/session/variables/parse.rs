@@ -1,12 +1,12 @@
 //! What each kind of variable accepts. A parser gives the value in MySQL's own spelling, or says
 //! what the variable takes instead.
 
-use super::Setting;
+use super::SystemValue;
 use crate::error::{Error, Kind, Result, excerpt};
 use crate::row::{Charset, Collation};
 
 /// The reason for a refusal is a sentence, to follow the variable's name and the value.
-pub(super) type Parser = fn(&str) -> Result<Setting>;
+pub(super) type Parser = fn(&str) -> Result<SystemValue>;
 
 pub(super) const CHARSETS: &str = "vrproxy speaks utf8mb4, utf8mb3, latin1 and ascii.";
 
@@ -67,30 +67,32 @@ fn takes(what: impl std::fmt::Display) -> Error {
     Kind::BadVariableValue.error(format!("It takes {what}."))
 }
 
-pub(super) fn flag(text: &str) -> Result<Setting> {
+pub(super) fn flag(text: &str) -> Result<SystemValue> {
     match text.to_ascii_uppercase().as_str() {
-        "1" | "ON" | "TRUE" => Ok(Setting::Flag(true)),
-        "0" | "OFF" | "FALSE" => Ok(Setting::Flag(false)),
+        "1" | "ON" | "TRUE" => Ok(SystemValue::Flag(true)),
+        "0" | "OFF" | "FALSE" => Ok(SystemValue::Flag(false)),
         _ => Err(takes("ON or OFF")),
     }
 }
 
-pub(super) fn number<const MIN: u64, const MAX: u64>(text: &str) -> Result<Setting> {
+pub(super) fn number<const MIN: u64, const MAX: u64>(text: &str) -> Result<SystemValue> {
     let number = text.parse().ok().filter(|number| (MIN..=MAX).contains(number));
-    number.map(Setting::Number).ok_or_else(|| takes(format!("a whole number from {MIN} to {MAX}")))
+    number
+        .map(SystemValue::Number)
+        .ok_or_else(|| takes(format!("a whole number from {MIN} to {MAX}")))
 }
 
-pub(super) fn real(text: &str) -> Result<Setting> {
+pub(super) fn real(text: &str) -> Result<SystemValue> {
     let number = text.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
-    number.map(Setting::Real).ok_or_else(|| takes("a number, 0 or more"))
+    number.map(SystemValue::Real).ok_or_else(|| takes("a number, 0 or more"))
 }
 
-pub(super) fn one_of(text: &str, choices: &[&'static str]) -> Result<Setting> {
+pub(super) fn one_of(text: &str, choices: &[&'static str]) -> Result<SystemValue> {
     let found = choices.iter().find(|choice| choice.eq_ignore_ascii_case(text));
-    found.map(|choice| Setting::text(choice)).ok_or_else(|| takes(choices.join(" or ")))
+    found.map(|choice| SystemValue::text(choice)).ok_or_else(|| takes(choices.join(" or ")))
 }
 
-pub(super) fn engine(text: &str) -> Result<Setting> {
+pub(super) fn engine(text: &str) -> Result<SystemValue> {
     one_of(text, &["InnoDB", "MyISAM", "MEMORY", "CSV", "ARCHIVE", "BLACKHOLE", "MRG_MYISAM"])
 }
 
@@ -100,46 +102,46 @@ pub(super) fn is_spoken(charset: Charset) -> bool {
     charset != Charset::Binary
 }
 
-pub(super) fn any_charset(text: &str) -> Result<Setting> {
+pub(super) fn any_charset(text: &str) -> Result<SystemValue> {
     let by_id = || Some(Collation::with_id(text.parse().ok()?)?.charset);
     let found = Charset::named(text).or_else(by_id);
-    found.map(Setting::Charset).ok_or_else(|| Kind::UnknownCharset.error(CHARSETS))
+    found.map(SystemValue::Charset).ok_or_else(|| Kind::UnknownCharset.error(CHARSETS))
 }
 
-pub(super) fn charset(text: &str) -> Result<Setting> {
+pub(super) fn charset(text: &str) -> Result<SystemValue> {
     match any_charset(text)? {
-        Setting::Charset(charset) if is_spoken(charset) => Ok(Setting::Charset(charset)),
+        SystemValue::Charset(charset) if is_spoken(charset) => Ok(SystemValue::Charset(charset)),
         _ => Err(Kind::UnknownCharset.error(CHARSETS)),
     }
 }
 
-pub(super) fn collation(text: &str) -> Result<Setting> {
+pub(super) fn collation(text: &str) -> Result<SystemValue> {
     let found = Collation::named(text).or_else(|| Collation::with_id(text.parse().ok()?));
-    let found = found.filter(|collation| is_spoken(collation.charset)).map(Setting::Collation);
+    let found = found.filter(|collation| is_spoken(collation.charset)).map(SystemValue::Collation);
     found.ok_or_else(|| takes("a collation that SHOW COLLATION lists, other than binary"))
 }
 
-pub(super) fn locale(text: &str) -> Result<Setting> {
+pub(super) fn locale(text: &str) -> Result<SystemValue> {
     let found = LOCALES.split(' ').find(|locale| locale.eq_ignore_ascii_case(text));
-    found.map(Setting::text).ok_or_else(|| takes("one of MySQL's locales, such as 'en_US'"))
+    found.map(SystemValue::text).ok_or_else(|| takes("one of MySQL's locales, such as 'en_US'"))
 }
 
 /// Each read sees what the shards have committed by then, so no stricter level can be promised.
 /// [`REPEATABLE_READ`] passes all the same: drivers ask for it unbidden, as it is MySQL's default.
-pub(super) fn isolation(text: &str) -> Result<Setting> {
+pub(super) fn isolation(text: &str) -> Result<SystemValue> {
     match text.to_ascii_uppercase().replace(' ', "-").as_str() {
-        "0" | "READ-UNCOMMITTED" => Ok(Setting::text("READ-UNCOMMITTED")),
-        "1" | "READ-COMMITTED" => Ok(Setting::text("READ-COMMITTED")),
-        "2" | "REPEATABLE-READ" => Ok(Setting::text(REPEATABLE_READ)),
+        "0" | "READ-UNCOMMITTED" => Ok(SystemValue::text("READ-UNCOMMITTED")),
+        "1" | "READ-COMMITTED" => Ok(SystemValue::text("READ-COMMITTED")),
+        "2" | "REPEATABLE-READ" => Ok(SystemValue::text(REPEATABLE_READ)),
         "3" | "SERIALIZABLE" => Err(Kind::NotSupported.error(NO_SNAPSHOT)),
         _ => Err(takes("READ-COMMITTED")),
     }
 }
 
 /// A named zone is refused, since the server that evaluates a query may have no zone tables.
-pub(super) fn time_zone(text: &str) -> Result<Setting> {
+pub(super) fn time_zone(text: &str) -> Result<SystemValue> {
     if let Some(name) = ["SYSTEM", "UTC"].into_iter().find(|name| name.eq_ignore_ascii_case(text)) {
-        return Ok(Setting::text(name));
+        return Ok(SystemValue::text(name));
     }
     let offset = || {
         let (sign, rest) = text.split_at_checked(1)?;
@@ -152,12 +154,12 @@ pub(super) fn time_zone(text: &str) -> Result<Setting> {
             ("-", (..14, _)) => '-',
             _ => return None,
         };
-        Some(Setting::Text(format!("{sign}{hours:02}:{minutes:02}").into()))
+        Some(SystemValue::Text(format!("{sign}{hours:02}:{minutes:02}").into()))
     };
     offset().ok_or_else(|| takes("'UTC', or an offset from '-13:59' to '+14:00'"))
 }
 
-pub(super) fn sql_mode(text: &str) -> Result<Setting> {
+pub(super) fn sql_mode(text: &str) -> Result<SystemValue> {
     let text = if text == "0" { String::new() } else { text.trim_end().to_ascii_uppercase() };
     let given = || text.split(',').filter(|mode| !mode.is_empty());
     if let Some(mode) = given().find(|mode| PARSING_MODES.contains(mode)) {
@@ -170,5 +172,5 @@ pub(super) fn sql_mode(text: &str) -> Result<Setting> {
     let is_on = |mode: &&str| {
         given().any(|given| given == *mode || given == "TRADITIONAL" && TRADITIONAL.contains(mode))
     };
-    Ok(Setting::Text(MODES.into_iter().filter(is_on).collect::<Vec<_>>().join(",").into()))
+    Ok(SystemValue::Text(MODES.into_iter().filter(is_on).collect::<Vec<_>>().join(",").into()))
 }

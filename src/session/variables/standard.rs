@@ -1,7 +1,7 @@
 //! The rest of MySQL 8.4's session variables, with its defaults. Tools read and set these as a matter of
 //! course, and the proxy has nothing that they could apply to.
 
-use super::Setting::{self, Flag, Number, Real};
+use super::SystemValue::{self, Flag, Number, Real};
 use super::definitions::{ANY, Definition, Effect, variables};
 use super::parse::{self, one_of};
 
@@ -20,7 +20,7 @@ pub(super) const STANDARD: &[Definition] = variables! { |limits, endpoint|
     connection_memory_chunk_size = Number(8192), NUMBER;
     connection_memory_limit = Number(ANY), NUMBER;
     default_table_encryption = Flag(false), FLAG;
-    default_tmp_storage_engine = Setting::text("InnoDB"), Session(parse::engine);
+    default_tmp_storage_engine = SystemValue::text("InnoDB"), Session(parse::engine);
     end_markers_in_json = Flag(false), FLAG;
     eq_range_index_dive_limit = Number(200), NUMBER;
     explicit_defaults_for_timestamp = Flag(true), FLAG;
@@ -34,7 +34,7 @@ pub(super) const STANDARD: &[Definition] = variables! { |limits, endpoint|
     innodb_parallel_read_threads = Number(4), NUMBER;
     innodb_strict_mode = Flag(true), FLAG;
     innodb_table_locks = Flag(true), FLAG;
-    internal_tmp_mem_storage_engine = Setting::text("TempTable"),
+    internal_tmp_mem_storage_engine = SystemValue::text("TempTable"),
         Session(|text| one_of(text, &["TempTable", "MEMORY"]));
     join_buffer_size = Number(262_144), NUMBER;
     keep_files_on_create = Flag(false), FLAG;
@@ -48,7 +48,7 @@ pub(super) const STANDARD: &[Definition] = variables! { |limits, endpoint|
     max_sp_recursion_depth = Number(0), NUMBER;
     min_examined_row_limit = Number(0), NUMBER;
     myisam_sort_buffer_size = Number(8_388_608), NUMBER;
-    myisam_stats_method = Setting::text("nulls_unequal"),
+    myisam_stats_method = SystemValue::text("nulls_unequal"),
         Session(|text| one_of(text, &["nulls_unequal", "nulls_equal", "nulls_ignored"]));
     net_retry_count = Number(10), NUMBER;
     old_alter_table = Flag(false), FLAG;
@@ -69,7 +69,7 @@ pub(super) const STANDARD: &[Definition] = variables! { |limits, endpoint|
     query_prealloc_size = Number(8192), NUMBER;
     range_alloc_block_size = Number(4096), NUMBER;
     range_optimizer_max_mem_size = Number(8_388_608), NUMBER;
-    rbr_exec_mode = Setting::text("STRICT"),
+    rbr_exec_mode = SystemValue::text("STRICT"),
         Session(|text| one_of(text, &["STRICT", "IDEMPOTENT"]));
     read_buffer_size = Number(131_072), NUMBER;
     read_rnd_buffer_size = Number(262_144), NUMBER;
@@ -86,15 +86,15 @@ pub(super) const STANDARD: &[Definition] = variables! { |limits, endpoint|
     sql_buffer_result = Flag(false), FLAG;
     sql_generate_invisible_primary_key = Flag(false), FLAG;
     sql_require_primary_key = Flag(false), FLAG;
-    terminology_use_previous = Setting::text("NONE"),
+    terminology_use_previous = SystemValue::text("NONE"),
         Session(|text| one_of(text, &["NONE", "BEFORE_8_0_26", "BEFORE_8_2_0"]));
     tmp_table_size = Number(16_777_216), NUMBER;
     transaction_alloc_block_size = Number(8192), NUMBER;
     transaction_allow_batching = Flag(false), FLAG;
     transaction_prealloc_size = Number(4096), NUMBER;
-    updatable_views_with_limit = Setting::text("YES"),
+    updatable_views_with_limit = SystemValue::text("YES"),
         Session(|text| one_of(text, &["YES", "NO"]));
-    use_secondary_engine = Setting::text("ON"),
+    use_secondary_engine = SystemValue::text("ON"),
         Session(|text| one_of(text, &["ON", "OFF", "FORCED"]));
     xa_detach_on_prepare = Flag(true), FLAG;
 };
