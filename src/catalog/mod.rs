@@ -3,6 +3,7 @@
 mod grants;
 pub(crate) mod information_schema;
 mod information_tables;
+mod record;
 mod schema;
 pub(crate) mod show;
 mod tables;

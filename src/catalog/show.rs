@@ -3,7 +3,8 @@
 
 use super::Schema;
 use super::grants::{UserGrants, WritableColumns};
-use super::information_schema::{self, Record, TABLES, records};
+use super::information_schema::{self, TABLES, records};
+use super::record::Record;
 use crate::cluster::{Role, User};
 use crate::row::{ColumnDef, TABLE_COLLATION, TableDef, Type, Value};
 use crate::sql;

@@ -6,8 +6,8 @@ use std::time::{Duration, SystemTime};
 use super::bound_sql::BoundSql;
 use super::fault::{Cause, StorageFault};
 use super::format::{self, Encoded};
-use super::operations::{self, SUMMARY};
 use super::store::{BatchKind, Store, StoredRow};
+use super::summary::{self, SUMMARY};
 use crate::change::{Change, ChangeStatus, StreamChange};
 
 const FIND: &str = "SELECT id FROM vrproxy_changes WHERE token = :token";
@@ -122,7 +122,7 @@ pub(super) fn decode(
         statement: row.text(3),
         status: format::status(row.bytes(4)).ok_or_else(|| damaged("has no valid status"))?,
         streams,
-        operation: operations::decode(id, row.bytes(6))?,
+        operation: summary::decode(id, row.bytes(6))?,
     };
     Ok((change, row.number(5)?))
 }

@@ -1,7 +1,8 @@
 //! Reads the history for a client: no more of it than the query can match, and within the limits.
 
-use super::operations::SUMMARY;
+use super::batch::STORED_COPIES;
 use super::store::BatchKind;
+use super::summary::SUMMARY;
 use super::{Journal, changes, index};
 use crate::budget::Budget;
 use crate::change::{Change, Selection};
@@ -11,8 +12,6 @@ use crate::sql::{self, list};
 
 /// What a change, or one stream of it, takes of memory beside its text.
 const DECODED_ROW_BYTES: usize = 256;
-/// Stored bytes are held as the driver reads them, as rows, and decoded.
-pub(super) const STORED_COPIES: usize = 3;
 
 /// The selected changes that lie wholly in the user's keyspaces, oldest first and each with its
 /// number of streams. [`Change::streams`] has the selected ones, or none unless `with_streams`.

@@ -7,8 +7,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
+use super::batch::STORED_COPIES;
 use super::fault::StorageFault;
-use super::history::STORED_COPIES;
 use super::lock::name_key;
 use super::store::{BatchKind, Store, StoredRow};
 use super::{Journal, format};

@@ -6,6 +6,7 @@
 //! from the holder of a [`WorkflowLock`], checked in the same transaction, so a proxy that wakes from
 //! a freeze cannot store anything.
 
+mod batch;
 mod bound_sql;
 mod changes;
 mod fault;
@@ -24,6 +25,7 @@ mod schema;
 mod sqlite;
 mod stops;
 mod store;
+mod summary;
 #[cfg(test)]
 mod tests;
 

@@ -7,9 +7,9 @@ use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Value};
 use tokio::time::{Instant, timeout, timeout_at};
 
+use super::batch::{Batch, StoredRow};
 use super::fault::{Cause, StorageFault};
 use super::schema::{self, READ_VERSION};
-use super::store::{Batch, StoredRow};
 use crate::config::MysqlServer;
 use crate::sql::code::{TABLE_DENIED, UNKNOWN_COLUMN, UNKNOWN_DATABASE, UNKNOWN_TABLE};
 

@@ -1,25 +1,14 @@
-//! An operation as it is stored: beside its change, a row of `vrproxy_operations`. That has a summary,
+//! An operation as it is stored: beside its change, a row of `vrproxy_operations`. That has a [`summary`],
 //! which every proxy reads, and what the operation has saved, which only its kind can.
-//!
-//! These types are the format, and are kept apart from those in memory so that no refactoring
-//! changes it.
-
-use std::collections::BTreeSet;
-
-use serde::{Deserialize, Serialize};
 
 use super::bound_sql::BoundSql;
 use super::changes::{self, Insertion};
 use super::fault::{Cause, StorageFault};
 use super::format::checksum;
 use super::store::BatchKind;
-use super::{Journal, RecordError, WorkflowLock};
-use crate::change::{ChangeStatus, Operation, StreamChange, WorkflowClaim};
-use crate::cluster::WorkflowKey;
+use super::{Journal, RecordError, WorkflowLock, summary};
+use crate::change::{ChangeStatus, Operation, StreamChange};
 use crate::error::Result;
-
-/// In a query of `vrproxy_changes`, the summary of each. It is NULL for a write.
-pub(super) const SUMMARY: &str = "(SELECT summary FROM vrproxy_operations WHERE change_id = id)";
 
 /// All that is stored of an operation at one step.
 pub(crate) struct Checkpoint<'a> {
@@ -28,25 +17,6 @@ pub(crate) struct Checkpoint<'a> {
     pub operation: Operation,
     pub saved: Vec<u8>,
 }
-
-#[derive(Serialize, Deserialize)]
-struct Summary {
-    kind: String,
-    lock: String,
-    workflows: StoredKeys,
-    claim: Option<StoredClaim>,
-    step: Option<String>,
-    detail: String,
-}
-
-#[derive(Serialize, Deserialize)]
-struct StoredClaim {
-    protection: String,
-    workflows: StoredKeys,
-}
-
-/// Each a keyspace and a name.
-type StoredKeys = Vec<(String, String)>;
 
 impl Journal {
     /// Stores a new operation durably, and returns the id of its change.
@@ -108,37 +78,9 @@ impl Journal {
 
 impl Checkpoint<'_> {
     fn bind(&self, sql: BoundSql) -> BoundSql {
-        let summary = encode(self.operation.clone());
+        let summary = summary::encode(self.operation.clone());
         sql.number(":checksum", checksum(&[&summary[..], &self.saved].concat()).into())
             .bytes(":summary", summary)
             .bytes(":saved", self.saved.clone())
     }
-}
-
-fn encode(Operation { kind, lock, workflows, claim, step, detail }: Operation) -> Vec<u8> {
-    let names = |keys: BTreeSet<WorkflowKey>| keys.into_iter().map(|it| (it.keyspace, it.name));
-    let claim = claim.map(|it| StoredClaim {
-        protection: it.protection,
-        workflows: names(it.workflows).collect(),
-    });
-    let summary =
-        Summary { kind, lock, workflows: names(workflows).collect(), claim, step, detail };
-    serde_json::to_vec(&summary).expect("strings always serialise")
-}
-
-/// Reads a value of [`SUMMARY`].
-pub(super) fn decode(id: u64, json: &[u8]) -> Result<Option<Operation>, StorageFault> {
-    if json.is_empty() {
-        return Ok(None);
-    }
-    let Summary { kind, lock, workflows, claim, step, detail } = serde_json::from_slice(json)
-        .map_err(|it| {
-            StorageFault::new(Cause::Damaged, format!("change {id} is not readable: {it}"))
-        })?;
-    let keys = |names: StoredKeys| {
-        names.into_iter().map(|(keyspace, name)| WorkflowKey { keyspace, name }).collect()
-    };
-    let claim =
-        claim.map(|it| WorkflowClaim { protection: it.protection, workflows: keys(it.workflows) });
-    Ok(Some(Operation { kind, lock, workflows: keys(workflows), claim, step, detail }))
 }

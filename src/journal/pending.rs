@@ -7,8 +7,8 @@ use std::time::SystemTime;
 
 use super::changes;
 use super::fault::StorageFault;
-use super::operations::{self, SUMMARY};
 use super::store::{BatchKind, Store};
+use super::summary::{self, SUMMARY};
 use crate::change::Operation;
 use crate::cluster::WorkflowKey;
 use crate::stream::Holds;
@@ -45,7 +45,7 @@ impl Pending {
         let mut pending = HashMap::new();
         for row in store.run(BatchKind::Read, vec![select]).await? {
             let (token, id) = (row.number(0)?, row.number(1)?);
-            let operation = operations::decode(id, row.bytes(2))?;
+            let operation = summary::decode(id, row.bytes(2))?;
             let mut known =
                 crate::lock(&self.0).get(&token).filter(|it| it.operation == operation).cloned();
             if known.is_none()

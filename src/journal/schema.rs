@@ -1,7 +1,7 @@
 //! The journal's tables, and the version of their format.
 
+use super::batch::StoredRow;
 use super::fault::{Cause, StorageFault};
-use super::store::StoredRow;
 
 /// Raised by any change to these tables or to [`super::format`] that an older release would misread.
 pub(super) const VERSION: u32 = 3;

@@ -9,10 +9,10 @@ use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{ErrorCode, OpenFlags, ToSql, TransactionBehavior, ffi};
 
+use super::batch::{Batch, BatchKind, StoredRow};
 use super::bound_sql::{BoundSql, BoundValue};
 use super::fault::{Cause, StorageFault};
 use super::schema::{self, READ_VERSION};
-use super::store::{Batch, BatchKind, StoredRow};
 
 /// How many compiled statements a connection keeps: twice as many as a write has.
 const CACHED_STATEMENTS: usize = 32;

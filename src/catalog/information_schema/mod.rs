@@ -6,31 +6,10 @@ mod privileges;
 use super::Schema;
 use super::grants::may_update;
 pub(crate) use super::information_tables::TABLES;
+use super::record::{Record, record};
 pub(crate) use super::schema::INFORMATION_SCHEMA as NAME;
 use crate::cluster::{Role, User};
 use crate::row::{Charset, Collation, ColumnDef, TABLE_COLLATION, TableDef, Type, Value};
-
-/// A row, by column name. A column that it does not name is NULL.
-pub(super) struct Record(Vec<(&'static str, Value)>);
-
-impl Record {
-    /// The value for a column. A character that its character set lacks becomes `?`.
-    pub fn get(&self, column: &ColumnDef) -> Value {
-        match self.0.iter().find(|(name, _)| *name == column.name) {
-            Some((_, Value::Bytes(text))) => {
-                column.charset.encode(&String::from_utf8_lossy(text)).into_owned().into()
-            }
-            found => found.map_or(Value::NULL, |(_, value)| value.clone()),
-        }
-    }
-}
-
-macro_rules! record {
-    ($($column:ident: $value:expr),+ $(,)?) => {
-        Record(vec![$((stringify!($column), Value::from($value))),+])
-    };
-}
-use record;
 
 /// The rows of one of [`TABLES`], for a user who sees these databases.
 pub(crate) fn rows(table: &TableDef, user: &User, schemas: &[Schema]) -> Vec<Vec<Value>> {

@@ -1,8 +1,9 @@
 //! The four tables of privileges. As in MySQL without access to its grant tables, a user sees only
 //! their own.
 
-use super::{Record, Schema, record};
+use crate::catalog::Schema;
 use crate::catalog::grants::UserGrants;
+use crate::catalog::record::{Record, record};
 use crate::cluster::User;
 use crate::row::Value;
 

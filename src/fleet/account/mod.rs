@@ -1,6 +1,6 @@
 //! Creating the proxy's account on a shard's primary, through its tablet.
 //!
-//! `vrproxy setup` and a running proxy's [`Keeper`] both find a [`Lack`], make a [`AccountPlan`] for it,
+//! `vrproxy setup` and a running proxy's [`Keeper`] both find a [`Lack`], make an [`AccountPlan`] for it,
 //! fit that to the shard, and run it. Whichever does:
 //!
 //! - The statements run in the sidecar database. Streams take one that runs elsewhere for a DDL.
@@ -14,9 +14,9 @@ mod grant;
 mod hash;
 mod host;
 mod keeper;
+mod obstacle;
 mod semi_sync;
 
-use std::fmt;
 use std::net::IpAddr;
 
 use secrecy::ExposeSecret;
@@ -24,6 +24,8 @@ use secrecy::ExposeSecret;
 pub(crate) use self::grant::{current, grants, identifier, name};
 pub(crate) use self::host::refused_host;
 pub(super) use self::keeper::Keeper;
+pub(crate) use self::obstacle::Obstacle;
+use self::obstacle::tablet_failed;
 use self::semi_sync::SemiSync;
 use crate::cluster::{Rpc, ShardSpec};
 use crate::config::Config;
@@ -41,28 +43,6 @@ pub(crate) enum Lack {
     Account { refusal: String },
     /// This account logs in, and lacks a grant.
     Grant { account: String },
-}
-
-/// Why the proxy does not create the account.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Obstacle {
-    /// The tablet cannot run the statements, though a person may.
-    Tablet(String),
-    /// Nobody should run them.
-    Refused(String),
-    /// This account exists as `account_host` asks, and is not for this machine to log in to.
-    Elsewhere(String),
-}
-
-impl fmt::Display for Obstacle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Tablet(cause) | Self::Refused(cause) => f.write_str(cause),
-            Self::Elsewhere(account) => {
-                write!(f, "{account} exists, but `account_host` does not admit this machine")
-            }
-        }
-    }
 }
 
 /// The statements that supply what one shard lacks.
@@ -236,8 +216,4 @@ impl NewAccount {
         }
         vacancy
     }
-}
-
-fn tablet_failed(cause: String) -> Obstacle {
-    Obstacle::Tablet(format!("the call to the tablet failed: {cause}"))
 }

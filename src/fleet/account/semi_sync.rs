@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use super::{Obstacle, tablet_failed};
+use super::obstacle::{Obstacle, tablet_failed};
 use crate::vitess::Dba;
 
 /// It changes nothing and goes into the binary log. If it waits, it holds only its own name, so no

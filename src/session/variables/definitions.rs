@@ -1,14 +1,29 @@
 //! The system variables that bear on the proxy: each one's name, its default, and what a SET of it does.
 
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use super::Endpoint;
-use super::SystemValue::{self, Flag, Number, Real};
 use super::parse::{self, Parser};
+use super::value::SystemValue::{self, Flag, Number, Real};
 use crate::config::Limits;
 use crate::row::{Charset, DEFAULT_COLLATION};
 use crate::wire::SERVER_VERSION;
+
+/// How a session's client is connected. The library's has the default, which is no port.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Endpoint {
+    /// Where the proxy listens.
+    pub address: SocketAddr,
+    pub requires_tls: bool,
+    pub connection_id: u32,
+}
+
+impl Default for Endpoint {
+    fn default() -> Self {
+        Self { address: (Ipv4Addr::LOCALHOST, 0).into(), requires_tls: false, connection_id: 0 }
+    }
+}
 
 /// A system variable.
 #[derive(Debug)]

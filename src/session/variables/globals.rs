@@ -1,8 +1,8 @@
 //! MySQL 8.4's variables that only its server has a use for. Tools read them to describe what they
 //! are connected to, so each has its stock value, or is empty if that would name a file or a build.
 
-use super::SystemValue::{self, Flag, Null, Number, Real};
 use super::definitions::{Definition, Effect};
+use super::value::SystemValue::{self, Flag, Null, Number, Real};
 
 fn text(text: &'static str) -> SystemValue {
     SystemValue::text(text)

@@ -7,15 +7,16 @@ mod parse;
 mod standard;
 #[cfg(test)]
 mod tests;
+mod value;
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
+pub(super) use definitions::Endpoint;
 use definitions::{DEFINITIONS, Definition, Effect};
 use globals::GLOBALS;
 use standard::STANDARD;
+use value::SystemValue;
 
 use crate::config::Limits;
 use crate::error::{Kind, Result, bail, excerpt};
@@ -32,21 +33,6 @@ pub(crate) struct Variables {
     pub user: UserVariables,
 }
 
-/// How a session's client is connected. The library's has the default, which is no port.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Endpoint {
-    /// Where the proxy listens.
-    pub address: SocketAddr,
-    pub requires_tls: bool,
-    pub connection_id: u32,
-}
-
-impl Default for Endpoint {
-    fn default() -> Self {
-        Self { address: (Ipv4Addr::LOCALHOST, 0).into(), requires_tls: false, connection_id: 0 }
-    }
-}
-
 /// Every variable is in one of these.
 const LISTS: [&[Definition]; 3] = [DEFINITIONS, STANDARD, GLOBALS];
 
@@ -58,60 +44,6 @@ const PAIRS: [(&str, &str); 3] = [
 ];
 const CONNECTION: (&str, &str) = PAIRS[0];
 const DATABASE: (&str, &str) = PAIRS[1];
-
-/// The value of a system variable.
-#[derive(Clone, Debug, PartialEq)]
-enum SystemValue {
-    Null,
-    Flag(bool),
-    Number(u64),
-    Real(f64),
-    Text(Cow<'static, str>),
-    Charset(Charset),
-    Collation(&'static Collation),
-}
-
-impl SystemValue {
-    fn text(text: &'static str) -> Self {
-        Self::Text(text.into())
-    }
-
-    /// As `SELECT @@name` gives it.
-    fn value(&self) -> Value {
-        match self {
-            Self::Null => Value::NULL,
-            Self::Flag(on) => Value::Int(i64::from(*on)),
-            Self::Number(number) => Value::UInt(*number),
-            Self::Real(number) => Value::Double(*number),
-            _ => self.to_string().into(),
-        }
-    }
-
-    /// Whether a client's text is another spelling of this value.
-    fn is_spelled(&self, text: &str) -> bool {
-        let parsed = match self {
-            Self::Flag(_) => parse::flag(text),
-            Self::Charset(_) => parse::any_charset(text),
-            _ => return self.to_string().eq_ignore_ascii_case(text),
-        };
-        parsed.as_ref() == Ok(self)
-    }
-}
-
-/// As `SHOW VARIABLES` prints it.
-impl std::fmt::Display for SystemValue {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Null => Ok(()),
-            Self::Flag(on) => f.write_str(if *on { "ON" } else { "OFF" }),
-            Self::Number(number) => write!(f, "{number}"),
-            Self::Real(number) => write!(f, "{number:.6}"),
-            Self::Text(text) => f.write_str(text),
-            Self::Charset(charset) => f.write_str(charset.name()),
-            Self::Collation(collation) => f.write_str(&collation.name),
-        }
-    }
-}
 
 impl Variables {
     /// Whether the proxy speaks the character set of a handshake's collation.
@@ -293,7 +225,7 @@ impl Variables {
         let parsed = match variable.effect {
             Effect::Session(parse) | Effect::Evaluator(parse) => parse(text),
             Effect::Hint => Ok(default),
-            Effect::Fixed if default.is_spelled(text) => Ok(default),
+            Effect::Fixed if parse::spells(text, &default) => Ok(default),
             Effect::Fixed => {
                 Err(Kind::BadVariableValue.error(format!("In vrproxy it is always '{default}'.")))
             }

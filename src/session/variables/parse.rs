@@ -1,7 +1,7 @@
 //! What each kind of variable accepts. A parser gives the value in MySQL's own spelling, or says
 //! what the variable takes instead.
 
-use super::SystemValue;
+use super::value::SystemValue;
 use crate::error::{Error, Kind, Result, excerpt};
 use crate::row::{Charset, Collation};
 
@@ -65,6 +65,16 @@ const PARSING_MODES: [&str; 4] =
 
 fn takes(what: impl std::fmt::Display) -> Error {
     Kind::BadVariableValue.error(format!("It takes {what}."))
+}
+
+/// Whether a client's text is another spelling of this value.
+pub(super) fn spells(text: &str, value: &SystemValue) -> bool {
+    let parsed = match value {
+        SystemValue::Flag(_) => flag(text),
+        SystemValue::Charset(_) => any_charset(text),
+        _ => return value.to_string().eq_ignore_ascii_case(text),
+    };
+    parsed.as_ref() == Ok(value)
 }
 
 pub(super) fn flag(text: &str) -> Result<SystemValue> {

@@ -1,9 +1,9 @@
 //! The rest of MySQL 8.4's session variables, with its defaults. Tools read and set these as a matter of
 //! course, and the proxy has nothing that they could apply to.
 
-use super::SystemValue::{self, Flag, Number, Real};
 use super::definitions::{ANY, Definition, Effect, variables};
 use super::parse::{self, one_of};
+use super::value::SystemValue::{self, Flag, Number, Real};
 
 const FLAG: Effect = Effect::Session(parse::flag);
 const NUMBER: Effect = Effect::Session(parse::number::<0, ANY>);
