@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::cluster::StreamKey;
+use crate::cluster::subset::{both, either};
 
 /// At least the changes that a query can match. `None` is any.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -21,12 +22,6 @@ impl Selection {
     /// What both select. The streams and the workflows may be of two rows of one change, so of two
     /// such lists only the first counts.
     pub fn and(self, other: Self) -> Self {
-        fn both<T: Ord>(a: Option<BTreeSet<T>>, b: Option<BTreeSet<T>>) -> Option<BTreeSet<T>> {
-            match (a, b) {
-                (Some(a), Some(b)) => Some(a.into_iter().filter(|item| b.contains(item)).collect()),
-                (a, b) => a.or(b),
-            }
-        }
         Self {
             ids: both(self.ids, other.ids),
             statuses: both(self.statuses, other.statuses),
@@ -37,11 +32,6 @@ impl Selection {
 
     /// At least what either selects.
     pub fn or(self, other: Self) -> Self {
-        fn either<T: Ord>(a: Option<BTreeSet<T>>, b: Option<BTreeSet<T>>) -> Option<BTreeSet<T>> {
-            let mut all = a?;
-            all.extend(b?);
-            Some(all)
-        }
         Self {
             ids: either(self.ids, other.ids),
             statuses: either(self.statuses, other.statuses),

@@ -3,6 +3,7 @@
 
 mod names;
 mod shard;
+pub(crate) mod subset;
 mod user;
 
 pub(crate) use names::{ShardName, StreamKey, TabletAlias, WorkflowKey};

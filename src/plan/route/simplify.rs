@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::restriction::{Dimension, Ids, Names, Restriction, key_prefix};
+use crate::cluster::subset::either;
 use crate::fleet::Filter;
 use crate::statement::Junction;
 
@@ -117,11 +118,6 @@ fn add_keys(keys: &mut Ids, more: Ids) {
 
 /// Like [`Filter::or`], but it keeps a list of any length: the journal is asked for ids as well.
 fn union(a: Filter, b: Filter) -> Filter {
-    fn either<T: Ord>(a: Option<BTreeSet<T>>, b: Option<BTreeSet<T>>) -> Option<BTreeSet<T>> {
-        let mut all = a?;
-        all.extend(b?);
-        Some(all)
-    }
     Filter { workflows: either(a.workflows, b.workflows), ids: either(a.ids, b.ids), ..a }
 }
 
