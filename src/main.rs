@@ -110,7 +110,7 @@ const FIRST_CONFIGURATION: &str = r#"A first configuration:
   [[users]]                    # who may log in, on 127.0.0.1:15307
   name = "dba"
   password = "..."
-  role = "operator"            # or tagger, or reader"#;
+  role = "operator"            # or admin, tagger or reader"#;
 
 fn levels() -> impl TypedValueParser<Value = Level> {
     PossibleValuesParser::new(["error", "warn", "info", "debug"])
