@@ -186,11 +186,7 @@ impl ChangeSet {
 
     /// Where the shard with this keyspace and name is, or would be.
     fn position(&self, name: (&str, &str)) -> Result<usize, usize> {
-        match self.shards.last() {
-            // Streams mostly come in the order of their keys.
-            Some(last) if last.name() == name => Ok(self.shards.len() - 1),
-            _ => self.shards.binary_search_by(|shard| shard.name().cmp(&name)),
-        }
+        self.shards.binary_search_by(|shard| shard.name().cmp(&name))
     }
 
     fn shard_mut(&mut self, name: (&str, &str)) -> &mut ShardWrites {

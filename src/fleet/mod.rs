@@ -22,12 +22,11 @@ pub(crate) mod trip;
 pub(crate) mod tuning;
 pub(crate) mod vdiffs;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use foldhash::HashMap;
 use futures_util::future::join_all;
 
 pub(crate) use connect::options;

@@ -3,10 +3,10 @@
 //! A read never takes the answer of a trip that had set out before it came, so its rows are as new
 //! as those of a trip of its own.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use foldhash::HashMap;
 use futures_util::future::join_all;
 use tokio::sync::Semaphore;
 

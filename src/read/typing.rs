@@ -3,8 +3,7 @@
 use std::borrow::Cow;
 use std::time::SystemTime;
 
-use btoi::btoi;
-
+use crate::row::text::parse;
 use crate::row::{Datum, Type, Value};
 use crate::stream::shown;
 
@@ -13,11 +12,10 @@ pub(super) fn typed<'a>(bytes: Option<impl Into<Cow<'a, [u8]>>>, ty: Type) -> Da
     let Some(bytes) = bytes.map(Into::into) else { return Datum::Null };
     let longest = if let Type::Varchar(length) = ty { length as usize } else { usize::MAX };
     match ty {
-        Type::Bool | Type::Int | Type::BigInt => btoi(&bytes).map_or(Datum::Null, Datum::Int),
-        Type::UnsignedBigInt => btoi(&bytes).map_or(Datum::Null, Datum::UInt),
+        Type::Bool | Type::Int | Type::BigInt => parse(&bytes).map_or(Datum::Null, Datum::Int),
+        Type::UnsignedBigInt => parse(&bytes).map_or(Datum::Null, Datum::UInt),
         Type::DateTime => {
-            let parts =
-                bytes.split(|byte| b"- :".contains(byte)).map_while(|part| btoi::<u16>(part).ok());
+            let parts = bytes.split(|byte| b"- :".contains(byte)).map_while(parse::<u16>);
             match parts.collect::<Vec<_>>()[..] {
                 [year @ 1..=9999, month, day, hour, minute, second] => Datum::Date(
                     year,

@@ -4,13 +4,12 @@ use std::borrow::Cow;
 use std::io::Read;
 use std::sync::Arc;
 
-use btoi::btoi;
 use bytes::Bytes;
 
 use super::source::{self, OnDdlSite, SourceField};
 use super::{Column, Columns, Hold, MERGE_MARK, Protection, overrides, progress, values};
 use crate::cluster::{ShardName, ShardSpec, StreamKey, WorkflowKey};
-use crate::row::{Cell, Grid};
+use crate::row::{Cell, Grid, text};
 
 /// A compressed position that expands past this is shown as it is stored.
 const LONGEST_POSITION: u64 = 64 << 20;
@@ -104,7 +103,7 @@ impl Stream {
 
     /// A stored number, with NULL as 0.
     pub(super) fn number(&self, column: Column) -> i64 {
-        btoi(self.bytes(column)).unwrap_or(0)
+        text::parse(self.bytes(column)).unwrap_or(0)
     }
 
     /// Whether two streams are of one workflow on one shard.
@@ -191,7 +190,7 @@ impl Stream {
             Column::Tablet => self.shard.tablet.as_ref()?.to_string().into_bytes().into(),
             Column::StreamKey => {
                 let ShardSpec { keyspace, shard, .. } = &*self.shard;
-                [keyspace, shard, itoa::Buffer::new().format(self.id)].join("/").into_bytes().into()
+                format!("{keyspace}/{shard}/{}", self.id).into_bytes().into()
             }
             Column::SourceKeyspace => from_source(SourceField::Keyspace)?.into(),
             Column::SourceShard => from_source(SourceField::Shard)?.into(),

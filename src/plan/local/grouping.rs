@@ -1,6 +1,6 @@
 //! The GROUP BY of a plain query: counts, and the sums and extremes of whole numbers.
 
-use foldhash::{HashMap, HashMapExt};
+use std::collections::HashMap;
 
 use crate::budget::Pacer;
 use crate::error::Result;

@@ -6,7 +6,7 @@ use mysql_common::Value;
 use opensrv_mysql::{Column, ToMysqlValue};
 
 use crate::row::text::{self, parse};
-use crate::row::{Cell, ColumnFlags, ColumnType, Field};
+use crate::row::{Cell, ColumnType, Field};
 use crate::wire::codec::serialize;
 
 /// How rows are encoded: as text for a query, and in binary for a prepared statement.
@@ -65,15 +65,7 @@ impl ToMysqlValue for ColumnValue<'_> {
 
     #[inline]
     fn to_mysql_text<W: Write>(&self, out: &mut W) -> io::Result<()> {
-        let unpadded = !self.field.flags.contains(ColumnFlags::ZEROFILL_FLAG);
-        let mut digits = itoa::Buffer::new();
-        let bytes = match self.cell {
-            Cell::Bytes(bytes) => bytes,
-            Cell::Int(number) if unpadded => digits.format(number).as_bytes(),
-            Cell::UInt(number) if unpadded => digits.format(number).as_bytes(),
-            cell => return text::print(cell, self.field).as_deref().to_mysql_text(out),
-        };
-        bytes.to_mysql_text(out)
+        text::print(self.cell, self.field).as_deref().to_mysql_text(out)
     }
 
     fn to_mysql_bin<W: Write>(&self, out: &mut W, _: &Column) -> io::Result<()> {
