@@ -22,7 +22,9 @@ mod update;
 #[cfg(test)]
 mod golden;
 
-pub(crate) use cost::{Cost, CostVariables, Joins, Load, Restraints, SHARD_LIMIT_MIB, too_deep};
+pub(crate) use cost::{
+    Cost, CostVariables, Joins, Restraints, SHARD_LIMIT_MIB, ServerLoad, too_deep,
+};
 pub(crate) use group::{GroupPlan, GroupWritePlan, plan_group, plan_group_write};
 pub(crate) use guard::NamedWorkflow;
 pub(crate) use history::Take;

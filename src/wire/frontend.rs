@@ -58,7 +58,7 @@ pub(super) enum Restart {
 }
 
 /// What is left to do for a command.
-enum Dispatch {
+enum Handling {
     Nothing,
     Forward(Stub),
     EndLoop,
@@ -79,9 +79,9 @@ impl<S: Handler> Frontend<'_, S> {
             self.wait_for_command().await?;
             // Boxed, so that an idle client does not keep the memory of this future.
             match Box::pin(self.read_command()).await? {
-                Dispatch::Nothing => {}
-                Dispatch::Forward(stub) => return Ok(Some(stub)),
-                Dispatch::EndLoop => return Ok(None),
+                Handling::Nothing => {}
+                Handling::Forward(stub) => return Ok(Some(stub)),
+                Handling::EndLoop => return Ok(None),
             }
         }
     }
@@ -104,7 +104,7 @@ impl<S: Handler> Frontend<'_, S> {
         }
     }
 
-    async fn read_command(&mut self) -> Result<Dispatch, Disconnect> {
+    async fn read_command(&mut self) -> Result<Handling, Disconnect> {
         let Self { transport, session, statements, .. } = self;
         let reservation = |start: &[u8]| session.reservation(sql_of(start, statements));
         let packet = tokio::select! {
@@ -118,11 +118,11 @@ impl<S: Handler> Frontend<'_, S> {
             Err(error) if expects_response => {
                 self.forward(Stub::Query, PendingCommand::Error(error))
             }
-            Err(_) => Dispatch::Nothing,
+            Err(_) => Handling::Nothing,
         })
     }
 
-    async fn dispatch(&mut self, packet: Packet) -> Result<Dispatch> {
+    async fn dispatch(&mut self, packet: Packet) -> Result<Handling> {
         let bytes = packet.payload.bytes.clone();
         let (buffer, status) = (&self.transport.send_buffer, self.session.status());
         Ok(match Command::parse(&bytes)? {
@@ -151,44 +151,44 @@ impl<S: Handler> Frontend<'_, S> {
             Command::LongData { id, parameter, data } => {
                 let limits = self.transport.limits();
                 self.statements.append(id, parameter, packet.narrow(data), &limits).await;
-                Dispatch::Nothing
+                Handling::Nothing
             }
-            Command::Close { id } => Dispatch::Forward(Stub::Close { id }),
+            Command::Close { id } => Handling::Forward(Stub::Close { id }),
             Command::Ping => {
                 responses::expect_plain_ok(buffer, status);
-                Dispatch::Forward(Stub::Ping)
+                Handling::Forward(Stub::Ping)
             }
             Command::ResetStatement { id } => {
                 self.statements.reset(id)?;
                 responses::expect_plain_ok(buffer, status);
-                Dispatch::Forward(Stub::Ping)
+                Handling::Forward(Stub::Ping)
             }
             Command::MultiStatements { on } => {
                 self.multi_statements = on;
                 responses::push_eof(buffer, status);
-                Dispatch::Nothing
+                Handling::Nothing
             }
             Command::Statistics => {
                 buffer.push(self.session.statistics().as_bytes());
-                Dispatch::Nothing
+                Handling::Nothing
             }
             Command::ResetConnection => {
                 self.restart = Some(Restart::Reset);
-                Dispatch::EndLoop
+                Handling::EndLoop
             }
             Command::ChangeUser { body } => {
                 // No more is kept than of a login. What is cut are connection attributes.
                 let body = &body[..body.len().min(LONGEST_LOGIN_PACKET)];
                 self.restart = Some(Restart::ChangeUser(body.to_vec()));
-                Dispatch::EndLoop
+                Handling::EndLoop
             }
-            Command::Quit => Dispatch::EndLoop,
+            Command::Quit => Handling::EndLoop,
         })
     }
 
-    fn forward(&mut self, stub: Stub, pending: PendingCommand) -> Dispatch {
+    fn forward(&mut self, stub: Stub, pending: PendingCommand) -> Handling {
         self.pending = Some(pending);
-        Dispatch::Forward(stub)
+        Handling::Forward(stub)
     }
 
     /// Finds the statements of a query.

@@ -50,11 +50,11 @@ pub(crate) struct Cost {
     /// The bytes of the result's longest row, at most.
     pub row_bytes: usize,
     /// How a shard's server can run it within [`SHARD_LIMIT_MIB`], or why it cannot.
-    pub on_shard: Result<Load>,
+    pub on_shard: Result<ServerLoad>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Load {
+pub(crate) struct ServerLoad {
     /// The most that the server holds, under the restraints.
     pub mib: u32,
     pub restraints: Restraints,
@@ -167,7 +167,7 @@ impl Bound {
     }
 
     /// The load under the fewest restraints that keep it within the limit.
-    fn load(&self) -> Option<Load> {
+    fn load(&self) -> Option<ServerLoad> {
         let HeldBytes {
             bytes,
             distinct_trees,
@@ -187,7 +187,8 @@ impl Bound {
         choices.find_map(|((joins, spill), packed_distinct)| {
             let mib = (bytes + spill + if packed_distinct { 0.0 } else { distinct_trees }) / MIB;
             let restraints = Restraints { joins, packed_distinct, recursion_depth: None };
-            (mib < SHARD_LIMIT_MIB.into()).then_some(Load { mib: mib.ceil() as u32, restraints })
+            (mib < SHARD_LIMIT_MIB.into())
+                .then_some(ServerLoad { mib: mib.ceil() as u32, restraints })
         })
     }
 

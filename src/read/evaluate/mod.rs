@@ -21,7 +21,7 @@ use crate::error::{Error, Kind, Result, bail};
 use crate::fleet::{Access, Pool, PooledConn, ShardFault, Shards, Topology};
 use crate::gather::{Caller, Contacted};
 use crate::lock;
-use crate::plan::{Cost, Joins, Load, Origins, ReadPlan, Restraints, too_deep};
+use crate::plan::{Cost, Joins, Origins, ReadPlan, Restraints, ServerLoad, too_deep};
 use crate::row::{BINARY, Cell, ColumnFlags, Field, Grid, Level, Rows, UTF8MB4, Value, Warning};
 use crate::sql::Dialect;
 
@@ -151,7 +151,7 @@ impl<'a> Evaluator<'a> {
     }
 
     /// What a query puts on a shard's server, or its refusal. `None` with a configured evaluator.
-    fn load_on_shard(&self, cost: &Cost) -> Result<Option<Load>> {
+    fn load_on_shard(&self, cost: &Cost) -> Result<Option<ServerLoad>> {
         self.shards.config.evaluator.is_none().then(|| cost.on_shard.clone()).transpose()
     }
 
@@ -161,11 +161,11 @@ impl<'a> Evaluator<'a> {
         &self,
         mut prepared: PreparedQuery<'a>,
         plan: &ReadPlan,
-        load: Option<Load>,
+        load: Option<ServerLoad>,
     ) -> Result<PreparedQuery<'a>> {
         let (pool, access) = (prepared.pool.clone(), prepared.access);
         let queue = self.evaluations.queue(self.shards.lane);
-        let fits = |load: Load| {
+        let fits = |load: ServerLoad| {
             load.restraints == Restraints::default()
                 && queue.try_grow(&mut prepared.room, &pool.address, load)
         };
@@ -337,7 +337,7 @@ impl<'a> Evaluator<'a> {
     }
 }
 
-fn restraints(load: Option<Load>) -> Restraints {
+fn restraints(load: Option<ServerLoad>) -> Restraints {
     load.map(|load| load.restraints).unwrap_or_default()
 }
 

@@ -12,7 +12,7 @@ use crate::cluster::Address;
 use crate::config::Limits;
 use crate::fleet::Lane;
 use crate::lock;
-use crate::plan::{Load, SHARD_LIMIT_MIB};
+use crate::plan::{SHARD_LIMIT_MIB, ServerLoad};
 
 /// A query that holds no more than this waits for no heavy one. Only their number bounds these.
 const LIGHT_MIB: u32 = 8;
@@ -33,7 +33,7 @@ pub(super) struct EvaluationQueue {
 pub(super) struct Room(Option<OwnedSemaphorePermit>);
 
 /// The room that a query needs: none if it is light, or for a configured evaluator.
-fn mebibytes(load: Option<Load>) -> u32 {
+fn mebibytes(load: Option<ServerLoad>) -> u32 {
     load.map(|load| load.mib).filter(|mib| *mib > LIGHT_MIB).unwrap_or(0)
 }
 
@@ -64,7 +64,7 @@ impl EvaluationQueue {
     }
 
     /// Waits until a shard's server has room for a query.
-    pub async fn room(&self, server: &Address, load: Option<Load>) -> Room {
+    pub async fn room(&self, server: &Address, load: Option<ServerLoad>) -> Room {
         match mebibytes(load) {
             0 => Room(None),
             needed => Room(self.room_of(server).acquire_many_owned(needed).await.ok()),
@@ -72,7 +72,7 @@ impl EvaluationQueue {
     }
 
     /// Makes a query's room enough for a greater load, if that needs no wait.
-    pub fn try_grow(&self, room: &mut Room, server: &Address, load: Load) -> bool {
+    pub fn try_grow(&self, room: &mut Room, server: &Address, load: ServerLoad) -> bool {
         let held = room.0.as_ref().map_or(0, |it| it.num_permits() as u32);
         let needed = mebibytes(Some(load)).saturating_sub(held);
         if needed == 0 {
