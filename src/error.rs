@@ -188,7 +188,7 @@ catalogue! {
     Unreachable = 1429, "HY000";
     /// The connection has `limits.prepared_statements` statements open already.
     TooManyStatements = 1461, "42000";
-    /// Vitess is at work on the stream, a group's start would skip a DDL, or a workflow is not fit for a VDiff or a cutover. Its tags may still change.
+    /// Vitess is at work on the stream, a group's start would skip a DDL, or a workflow is not fit for a VDiff, a merge or a cutover. Its tags may still change.
     Protected = 1644, "45000";
     /// A write in a read-only transaction.
     ReadOnlyTransaction = 1792, "25006";

@@ -73,7 +73,9 @@ async fn a_version_3_operation_of_any_kind_is_read_whole(site: Site) {
         ("merge", Some("align"), 2)
     );
     assert_eq!(journal.saved(1).await.unwrap(), br#"{"anything":[1]}"#);
-    assert!(journal.last_claims().forbidding(names(&["new"]).first().unwrap(), true).is_some());
+    let claimed = names(&["new"]).pop_first().unwrap();
+    let forbids = |is_stop| journal.last_claims().forbidding(&claimed, is_stop).is_some();
+    assert!(forbids(false) && !forbids(true), "a merge takes only a stop");
     let keyspaces = Some(vec!["k".into()]);
     assert!(!change.is_visible_to(&User {
         name: "k".into(),
@@ -84,4 +86,8 @@ async fn a_version_3_operation_of_any_kind_is_read_whole(site: Site) {
 
     site.tamper("UPDATE vrproxy_operations SET saved = '{}'").await;
     assert_fails(journal.saved(1).await, Kind::Journal, "does not match its checksum");
+
+    site.tamper("UPDATE vrproxy_operations SET summary = REPLACE(summary, 'merge', 'later')").await;
+    pending(&journal).await;
+    assert!(forbids(true), "a claim of an unknown kind takes no stop");
 }
