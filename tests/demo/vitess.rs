@@ -1,6 +1,5 @@
 //! `scripts/demo --vitess` as a newcomer meets it.
 
-use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
@@ -33,43 +32,61 @@ fn shell(script: &str, argument: &str) -> String {
 }
 
 #[test]
-fn a_group_in_mid_copy_takes_each_suggestion_and_ctrl_c_leaves_nothing() {
+fn the_printed_steps_take_the_tables_to_their_new_keyspace_and_ctrl_c_leaves_nothing() {
     let demo = start("127.0.0.1:0");
     demo.process.wait_for_log("Ctrl-C");
     let output = demo.process.log();
     let line = |words: &str| output.lines().find(|line| line.contains(words)).unwrap();
-    let paste = |sql: &str| shell(&format!("{} -N -e \"$0\"", line(" -P ")), sql);
-    let (vtctldclient, _) = line(" --server ").split_once(" MoveTables").unwrap();
-    let vitess = |command: &str| shell(&format!("{vtctldclient} {command}"), command);
-    let rows = |table: &str| {
-        vitess(&format!("ExecuteFetchAsDBA zone1-300 'select count(*) from {table}'"))
+    let paste = |sql: &str| {
+        let (script, sql) = (format!("{} -N -e \"$0\"", line(" -P ")), sql.to_owned());
+        let client = std::thread::spawn(move || shell(&script, &sql));
+        eventually("the statement has ended", || client.is_finished());
+        client.join().unwrap()
     };
-    let arrive = |table: &str| {
-        let before = rows(table);
-        eventually(&format!("rows arrive in {table}"), || rows(table) != before);
+    let (vtctldclient, _) = line(" --server ").split_once(" Workflow").unwrap();
+    let fetch = |tablet: u32, query: &str| {
+        shell(&format!("{vtctldclient} ExecuteFetchAsDBA zone1-{tablet} \"$0\""), query)
     };
+    let outages = || demo.process.log().matches("The application could not write").count();
 
-    let group = "select workflow, state, count(*) from vreplication \
-                 where has_tag(tags, 'move') and workflow <> 'orders' group by 1, 2 order by 1";
-    assert_eq!(paste(group), "customers\tRunning\t2\npayments\tCopying\t2\n");
-    assert!(shell(line(" --server "), "").contains("Traffic State"));
-    ["customers", "payments"].into_iter().for_each(arrive);
+    let steps = Vec::from_iter(output.lines().map(str::trim).filter(|line| line.ends_with(';')));
+    let page = fs::read_to_string(root().join("docs/migration.md")).unwrap();
+    let seven = Vec::from_iter(page.split("```").nth(1).unwrap().lines().skip(1));
+    assert_eq!(Vec::from_iter(steps.iter().copied().filter(|it| seven.contains(it))), seven);
 
-    let mut stopped = BTreeSet::new();
-    let suggestions = output.split_once("and try:").unwrap().1.lines();
-    for suggestion in suggestions.filter(|line| line.ends_with(';')) {
-        paste(suggestion);
-        // A VDiff stops streams too, for a moment.
-        stopped.insert(paste(
-            "select count(*) from vreplication where state = 'Stopped' and protected is null",
-        ));
+    // Nothing comes between two statements but what a person would wait for.
+    let (mut answers, mut switches) = (String::new(), 0);
+    for step in steps {
+        if step.ends_with("SWITCH TRAFFIC;") {
+            assert_eq!(outages(), 0, "the copy or the merge has disturbed the application");
+            assert!(shell(line(" --server "), "").contains("\"shop\""));
+        }
+        answers += &paste(step);
+        if step.contains(" TRAFFIC") {
+            switches += 1;
+            eventually("the demo reports the pause", || outages() == switches);
+        }
     }
-    assert_eq!(Vec::from_iter(stopped), ["0\n", "6\n"]);
-    ["customers", "payments"].into_iter().for_each(arrive);
-
-    // One of them has begun a VDiff.
-    paste("workflow customer.customers wait until vdiff = 'clean' timeout '100s'");
-    assert!(paste("workflows tagged 'move' status").contains("payments\tcopying\t"));
+    let mut rest = &*answers;
+    for words in [
+        "shop_4\tcreated",
+        "shop_1\t",
+        "shop_4\tmerged",
+        "shop\tswitched",
+        "shop_reverse\treplicating",
+        "shop\treversed",
+        "shop\tswitched",
+        "shop\tcompleted",
+        "done\tWORKFLOW customer.shop COMPLETE",
+    ] {
+        rest = rest.split_once(words).unwrap_or_else(|| panic!("no {words:?} in\n{answers}")).1;
+    }
+    assert_eq!(fetch(100, "show tables").matches("_old ").count(), 4);
+    for tablet in [300, 400] {
+        let orders = || fetch(tablet, "select count(*) from orders");
+        let before = orders();
+        eventually("the application writes to the new keyspace", || orders() != before);
+    }
 
     for server in ["etcd", "vtctld", "vttablet", "mysqld"] {
         assert!(demo.processes().iter().any(|line| line.contains(server)), "{server}");

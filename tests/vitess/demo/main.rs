@@ -1,4 +1,4 @@
-//! `scripts/demo --vitess`: real Vitess on loopback, in mid-migration, with the proxy in front.
+//! `scripts/demo --vitess`: real Vitess on loopback with the proxy in front, and the steps of a migration to paste.
 //!
 //! It is built as a test so that it can use the tests' harness, whose processes and files end with
 //! this one. `tests/demo/vitess.rs` tests it.
@@ -9,35 +9,67 @@ mod harness;
 #[path = "../../support/mod.rs"]
 mod support;
 
-mod migration;
+mod shop;
 
 use std::io::Write;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use clap::Parser;
 use tokio::signal::unix::{SignalKind, signal};
 
-use self::harness::program;
-use self::migration::Migration;
-use self::support::{Client, Proxy, login, runtime};
+use self::harness::{Application, Vitess, program};
+use self::shop::Shop;
+use self::support::{Proxy, runtime};
 
 const USUAL_ADDRESS: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 15307);
 /// The demo user's name, and its password.
 const USER: &str = "demo";
-const TAG: &str = "update vreplication set tags = 'move' \
-                   where workflow in ('customers', 'orders', 'payments')";
-const SUGGESTIONS: &str = "\
-  select workflow, shard, status, rows_copied, tags from vreplication;
-  workflows tagged 'move' status;
-  update vreplication set state = 'Stopped' where has_tag(tags, 'move');
-  undo change 2;
-  workflows tagged 'move' stop;
-  workflows tagged 'move' start;
-  workflow customer.customers vdiff;
-  select * from vrproxy.vdiffs;";
+/// The migration of `docs/migration.md`: what each step is for, and its statements.
+const STEPS: [(&str, &[&str]); 7] = [
+    (
+        "Start the copy. Four workflows, tagged shop, take a table each.",
+        &[
+            "MOVE TABLES customers, orders, order_lines, events FROM commerce TO customer AS shop PARALLEL 4",
+        ],
+    ),
+    (
+        "Look as often as you like, then wait. The copy is slowed down to under a minute.",
+        &[
+            "WORKFLOWS TAGGED 'shop' STATUS",
+            "WORKFLOWS TAGGED 'shop' WAIT UNTIL phase = 'replicating' TIMEOUT '12h'",
+        ],
+    ),
+    (
+        "Make one workflow of the four, so that all tables cut over together.",
+        &["WORKFLOWS TAGGED 'shop' MERGE INTO shop"],
+    ),
+    (
+        "Have Vitess compare the two sides, row by row.",
+        &[
+            "WORKFLOW customer.shop VDIFF",
+            "WORKFLOW customer.shop WAIT UNTIL vdiff = 'clean' TIMEOUT '6h'",
+        ],
+    ),
+    (
+        "Cut over. This terminal shows what the application notices.",
+        &["WORKFLOW customer.shop SWITCH TRAFFIC", "WORKFLOWS TAGGED 'shop' STATUS"],
+    ),
+    (
+        "If you like, go back to commerce, and forward again without another comparison.",
+        &[
+            "WORKFLOW customer.shop REVERSE TRAFFIC",
+            "WORKFLOW customer.shop SWITCH TRAFFIC DESPITE vdiff",
+        ],
+    ),
+    (
+        "Finish. The old tables are renamed, and the journal has all that you did.",
+        &["WORKFLOW customer.shop COMPLETE", "SELECT id, status, statement FROM vrproxy.changes"],
+    ),
+];
 
-/// Serves MoveTables workflows in mid-copy from a throwaway Vitess cluster.
+/// Leads you through a migration on a throwaway Vitess cluster.
 #[derive(Parser)]
 #[command(bin_name = "scripts/demo --vitess")]
 struct Arguments {
@@ -57,46 +89,61 @@ fn loopback(text: &str) -> Result<SocketAddr, String> {
 fn main() {
     let Arguments { listen } = Arguments::parse();
     exit_on_signals();
-    say(
-        "Starting etcd, vtctld and three tablets, each with its MySQL. This takes about a minute ...",
-    );
-    let migration = Migration::begin();
-    let proxy = serve(&migration, listen);
-
-    say(&format!(
-        "\nThree MoveTables workflows take a table each from commerce/0 to customer/-80 and \
-         customer/80-,\nwhile rows are written to all three. customers is copied; orders needs \
-         some two minutes more,\nand payments five. One statement makes them a group:\n\nmysql> {TAG};"
-    ));
-    let done = Client::connect(login(proxy.address(), USER, USER)).unwrap().execute(TAG);
-    say(&format!("Query OK, {} rows affected\n{}", done.affected, done.info));
+    say("Starting etcd, vtctld, vtgate and three tablets, each with its MySQL ...");
+    let shop = Shop::open();
+    let proxy = serve(&shop.vitess, listen);
 
     let client = quoted(std::env::var_os("MYSQL").unwrap_or("mysql".into()));
     let (host, port) = (proxy.address().ip(), proxy.address().port());
-    let (vtctldclient, vtctld) = (quoted(program("vtctldclient")), migration.vitess.vtctld());
     say(&format!(
-        "\nConnect from another terminal:\n\n  {client} -h {host} -P {port} -u {USER} -p{USER}\n\n\
-         and try:\n\n  {SUGGESTIONS}\n\n\
-         Vitess counts the rows copied every 30 s, and diffs only a finished copy. Its own view:\n\n  \
-         {vtctldclient} --server {vtctld} MoveTables --target-keyspace customer --workflow orders status\n\n\
-         Ctrl-C stops everything and removes the data."
+        "\nAn application writes to four tables in the keyspace commerce, through vtgate. You will move\n\
+         them to the two shards of customer while it runs. Connect from another terminal:\n\n  \
+         {client} -h {host} -P {port} -u {USER} -p{USER}"
     ));
+    for (number, (purpose, statements)) in (1..).zip(STEPS) {
+        say(&format!("\n{number}. {purpose}\n"));
+        statements.iter().for_each(|statement| say(&format!("  {statement};")));
+    }
+    let (vtctldclient, vtctld) = (quoted(program("vtctldclient")), shop.vitess.vtctld());
+    say(&format!(
+        "\nHELP CONTENTS lists the other statements. For Vitess's own view, at any step:\n\n  \
+         {vtctldclient} --server {vtctld} Workflow --keyspace customer list\n\n\
+         Ctrl-C stops everything and removes the data.\n"
+    ));
+    report_outages(&shop.application);
+}
+
+/// Says what the application has been through, each time that it can write again.
+fn report_outages(application: &Application) -> ! {
+    let (mut since, mut reported) = (Instant::now(), 0);
     loop {
-        std::thread::park();
+        let (began, failed) = (Instant::now(), application.failures().len());
+        let acknowledged = application.acknowledged().len();
+        std::thread::sleep(Duration::from_millis(200));
+        let is_well = application.failures().len() == failed
+            && application.acknowledged().len() > acknowledged;
+        if is_well {
+            if failed > reported {
+                say(&format!(
+                    "The application could not write for {:.1} s, and {} transactions failed. It writes again.",
+                    application.longest_pause(since).as_secs_f64(),
+                    failed - reported
+                ));
+            }
+            (since, reported) = (began, failed);
+        }
     }
 }
 
-/// The shards have no account for the proxy, which therefore makes its own.
-fn serve(migration: &Migration, listen: Option<SocketAddr>) -> Proxy {
+fn serve(vitess: &Vitess, listen: Option<SocketAddr>) -> Proxy {
     let usual_or_free = || {
         let usual = TcpListener::bind(USUAL_ADDRESS).and_then(|it| it.local_addr());
         usual.unwrap_or((Ipv4Addr::LOCALHOST, 0).into())
     };
     let user = toml::toml! { name = USER  password = USER  role = "admin" };
-    (migration.vitess.config().unset("monitor"))
+    (vitess.config().unset("monitor"))
         .set("listen", listen.unwrap_or_else(usual_or_free).to_string())
         .set("users", vec![user])
-        .set("mysql.create_account", true)
         .start()
 }
 

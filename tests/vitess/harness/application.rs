@@ -133,3 +133,33 @@ impl Drop for Application {
         }
     }
 }
+
+/// How an application reaches tables that move. It names `commerce`, and the routing rules take it from
+/// there. A completion removes them with the old tables, and from then on it names `customer`.
+#[derive(Default)]
+pub struct Route {
+    is_completed: bool,
+}
+
+impl Route {
+    /// `sql` makes the statement from the table's qualified name.
+    pub fn run(
+        &mut self,
+        client: &mut Client,
+        table: &str,
+        sql: impl Fn(&str) -> String,
+    ) -> Result<(), Failure> {
+        // MySQL does not know the table; or vtgate has no vindex for it, and later does not know it either.
+        let is_gone = |failure: &Failure| {
+            [1146, 1173].contains(&failure.code)
+                || failure.message.contains(&format!("table {table} not found"))
+        };
+        if !self.is_completed {
+            match client.run(&sql(&format!("commerce.{table}"))) {
+                Err(failure) if is_gone(&failure) => self.is_completed = true,
+                answer => return answer.map(drop),
+            }
+        }
+        client.run(&sql(&format!("customer.{table}"))).map(drop)
+    }
+}

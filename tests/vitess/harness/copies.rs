@@ -3,6 +3,13 @@
 use super::{Flow, Table, Vitess};
 use crate::support::Client;
 
+/// The tablets' flags under which every copy comes in small batches, and is counted often.
+pub const SMALL_BATCHES: [&str; 3] = [
+    "--vstream-packet-size=200",
+    "--vstream-dynamic-packet-size=false",
+    "--vreplication-copy-phase-duration=2s",
+];
+
 /// Keeps a copy slow until it is dropped.
 pub struct Brake(Vec<Client>);
 
@@ -24,8 +31,13 @@ impl Vitess {
                "vstream-dynamic-packet-size": false, "vreplication-copy-phase-duration": "2s"}}' where {}"#,
             flow.named()
         ));
+        self.brake(flow.target)
+    }
+
+    /// Has a table take some twenty rows a second.
+    pub fn brake(&self, target: Table) -> Brake {
         let brake = |uid: &u32| {
-            let (mut admin, table) = (self.tablet(*uid).admin(), flow.target.name);
+            let (mut admin, table) = (self.tablet(*uid).admin(), target.name);
             admin.execute(&format!(
                 "set sql_log_bin = 0; do get_lock('brake', 0);
                  create trigger {table}_brake before insert on {table} for each row
@@ -33,7 +45,7 @@ impl Vitess {
             ));
             admin
         };
-        Brake(flow.target.tablets.iter().map(brake).collect())
+        Brake(target.tablets.iter().map(brake).collect())
     }
 }
 

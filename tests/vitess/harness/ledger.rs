@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+use super::application::Route;
 use super::gate::connect;
 use super::{Application, Gate, Vitess};
 use crate::support::{Failure, eventually, wait_for};
@@ -275,30 +276,15 @@ impl Write {
     }
 }
 
-/// The application names `commerce`, and the routing rules take it from there. A completion removes
-/// them with the old tables, and from then on it names `customer`.
 fn keep_books(gate: &Gate, tables: Vec<(String, Kind)>) -> Application {
-    let mut keyspace = SOURCE;
+    let mut route = Route::default();
     Application::start(gate, move |client, number| {
         for (table, kind) in &tables {
             let (write, id) = kind.write(number);
-            let sql = |keyspace| write.sql(&format!("{keyspace}.{table}"), id, account(number));
-            match client.run(&sql(keyspace)) {
-                Err(failure) if keyspace == SOURCE && is_gone(table, &failure) => {
-                    keyspace = TARGET;
-                    client.run(&sql(keyspace))?
-                }
-                answer => answer?,
-            };
+            route.run(client, table, |table| write.sql(table, id, account(number)))?;
         }
         Ok(number)
     })
-}
-
-/// MySQL does not know the table; or vtgate has no vindex for it, and later does not know it either.
-fn is_gone(table: &str, failure: &Failure) -> bool {
-    [1146, 1173].contains(&failure.code)
-        || failure.message.contains(&format!("table {table} not found"))
 }
 
 /// Runs DDL on the primaries of `commerce`.

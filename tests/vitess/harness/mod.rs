@@ -15,7 +15,10 @@ mod tablet;
 mod traffic;
 
 pub use application::Application;
+#[allow(unused_imports, reason = "for the demo")]
+pub use application::Route;
 pub use cluster::{ACCOUNT, Vitess};
+pub use copies::SMALL_BATCHES;
 pub use fixture::{AUDIT, CATALOG, Fixture, REVERSE, SALES};
 pub use gate::Gate;
 #[allow(unused_imports)]
