@@ -12,8 +12,9 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::context::OperationContext;
+use super::next::{Call, Calls, Next};
 use super::plan::{CheckOutcome, Work};
-use super::saved::{Call, Calls, Member, MemberState, Next, Saved, Step, Task};
+use super::saved::{Member, MemberState, Saved, Step, Task};
 use super::{is_passing, kinds, report};
 use crate::change::{ChangeStatus, Progress, StreamChange};
 use crate::cluster::{Role, WorkflowKey};

@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::context::{ClusterView, OperationContext};
+use super::context::OperationContext;
+use super::next::{Calls, Next};
 use super::plan::{Plan, named};
-use super::saved::{Calls, Next, Step, Task};
+use super::saved::{Step, Task};
+use super::view::ClusterView;
 use super::{cutover, merge, move_tables, throttle, vdiff};
 use crate::cluster::WorkflowKey;
 use crate::error::{Result, bail};

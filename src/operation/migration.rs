@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::context::unknown;
 use super::plan::named;
+use super::view::unknown;
 use crate::cluster::{ShardName, WorkflowKey};
 use crate::error::{Result, bail};
 use crate::statement::Direction;

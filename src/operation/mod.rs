@@ -5,7 +5,7 @@
 //! from then on, and it is finished, taken back, or listed with what is left to do.
 //!
 //! [`driver`] is the place to start reading. Each kind decides in pure functions: what a member needs
-//! (its [`Plan`]), and what comes [`Next`](saved::Next) for one that has begun.
+//! (its [`Plan`]), and what comes [`Next`](next::Next) for one that has begun.
 
 mod context;
 mod cutover;
@@ -14,6 +14,7 @@ mod kinds;
 mod merge;
 mod migration;
 mod move_tables;
+mod next;
 mod plan;
 mod recovery;
 mod report;
@@ -22,6 +23,7 @@ mod saved;
 mod tablets;
 mod throttle;
 mod vdiff;
+mod view;
 
 use std::collections::BTreeSet;
 use std::mem::discriminant;

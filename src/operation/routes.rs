@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, SystemTime};
 
-use super::context::{ClusterView, untold};
 use super::migration::Migration;
+use super::view::{ClusterView, untold};
 use crate::cluster::ShardName;
 use crate::error::{Error, Kind, Result, bail};
 use crate::fleet::Access;

@@ -7,8 +7,9 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::context::{ClusterView, OperationContext, unknown};
+use super::context::OperationContext;
 use super::migration::Migration;
+use super::view::{ClusterView, unknown};
 use crate::cluster::{Rpc, ShardName, WorkflowKey};
 use crate::config::Limits;
 use crate::error::{Error, Kind, Result, bail};

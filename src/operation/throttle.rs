@@ -2,9 +2,11 @@
 
 use std::time::SystemTime;
 
-use super::context::{ClusterView, OperationContext, untold};
+use super::context::OperationContext;
+use super::next::{Calls, Next};
 use super::plan::{Checks, Plan, Work, named};
-use super::saved::{Calls, Next, Step, Task};
+use super::saved::{Step, Task};
+use super::view::{ClusterView, untold};
 use crate::cluster::WorkflowKey;
 use crate::error::{Result, bail};
 use crate::statement::Action;

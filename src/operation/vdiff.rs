@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 
-use super::context::{ClusterView, OperationContext};
+use super::context::OperationContext;
+use super::next::{Calls, Next};
 use super::plan::{Checks, Plan, Work};
-use super::saved::{Calls, Next, Step, Task};
+use super::saved::{Step, Task};
+use super::view::ClusterView;
 use crate::cluster::WorkflowKey;
 use crate::error::{Result, bail};
 use crate::read::workflows::vdiffs;

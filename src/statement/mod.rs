@@ -30,9 +30,8 @@ pub(crate) use lex::lexer::split;
 pub(crate) use lex::token;
 pub(crate) use lex::user_variables::{UserValue, UserVariables};
 pub(crate) use parse::grammar::position;
-pub(crate) use parse::group::{
-    Action, Direction, Group, GroupWrite, MoveTables, Selector, Switch, Verb, Wait,
-};
+pub(crate) use parse::group::{Action, Direction, Group, GroupWrite, Selector, Switch, Verb, Wait};
+pub(crate) use parse::move_tables::MoveTables;
 pub(crate) use parse::query::{Query, Select, TableName, TableUse, With};
 pub(crate) use parse::set::{Setting, SettingValue, UserSetting};
 pub(crate) use parse::show::{Show, ShowFilter, Subject};

@@ -8,9 +8,9 @@ use super::scene::{Scene, Side, StreamState, cutover_id};
 use super::{Migration, Switching};
 use crate::cluster::ShardName;
 use crate::error::{Result, bail, excerpt};
-use crate::fleet::{Access, Filter, ShardFaults, ShardRead, shard_sql, streams};
-use crate::operation::context::{ClusterView, gap, untold};
+use crate::fleet::{Filter, ShardFaults, ShardRead, shard_sql};
 use crate::operation::routes::{Share, TableRoutes, locks, no_cell};
+use crate::operation::view::{ClusterView, gap, untold};
 use crate::statement::Direction;
 use crate::stream::{Column, Columns, Protection, Stream};
 use crate::workflow::VitessLock;
@@ -95,13 +95,7 @@ async fn streams(it: &Migration, look: &ClusterView<'_>) -> Result<(Vec<Stream>,
     if it.is_reshard() {
         reads.iter_mut().for_each(|read| read.filter = Filter::default());
     }
-    let (columns, gatherer) =
-        (Columns::of(&[Column::Workflow, Column::Status, Column::Protected]), look.gatherer());
-    let admit = |row: crate::row::Row| gatherer.admit(row);
-    let (streams, faults) =
-        streams::survey(gatherer.shards, &reads, columns, Access::Write, &admit).await;
-    faults.of_statement().map_or(Ok(()), |error| Err(error.clone()))?;
-    Ok((streams, faults))
+    look.survey(&reads, Columns::of(&[Column::Workflow, Column::Status, Column::Protected])).await
 }
 
 async fn side(

@@ -16,12 +16,14 @@ mod tests;
 use std::collections::BTreeSet;
 
 pub(super) use self::switch::Switching;
-use super::context::{ClusterView, OperationContext, unknown};
+use super::context::OperationContext;
 use super::driver::ROUTING;
 use super::kinds::streams_of;
 use super::migration::Migration;
+use super::next::{Calls, Next};
 use super::plan::{Plan, named};
-use super::saved::{Calls, Next, Step, Task};
+use super::saved::{Step, Task};
+use super::view::{ClusterView, unknown};
 use crate::cluster::WorkflowKey;
 use crate::error::{Kind, Result, bail, excerpt};
 use crate::fleet::Access;

@@ -7,10 +7,10 @@ use super::{Course, Merging, Pair, decide, look};
 use crate::cluster::{ShardName, WorkflowKey};
 use crate::error::{Result, bail, excerpt};
 use crate::fleet::shard_sql;
-use crate::operation::context::ClusterView;
 use crate::operation::migration::{Migration, Portion};
 use crate::operation::plan::{Checks, Plan, Work};
 use crate::operation::saved::Task;
+use crate::operation::view::ClusterView;
 use crate::row::Warning;
 use crate::stream::{Column, Stream, WorkflowType, shown, source, tags};
 use crate::workflow::checks::{health, history, incomplete, locks, state, throttled};
@@ -169,11 +169,9 @@ async fn check_whole(
     let found = look.find(&(&new_keys | &reverses)).await?;
     let (taken, reverses): (Vec<_>, Vec<_>) =
         found.workflows().into_iter().map(|it| it.key).partition(|it| new_keys.contains(it));
-    let pending = look.cx.backends.journal.pending().await?;
-    let promised =
-        pending.iter().filter_map(|it| it.operation.as_ref()).flat_map(|it| &it.workflows);
+    let promised = look.promised().await?;
     let taken =
-        BTreeSet::from_iter(taken.iter().chain(promised.filter(|it| new_keys.contains(it))));
+        BTreeSet::from_iter(taken.iter().chain(promised.iter().filter(|it| new_keys.contains(it))));
     let full = |it: &WorkflowKey| format!("{}.{}", it.keyspace, it.name);
     checks.add_for("name", "it has to be new, and is in use", taken.into_iter().map(full));
     checks.add_for("traffic", "a member has a reverse workflow", reverses.iter().map(full));

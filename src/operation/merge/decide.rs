@@ -8,7 +8,8 @@ use std::time::Duration;
 use super::scene::{MemberStream, MergeScene, Motion, PairScene, PairStage};
 use super::{Course, Merging, statements};
 use crate::error::{excerpt, listing};
-use crate::operation::saved::{Calls, Next, Step};
+use crate::operation::next::{Calls, Next};
+use crate::operation::saved::Step;
 use crate::stream::{GtidSet, source};
 use crate::workflow::VitessLock;
 

@@ -9,12 +9,11 @@ use super::scene::{MemberStream, MergeScene, PairScene, PairStage};
 use super::{Course, Merging};
 use crate::cluster::ShardName;
 use crate::error::{Result, excerpt};
-use crate::fleet::{Access, Filter, PARKED, ShardRead, streams};
-use crate::operation::context::{ClusterView, unknown};
+use crate::fleet::{Filter, PARKED, ShardRead};
 use crate::operation::routes::{self, TableRoutes};
 use crate::operation::tablets;
+use crate::operation::view::{ClusterView, unknown};
 use crate::read::workflows::vdiffs;
-use crate::row::Row;
 use crate::statement::Direction;
 use crate::stream::{Column, Columns, Stream};
 
@@ -90,11 +89,7 @@ async fn streams(
         }
     }
     let columns = Columns::of(&[Workflow, Source, Pos, StopPos, Tags, Status, TimeThrottled]);
-    let gatherer = look.gatherer();
-    let admit = |row: Row| gatherer.admit(row);
-    let (streams, faults) =
-        streams::survey(gatherer.shards, &reads, columns, Access::Write, &admit).await;
-    faults.of_statement().map_or(Ok(()), |error| Err(error.clone()))?;
+    let (streams, faults) = look.survey(&reads, columns).await?;
     for (shard, fault) in &faults.0 {
         reads.retain(|read| read.shard != *shard);
         silence = Some(format!("shard {shard} {fault}"));

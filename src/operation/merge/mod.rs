@@ -22,10 +22,12 @@ use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 
 pub(super) use self::checks::plan;
-use super::context::{ClusterView, OperationContext, unknown};
+use super::context::OperationContext;
 use super::migration::{Migration, Portion};
-use super::saved::{Calls, Next, Step, Task};
+use super::next::{Calls, Next};
+use super::saved::{Step, Task};
 use super::tablets::{self, Order};
+use super::view::{ClusterView, unknown};
 use crate::cluster::{ShardName, WorkflowKey};
 use crate::error::{Kind, Result, bail, excerpt, listing};
 use crate::statement::Direction;

@@ -6,7 +6,8 @@ use super::scene::{MemberStream, MergeScene, Motion, PairScene};
 use super::{Course, Merging, decide, statements};
 use crate::cluster::{ShardName, StreamKey};
 use crate::operation::migration::{Migration, Portion};
-use crate::operation::saved::{Call, Calls, Next, Step, Task};
+use crate::operation::next::{Call, Calls, Next};
+use crate::operation::saved::{Step, Task};
 use crate::stream::GtidSet;
 use crate::workflow::VitessLock;
 

@@ -9,11 +9,11 @@ use super::split::{Load, split};
 use super::{Moving, is_new, tables_of};
 use crate::cluster::{ShardName, WorkflowKey};
 use crate::error::{Result, bail, excerpt};
-use crate::operation::context::{ClusterView, untold};
 use crate::operation::migration::{Migration, Portion};
 use crate::operation::plan::{Checks, Plan};
 use crate::operation::routes::{self, TableRoutes};
 use crate::operation::saved::Task;
+use crate::operation::view::{ClusterView, untold};
 use crate::row::Warning;
 use crate::statement::{Direction, MoveTables};
 use crate::stream::{WorkflowType, tags};
@@ -135,11 +135,9 @@ async fn check_others(
     };
     let mut keys = it.keys();
     keys.extend(names.iter().filter(|_| names.len() > 1).map(|name| it.sibling(name)));
-    let pending = look.cx.backends.journal.pending().await?;
-    let promised =
-        pending.iter().filter_map(|it| it.operation.as_ref()).flat_map(|it| &it.workflows);
+    let promised = look.promised().await?;
     let taken =
-        others.iter().map(|other| &other.key).chain(promised).filter(|key| keys.contains(key));
+        others.iter().map(|other| &other.key).chain(&promised).filter(|key| keys.contains(key));
     checks.add_for("name", "it is in use", BTreeSet::from_iter(taken.map(name)));
     let tagged = others.iter().filter(|other| tags::has(&other.tags(), &it.workflow));
     checks.add_for(

@@ -11,11 +11,13 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 pub(super) use self::checks::plan;
-use super::context::{ClusterView, OperationContext};
+use super::context::OperationContext;
 use super::migration::{Migration, Portion};
+use super::next::{Calls, Next};
 use super::routes::{self, Share, TableRoutes};
-use super::saved::{Calls, Next, Step, Task};
+use super::saved::{Step, Task};
 use super::tablets::{self, Order};
+use super::view::ClusterView;
 use crate::cluster::WorkflowKey;
 use crate::error::{Kind, Result, excerpt};
 use crate::row::Warning;

@@ -1,7 +1,7 @@
 //! Tells the statements apart by their first word, and reads the short ones.
 
 use super::cursor::Cursor;
-use super::{group, set, show, table_locks};
+use super::{group, move_tables, set, show, table_locks};
 use crate::cluster::TabletAlias;
 use crate::error::{Result, bail, excerpt};
 use crate::row::Charset;
@@ -39,7 +39,7 @@ pub(crate) fn parse(tokens: &[Token], context: &Context) -> Result<Statement> {
         "explain" | "describe" | "desc" => return parse_explain(cursor, context),
         "workflow" => group::parse_named(&mut cursor, context)?,
         "workflows" => group::parse_tagged(&mut cursor, context)?,
-        "move" => group::parse_move(&mut cursor, context)?,
+        "move" => move_tables::parse(&mut cursor, context)?,
         "vreplicationexec" => parse_vreplication_exec(&mut cursor, context)?,
         "use" => Statement::Use(cursor.argument()?),
         "kill" => {

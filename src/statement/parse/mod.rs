@@ -5,6 +5,7 @@ pub(super) mod command;
 mod cursor;
 pub(super) mod grammar;
 pub(super) mod group;
+pub(super) mod move_tables;
 mod outline;
 pub(super) mod query;
 pub(super) mod set;
