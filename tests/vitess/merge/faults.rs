@@ -88,6 +88,44 @@ fn a_call_that_outlasts_its_timeout_does_no_harm() {
 }
 
 #[test]
+fn a_tablet_that_is_down_holds_up_only_its_own_shard() {
+    expect("down", &[(TabletDown, MERGE, "customer/80-"), (TabletDown, START, "")]);
+}
+
+#[test]
+fn a_member_that_is_cancelled_in_the_middle_is_not_merged() {
+    let site = &mut *Shared::take();
+    let group = Group::moving("cut", site);
+    let (proxy, relay) = site.proxies.start_relayed(|it| it.set("limits.shard_timeout", "60s"));
+    let table = &group.members[2].1;
+    for step in [START, MERGE] {
+        site.proxies.hang_at(step, &relay);
+        let (_, sent) = send(&proxy, group.merge());
+        await_step(&mut site.db, step);
+        // What a cancel does that has read the member's rows before they were parked.
+        let rename = |from: &str, to: &str| {
+            site.on_targets(&format!("use vt_customer; rename table {from} to {to}"))
+        };
+        match step {
+            START => _ = rename(table, "dropped"),
+            _ => _ = site.vitess.run(&command("cut_3", "cancel")),
+        }
+        relay.heal();
+        let failure = sent.join().unwrap().unwrap_err();
+        if step == START {
+            failure.mentions(&format!("table '{table}' is missing"));
+            rename("dropped", table);
+            site.set("cut_3", "state = 'Running', message = ''");
+            group.assert_equal(site);
+        } else {
+            failure.mentions("'cut_3' has lost its stream");
+            assert_eq!(group.rows(site, "state, stop_pos"), ["Running|NULL"; 4]);
+        }
+    }
+    group.discard(site);
+}
+
+#[test]
 fn a_reparent_and_a_failover_that_loses_the_alignment_are_made_up_for() {
     expect(
         "moved",
@@ -228,10 +266,11 @@ fn the_checker_catches_a_merge_that_skips_the_alignment() {
 }
 
 /// Each fault with the steps before which it can come, and its weight in the draw.
-const DRAWN: [(Fault, &[&str], u32); 13] = [
+const DRAWN: [(Fault, &[&str], u32); 14] = [
     (ProxyKilled, &[STOP, ALIGN, MERGE, START, DELETE, CARRY], 3),
     (ProxyKilledInCall, &[STOP, ALIGN, MERGE, START, DELETE], 3),
     (LateCall, &[STOP, ALIGN, MERGE, START, DELETE], 3),
+    (TabletDown, &[ALIGN, MERGE, START], 1),
     (SourceReparented, &[STOP, ALIGN, MERGE, START], 2),
     (TargetFailsOver, &[ALIGN, MERGE, START, DELETE], 1),
     (Abandoned, &[STOP, ALIGN, MERGE, START, DELETE], 2),

@@ -161,3 +161,26 @@ fn a_group_that_is_half_made_is_completed_by_a_repeat_or_by_recovery() {
         group.discard(site);
     }
 }
+
+#[test]
+fn a_creation_that_vitess_fails_stays_pending_and_can_be_given_up_and_repeated() {
+    let site = &mut *Shared::take();
+    create(site, &[("first", ""), ("second", "")]);
+    let statement = format!("move tables first, second {WAY} as failed parallel 2");
+    // Vitess cannot create a table that has a view's name.
+    site.on_targets("create view vt_customer.second as select 1");
+    site.db.refused(1180, &statement).mentions("is pending").mentions("'failed_2' is not created");
+    let streams =
+        "select workflow, state, tags from _vt.vreplication where workflow like 'failed%'";
+    assert_eq!(site.on_targets(streams), ["failed_1|Stopped|failed"; 2]);
+    let id = await_step(&mut site.db, "create workflow");
+    site.db.execute(&format!("abandon change {id}"));
+
+    site.on_targets("drop view vt_customer.second");
+    let made = ["customer|failed_1|created|first", "customer|failed_2|created|second"];
+    assert_eq!(site.db.lines(&statement), made);
+    site.db.execute("workflows tagged 'failed' wait until phase = 'replicating' timeout '2m'");
+    for workflow in ["failed_1", "failed_2"] {
+        site.vitess.run(&command(workflow, "cancel"));
+    }
+}

@@ -2,7 +2,7 @@
 
 use super::rig::{Group, Shared, Site, command};
 use crate::cutover::rig::{await_step, send};
-use crate::harness::Shape;
+use crate::harness::{Ledger, Shape};
 use crate::support::*;
 
 /// Merges a group in which one member is far behind.
@@ -69,6 +69,25 @@ fn a_merge_between_sharded_keyspaces_with_compressed_positions_cuts_over() {
     });
     merge_from_far_apart(&group, 0, &mut site);
     cut_over(group, true, &mut site);
+
+    // A workflow with a table that changes its vindex reads every source shard, so each member gets one.
+    let ledger = Ledger::open("keyed", 4, &site.vitess, &site.gate);
+    let mut vschema: serde_json::Value =
+        serde_json::from_str(&site.vitess.run("GetVSchema customer")).unwrap();
+    for table in &ledger.tables()[2..] {
+        vschema["tables"][table]["column_vindexes"][0]["column"] = "id".into();
+    }
+    site.vitess.run(&format!("ApplyVSchema --vschema «{vschema}» customer"));
+    let tables = ledger.tables().join(", ");
+    let made = site
+        .db
+        .rows(&format!("move tables {tables} from commerce to customer as keyed parallel 4"));
+    let members = Vec::from_iter(made.into_iter().map(|row| (row[1].clone(), row[3].clone())));
+    assert!(members.len() == 2 && members.iter().all(|it| it.1.contains("entries")), "{members:?}");
+    let group = Group { name: "keyed".into(), ledger, members };
+    site.db.execute(&group.statement("wait until phase = 'replicating' timeout '2m'"));
+    merge_from_far_apart(&group, 1, &mut site);
+    assert_eq!(group.rows(&site, "workflow").len(), 4);
 }
 
 #[test]

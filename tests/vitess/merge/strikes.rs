@@ -24,6 +24,8 @@ pub enum Fault {
     ProxyKilledInCall,
     /// One tablet runs the call only after it has timed out.
     LateCall,
+    /// A target's vttablet is killed, and started again once the other shard has been seen to.
+    TabletDown,
     SourceReparented,
     /// The replica that takes over has nothing of the merge.
     TargetFailsOver,
@@ -195,6 +197,16 @@ impl Strike {
                     _ => proxy.kill(),
                 }
                 lock.execute("rollback");
+            }
+            TabletDown => {
+                let [other, down] = [0, 1].map(|at| site.vitess.primaries("customer")[at].uid);
+                site.vitess.tablet(down).stop(Signal::KILL);
+                relay.heal();
+                let fenced = "select count(*) from _vt.vreplication where stop_pos <> '' and db_name = 'vt_customer'";
+                eventually("the other shard runs", || {
+                    site.vitess.tablet(other).admin().value(fenced) == "0"
+                });
+                site.vitess.restart_tablet(down);
             }
             SourceReparented => site.vitess.promote(site.tablets_of("commerce", "0")[1].uid),
             TargetFailsOver => fail_over(site),
