@@ -15,4 +15,4 @@ pub(crate) use self::lineage::{Lineage, Lineages, ShardLineage, Sighted, Sightin
 pub(crate) use self::operation::{Operation, WorkflowClaim};
 pub(crate) use self::record::{Change, ChangeStatus, Edit, Progress, StreamChange};
 pub(crate) use self::selection::Selection;
-pub(crate) use self::set::{ChangeSet, Run, StreamWrite};
+pub(crate) use self::set::{ChangeSet, StreamWrite, WriteRun};

@@ -45,7 +45,7 @@ pub(crate) struct StreamWrite {
 }
 
 /// Streams of one shard that get the same write.
-pub(crate) struct Run<'a> {
+pub(crate) struct WriteRun<'a> {
     pub first: StreamKey,
     pub ids: Vec<i64>,
     pub write: &'a StreamWrite,
@@ -246,14 +246,14 @@ impl ChangeSet {
     }
 
     /// The runs of streams on one shard that share their write.
-    pub fn runs(&self) -> Vec<Run<'_>> {
-        let mut runs = Vec::<Run>::new();
+    pub fn runs(&self) -> Vec<WriteRun<'_>> {
+        let mut runs = Vec::<WriteRun>::new();
         for shard in &self.shards {
             let start = runs.len();
             for (&id, write) in &shard.streams {
                 match runs[start..].last_mut() {
                     Some(run) if std::ptr::eq(run.write, &**write) => run.ids.push(id),
-                    _ => runs.push(Run { first: shard.key(id), ids: vec![id], write }),
+                    _ => runs.push(WriteRun { first: shard.key(id), ids: vec![id], write }),
                 }
             }
         }
@@ -274,7 +274,7 @@ impl ChangeSet {
 
     /// Notes the tags that it stores in their workflows' lineages.
     pub fn update_lineages(&self, lineages: &mut Lineages) {
-        for Run { first, ids, write } in self.runs() {
+        for WriteRun { first, ids, write } in self.runs() {
             if let Some(tags) = write.new_tags()
                 && let Some(lineage) =
                     lineages.get_mut(&workflow_key(&first.keyspace, &write.workflow))
@@ -287,7 +287,7 @@ impl ChangeSet {
     /// What there is to do, as the journal keeps it.
     pub fn changes(&self) -> Vec<StreamChange> {
         let mut changes = Vec::with_capacity(self.len());
-        for Run { first, ids, write } in self.runs() {
+        for WriteRun { first, ids, write } in self.runs() {
             let edits: Arc<[Edit]> = write.edits().into();
             if write.reload || edits.iter().any(Edit::changes) {
                 changes.extend(ids.into_iter().map(|id| StreamChange {

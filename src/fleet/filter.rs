@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use crate::cluster::subset::{both, either};
 use crate::cluster::{ShardSpec, WorkflowKey};
 
 /// What a merge puts before the `workflow` and the `db_name` of a row to *park* it. Vitess then does not
@@ -51,12 +52,6 @@ impl Filter {
 
     /// The rows that both want.
     pub fn and(self, other: Self) -> Self {
-        fn both<T: Ord>(a: Option<BTreeSet<T>>, b: Option<BTreeSet<T>>) -> Option<BTreeSet<T>> {
-            match (a, b) {
-                (Some(a), Some(b)) => Some(a.into_iter().filter(|item| b.contains(item)).collect()),
-                (a, b) => a.or(b),
-            }
-        }
         Self {
             workflows: both(self.workflows, other.workflows),
             ids: both(self.ids, other.ids),
@@ -66,14 +61,10 @@ impl Filter {
 
     /// At least the rows that either wants.
     pub fn or(self, other: Self) -> Self {
-        fn either<T: Ord>(a: Option<BTreeSet<T>>, b: Option<BTreeSet<T>>) -> Option<BTreeSet<T>> {
-            let mut all = a?;
-            all.extend(b?);
-            Some(all).filter(|all| all.len() <= Filter::LONGEST_LIST)
-        }
         Self {
-            workflows: either(self.workflows, other.workflows),
-            ids: either(self.ids, other.ids),
+            workflows: either(self.workflows, other.workflows)
+                .filter(|all| all.len() <= Self::LONGEST_LIST),
+            ids: either(self.ids, other.ids).filter(|all| all.len() <= Self::LONGEST_LIST),
             ..Self::default()
         }
     }

@@ -7,12 +7,12 @@ use super::transaction::Transaction;
 use super::{Commit, Run, Session, group, set, show, table_locks};
 use crate::catalog::views;
 use crate::cluster::Role;
-use crate::error::{Result, bail};
+use crate::error::Result;
 use crate::operation;
 use crate::plan::{Scope, plan_group, plan_group_write, plan_select, plan_update};
 use crate::row::{Done, Reply, Rows};
 use crate::statement::{Query, Setting, Statement, TransactionControl, Write};
-use crate::write::{self, Audit, Decision, Origin, Request, Resolved};
+use crate::write::{self, Decision, Origin, Request, Resolved};
 
 pub(super) async fn statement(
     session: &mut Session,
@@ -101,7 +101,7 @@ async fn change_streams(session: &mut Session, write: Write, run: &Run) -> Resul
     let Resolved { set, memory, tallies, .. } = submit(session, origin, run).await?;
     if let Some(transaction) = &mut session.transactions.open {
         let step = super::transaction::TransactionStep { set, memory };
-        transaction.add(step, &audit(run)?.statement, run.backends.shards.limits())?;
+        transaction.add(step, &run.audit()?.statement, run.backends.shards.limits())?;
     }
     let matched: u64 = tallies.iter().map(|tally| tally.matched).sum();
     let changed: u64 = tallies.iter().map(|tally| tally.changed).sum();
@@ -125,14 +125,14 @@ async fn commit(session: &mut Session, run: &mut Run) -> Result<()> {
 }
 
 async fn submit(session: &mut Session, origin: Origin, run: &Run) -> Result<Resolved> {
-    let (caller, budget, audit) = (session.caller(run), run.budget.clone(), audit(run)?.clone());
+    let (caller, budget, audit) = (session.caller(run), run.budget.clone(), run.audit()?.clone());
     write::submit(&run.backends, Request { origin, caller, budget, audit }, &mut session.warnings)
         .await
 }
 
 async fn decide(session: &mut Session, decision: Decision, id: u64, run: &Run) -> Result<u64> {
     let (Run { backends, budget, .. }, caller, audit) =
-        (run, session.caller(run), audit(run)?.clone());
+        (run, session.caller(run), run.audit()?.clone());
     let decided = match operation::find(&backends.journal, id, &caller.user).await? {
         Some(it) => {
             Box::pin(operation::decide(backends, decision, &it, caller, budget, audit)).await?
@@ -143,12 +143,6 @@ async fn decide(session: &mut Session, decision: Decision, id: u64, run: &Run) -
     };
     session.warnings.extend(decided.warning);
     Ok(decided.streams)
-}
-
-/// Nothing can be written without this, and only a statement whose policy says that it writes has it.
-pub(super) fn audit(run: &Run) -> Result<&Arc<Audit>> {
-    let Some(audit) = &run.audit else { bail!(Internal, "The statement may not write.") };
-    Ok(audit)
 }
 
 async fn control(session: &mut Session, control: TransactionControl, run: &mut Run) -> Result<()> {

@@ -1,7 +1,7 @@
 //! The verbs of a workflow or a group that change no stream's row.
 
 use super::query::recent_topology;
-use super::{Run, Session, execute, wait};
+use super::{Run, Session, wait};
 use crate::catalog::views::{self, View};
 use crate::error::{Result, bail};
 use crate::gather::Gatherer;
@@ -44,7 +44,6 @@ async fn act(session: &mut Session, group: &Group, action: Action, run: &Run) ->
             action.name()
         );
     }
-    let (caller, budget, audit) =
-        (session.caller(run), run.budget.clone(), execute::audit(run)?.clone());
+    let (caller, budget, audit) = (session.caller(run), run.budget.clone(), run.audit()?.clone());
     operation::run(group, action, &run.backends, caller, budget, audit, &mut session.warnings).await
 }

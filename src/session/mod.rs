@@ -4,6 +4,7 @@ mod encode;
 mod execute;
 mod group;
 mod help;
+mod like;
 mod protocol;
 mod query;
 mod set;
@@ -261,6 +262,12 @@ fn priority(user: &User, urgent: bool) -> Priority {
 }
 
 impl Run {
+    /// Nothing can be written without this, and only a statement whose policy says that it writes has it.
+    fn audit(&self) -> Result<&Arc<Audit>> {
+        let Some(audit) = &self.audit else { bail!(Internal, "The statement may not write.") };
+        Ok(audit)
+    }
+
     fn set_deadline(&mut self, deadline: Deadline) {
         self.budget = Arc::new(Budget::new(
             self.backends.shards.limits(),

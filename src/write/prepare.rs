@@ -8,7 +8,7 @@ use futures_util::future::{join_all, try_join_all};
 
 use super::plan::WritePlan;
 use super::protection::check_locks;
-use crate::change::{ChangeSet, Run, StreamChange};
+use crate::change::{ChangeSet, StreamChange, WriteRun};
 use crate::cluster::{ShardSpec, StreamKey};
 use crate::error::{Error, Kind, Result};
 use crate::fleet::{
@@ -75,10 +75,10 @@ async fn prepare_shard(
     shards: &Shards,
     shard: &Arc<ShardSpec>,
     place: ShardPlace,
-    part: &[Run<'_>],
+    part: &[WriteRun<'_>],
 ) -> Result<ShardTransaction, ShardFault> {
     let (mut columns, mut updates) = (Columns::default(), Updates::default());
-    for Run { first, ids, write } in part {
+    for WriteRun { first, ids, write } in part {
         columns = columns.union(write.compared());
         updates.add(first, ids, &write.edits(), write.site)?;
     }

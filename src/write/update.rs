@@ -3,7 +3,6 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use foldhash::HashMapExt;
 use futures_util::future::{join_all, try_join_all};
 
 use super::assign::{Assignments, Chosen};
@@ -97,7 +96,7 @@ fn validate(
     gatherer: &Gatherer,
 ) -> Result<Resolved> {
     plan.check_limit(rows.len())?;
-    let mut by_key = foldhash::HashMap::with_capacity(rows.len());
+    let mut by_key = HashMap::with_capacity(rows.len());
     for (at, row) in rows.rows().enumerate() {
         let Some(key) = row.get(0).bytes() else {
             bail!(InvalidAggregate, "Invalid use of group function.");

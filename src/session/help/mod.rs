@@ -8,7 +8,7 @@ mod topics;
 use std::fmt::Write;
 
 use self::topics::{FUNCTIONS, STATEMENTS, Written};
-use super::show::like;
+use super::like::like;
 use crate::catalog::{Listing, SIDECAR, Table};
 use crate::row::ColumnDef;
 use crate::row::Type::{MediumText, Name};

@@ -75,7 +75,7 @@ fn tree<Root>(
 fn longest_chain(tokens: &[Token]) -> usize {
     /// What has been counted inside one open parenthesis.
     #[derive(Default)]
-    struct Level {
+    struct Depth {
         /// The tokens since the last comma.
         run: usize,
         /// The longest chain in the parentheses among those tokens.
@@ -83,8 +83,8 @@ fn longest_chain(tokens: &[Token]) -> usize {
         /// The longest chain before the last comma.
         longest: usize,
     }
-    let total = |level: &Level| level.longest.max(level.run + level.nested);
-    let (mut level, mut outer, mut unions) = (Level::default(), Vec::new(), 0);
+    let total = |level: &Depth| level.longest.max(level.run + level.nested);
+    let (mut level, mut outer, mut unions) = (Depth::default(), Vec::new(), 0);
     for token in tokens {
         if token.is("(") {
             outer.push(std::mem::take(&mut level));
@@ -94,7 +94,7 @@ fn longest_chain(tokens: &[Token]) -> usize {
             level.nested = level.nested.max(inner);
             level.run += 1;
         } else if token.is(",") {
-            level = Level { longest: total(&level), ..Level::default() };
+            level = Depth { longest: total(&level), ..Depth::default() };
         } else {
             level.run += 1;
             unions += usize::from(token.is_any(SET_OPERATORS));

@@ -4,9 +4,9 @@
 //! that it lacks, or ranks otherwise than MySQL does, are swapped for ones of the right rank, and
 //! a function's arguments are cut down to their subqueries.
 
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use foldhash::HashMap;
 use sqlparser::keywords::{ALL_KEYWORDS, ALL_KEYWORDS_INDEX, Keyword};
 use sqlparser::tokenizer::{self, Location, Span, Token as Sql, TokenWithSpan};
 
