@@ -151,33 +151,11 @@ fn a_ddl_is_not_skipped_and_an_errant_gtid_not_waited_for() {
 
 #[test]
 fn vtctldclient_in_the_middle_is_outlasted_or_given_way_to() {
-    expect("met", &[(TheirStart, MERGE, ""), (TheirSwitch, MERGE, ""), (TheirVdiff, START, "")]);
-    // Whether the merge sees the VDiff depends on which of the two is quicker.
-    let site = &mut *Shared::take();
-    strike_all("diffed", [Strike::new(TheirVdiff, MERGE)], site);
-    // Vitess switches a stopped member that has nothing left to apply.
-    let group = Group::moving("raced", site);
-    let held = group.ledger.application.hold();
-    let (proxy, relay) = site.proxies.start_relayed(|it| it.set("limits.shard_timeout", "60s"));
-    let executed = site.tablets_of("commerce", "0")[0].admin().value("select @@gtid_executed");
-    eventually("the members have all of it", || {
-        group.rows(site, &format!("gtid_subset('{executed}', substring(pos, 9))")) == ["1"; 6]
-    });
-    site.proxies.hang_at(MERGE, &relay);
-    let (_, sent) = send(&proxy, group.merge());
-    await_step(&mut site.db, MERGE);
-    site.vitess.run(&command("raced_2", "switchtraffic --tablet-types primary"));
-    relay.heal();
-    sent.join()
-        .unwrap()
-        .unwrap_err()
-        .mentions("are stopped: 'raced_2'. The cause: traffic of 'raced_2' is switched");
-    drop(held);
-    group.assert_apart(site, ["Running", "Stopped", "Running"]);
-    group.assert_equal(site);
-    site.db.execute("workflow customer.raced_2 reverse traffic");
-    site.db.refused(1644, &group.merge()).mentions("reverse workflow");
-    group.discard(site);
+    let too_late = [(TheirStart, MERGE, ""), (TheirSwitch, MERGE, ""), (TheirVdiff, START, "")];
+    expect("met", &[&too_late[..], &[(TheirSwitch, STOP, "_2' is switched")]].concat());
+    // These end either way, by whether the VDiff is quick, and whether the source stays idle.
+    let either = [TheirVdiff, TheirIdleSwitch].map(|fault| Strike::new(fault, MERGE));
+    strike_all("raced", either, &mut Shared::take());
 }
 
 #[test]
@@ -283,22 +261,24 @@ const DRAWN: [(Fault, &[&str], u32); 14] = [
     (TheirIdleSwitch, &[STOP, ALIGN, MERGE], 1),
 ];
 
-/// `MERGE_FAULTS` has the number of merges and the seed. Without it there are two.
+/// `MERGE_FAULTS` has the number of merges, the seed, and a part of the faults' names. Without it there are two.
 #[test]
 fn merges_under_drawn_faults_lose_and_double_no_row() {
-    let asked = std::env::var("MERGE_FAULTS").unwrap_or("2 1".into());
-    let (merges, seed) = asked.split_once(' ').unwrap();
+    let asked = std::env::var("MERGE_FAULTS").unwrap_or("2 1 ".into());
+    let [merges, seed, part] = asked.split(' ').collect::<Vec<_>>()[..] else { panic!("{asked}") };
+    let faults =
+        Vec::from_iter(DRAWN.into_iter().filter(|it| format!("{:?}", it.0).contains(part)));
     let mut random = StdRng::seed_from_u64(seed.parse().unwrap());
     let draw = |_| {
-        let &(fault, steps, _) = DRAWN.choose_weighted(&mut random, |it| it.2).unwrap();
+        let &(fault, steps, _) = faults.choose_weighted(&mut random, |it| it.2).unwrap();
         let (step, member) = (*steps.choose(&mut random).unwrap(), random.random_range(0..3));
-        let races =
-            matches!(fault, TheirStart | TheirVdiff | TheirSwitch) && random.random_bool(0.7);
+        let races = matches!(fault, TheirStart | TheirVdiff | TheirSwitch | TheirIdleSwitch)
+            && random.random_bool(0.8);
         Strike {
             fault,
             step,
             member,
-            race: races.then(|| Duration::from_millis(random.random_range(0..150))),
+            race: races.then(|| Duration::from_millis(random.random_range(0..250))),
         }
     };
     let strikes = Vec::from_iter((0..merges.parse::<u32>().unwrap()).map(draw));

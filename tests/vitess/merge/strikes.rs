@@ -51,7 +51,7 @@ pub struct Strike {
     pub step: &'static str,
     /// The member that is behind, and that a fault is aimed at.
     pub member: usize,
-    /// If set, the merge goes on, and a command of `vtctldclient`'s follows after this long.
+    /// If set, the merge goes on this long after a command of `vtctldclient`'s has begun, and not after its end.
     pub race: Option<Duration>,
 }
 
@@ -149,15 +149,18 @@ impl Strike {
             let halted =
                 format!("workflow = '{workflow}' and message not like 'Stopped at DDL alter%'");
             assert_eq!(group.rows(site, &halted), ["0"; 6]);
+            site.db.refused(1644, &group.merge()).mentions("halted at a DDL");
             site.db.execute(&format!("workflow customer.{workflow} start"));
         } else if self.fault == Stopped {
             site.db.execute(&group.statement("start"));
         } else if let Some(gtid) = errant {
+            site.db.refused(1644, &group.merge()).mentions("errant GTID");
             commit_empty(&gtid, &mut site.tablets_of("commerce", "0")[0].admin());
         }
         group.assert_equal(site);
         if matches!(end, End::Switched(_)) {
             site.db.execute(&format!("workflow customer.{workflow} reverse traffic"));
+            site.db.refused(1644, &group.merge()).mentions("a reverse workflow");
             group.assert_equal(site);
         }
         end
@@ -178,11 +181,16 @@ impl Strike {
         if !is_late {
             group.let_go(self.member, site);
         }
-        if let Some(delay) = self.race {
-            relay.heal();
-            std::thread::sleep(delay);
-        }
-        let theirs = |command: String| drop(site.vitess.attempt(&command));
+        let vitess = &site.vitess;
+        let theirs = |command: String| {
+            std::thread::scope(|scope| {
+                scope.spawn(|| vitess.attempt(&command));
+                if let Some(delay) = self.race {
+                    std::thread::sleep(delay);
+                    relay.heal();
+                }
+            })
+        };
         match self.fault {
             ProxyKilled => proxy.kill(),
             ProxyKilledInCall | LateCall => {
@@ -286,7 +294,7 @@ fn spread_errant_gtid(behind: &str, group: &Group, site: &Site) -> String {
     format!("{server}:1")
 }
 
-pub fn commit_empty(gtid: &str, server: &mut Client) {
+fn commit_empty(gtid: &str, server: &mut Client) {
     let was_read_only = server.value("select @@super_read_only");
     server.execute(&format!(
         "set global super_read_only = off; set gtid_next = '{gtid}'; begin; commit;
