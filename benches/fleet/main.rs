@@ -10,12 +10,14 @@ mod harness;
 mod support;
 
 mod client;
+mod copy;
 mod crowd;
 mod cutover;
 mod emergency;
 mod groups;
 mod journal;
 mod memory;
+mod merge;
 mod proxy;
 mod reads;
 mod relay;
@@ -74,10 +76,16 @@ enum Part {
     VitessGroup,
     /// How long a switch refuses writes on real Vitess, beside vtctldclient
     VitessSwitch,
+    /// Cut over 8 workflows on real Vitess by MERGE and one switch, beside a vtctldclient loop
+    VitessCutover,
+    /// How long a merge of 8 and of 32 workflows pauses replication on real Vitess, and its calls
+    VitessMerge,
+    /// Copy 8 tables on real Vitess with PARALLEL 4, beside one workflow
+    VitessCopy,
 }
 
 /// Measures vrproxy, and prints Markdown tables. VRPROXY_BIN names another binary to measure.
-/// VRPROXY_BASELINE names a second one, which takes turns with it in the parts from tag to delay, and in history.
+/// VRPROXY_BASELINE names a second one, which alternates with it in the parts from tag to delay, and in history.
 #[derive(Parser)]
 #[command(bin_name = "scripts/bench")]
 struct Options {
@@ -127,6 +135,15 @@ fn main() {
     if options.wants(Part::VitessSwitch) {
         cutover::pause(&mut report);
     }
+    if options.wants(Part::VitessCutover) {
+        merge::cutover(&mut report);
+    }
+    if options.wants(Part::VitessMerge) {
+        merge::pause(&mut report);
+    }
+    if options.wants(Part::VitessCopy) {
+        copy::measure(&mut report, !options.no_sync);
+    }
     report.end();
     eprintln!("The run took {} s.", start.elapsed().as_secs());
     if options.write {
@@ -165,7 +182,10 @@ fn on_mysql(options: &Options, report: &mut Report) {
             | Part::VitessList
             | Part::VitessStop
             | Part::VitessGroup
-            | Part::VitessSwitch => {}
+            | Part::VitessSwitch
+            | Part::VitessCutover
+            | Part::VitessMerge
+            | Part::VitessCopy => {}
         }
     }
 }

@@ -112,3 +112,10 @@ fn sample(sides: &mut [Side], samples: &mut [Samples], time: Duration, min_round
     }
     samples.iter_mut().for_each(|samples| samples.times.sort());
 }
+
+/// By nearest rank, of figures that are no times.
+pub fn median(figures: impl IntoIterator<Item = f64>) -> f64 {
+    let mut figures = Vec::from_iter(figures);
+    figures.sort_by(f64::total_cmp);
+    figures[figures.len().div_ceil(2) - 1]
+}

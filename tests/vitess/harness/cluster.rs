@@ -10,7 +10,9 @@ use serde_json::{Value, json};
 
 use super::programs::{program, serve, spelt};
 use super::tablet::Tablet;
-use crate::support::{PATIENCE, Process, Proxy, ProxyConfig, ReservedPort, Scratch, Signal};
+use crate::support::{
+    PATIENCE, Process, Proxy, ProxyConfig, ReservedPort, Scratch, Signal, http_get,
+};
 
 /// The proxy's account on every shard, as SQL names it.
 pub const ACCOUNT: &str = "vrproxy@'127.0.0.1'";
@@ -119,6 +121,26 @@ impl Vitess {
 
     pub fn vtctld_log(&self) -> String {
         self.vtctld.log()
+    }
+
+    /// How often vtctld and the tablets' managers have been called so far, by anyone, for each method,
+    /// as `Vtctld/GetShard` or `TabletManager/Ping`.
+    #[allow(dead_code, reason = "for the benchmark")]
+    pub fn calls(&self) -> BTreeMap<String, u64> {
+        let mut calls = BTreeMap::new();
+        for server in self.tablets().map(Tablet::web).chain([self.ports.vtctld_web.address()]) {
+            let metrics = http_get(server, "/metrics");
+            for line in metrics.lines().filter(|it| it.starts_with("grpc_server_started_total{")) {
+                let label = |name| line.split_once(name).unwrap().1.split('"').nth(1).unwrap();
+                let service = label("grpc_service").rsplit('.').next().unwrap();
+                if ["Vtctld", "TabletManager"].contains(&service) {
+                    let count: f64 = line.rsplit(' ').next().unwrap().parse().unwrap();
+                    let method = format!("{service}/{}", label("grpc_method"));
+                    *calls.entry(method).or_default() += count as u64;
+                }
+            }
+        }
+        calls
     }
 
     pub fn add_cell(&self, name: &str, etcd: SocketAddr) {
@@ -324,6 +346,7 @@ fn start_vtctld(ports: &Ports, flags: &[String]) -> Process {
         format!("--port={}", ports.vtctld_web.address().port()),
         format!("--grpc-port={}", ports.vtctld.address().port()),
         "--service-map=grpc-vtctl,grpc-vtctld".into(),
+        "--grpc-prometheus".into(),
     ];
     serve("vtctld", &[flags, &own].concat())
 }

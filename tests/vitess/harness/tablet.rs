@@ -49,6 +49,7 @@ impl Tablet {
             "--tablet-hostname=127.0.0.1",
             "--init-tablet-type=replica",
             "--service-map=grpc-queryservice,grpc-tabletmanager",
+            "--grpc-prometheus",
             "--health-check-interval=1s",
             "--vreplication-retry-delay=1s",
             "--shutdown-grace-period=100ms",
@@ -76,6 +77,10 @@ impl Tablet {
 
     pub fn grpc(&self) -> SocketAddr {
         self.grpc.address()
+    }
+
+    pub(super) fn web(&self) -> SocketAddr {
+        self.web.address()
     }
 
     /// A connection to the tablet's MySQL, with every privilege.
