@@ -12,7 +12,7 @@ use crate::config::{Account, Config, MysqlServer};
 use crate::fleet::{self, account::identifier};
 use crate::sql::code::{COLUMN_DENIED, TABLE_DENIED, UNKNOWN_DATABASE, UNKNOWN_TABLE};
 use crate::stream::Writable;
-use crate::vitess::Tablet;
+use crate::vitess::Vttablet;
 
 /// All that was learnt of one shard.
 pub(super) struct ShardInspection {
@@ -89,7 +89,7 @@ pub(super) async fn evaluator(
 }
 
 async fn tablet(address: &Address, config: &Config) -> Result<Option<String>, String> {
-    let tablet = Tablet::new(address, &config.tablets).map_err(|error| error.to_string())?;
+    let tablet = Vttablet::new(address, &config.tablets).map_err(|error| error.to_string())?;
     tablet.probe(config.limits.shard_timeout).await?;
     Ok(tablet.server_uuid(config.limits.shard_timeout).await)
 }

@@ -10,7 +10,7 @@ use crate::cluster::ShardSpec;
 use crate::error::{Error, Kind};
 use crate::sql;
 use crate::sql::code::{COLUMN_DENIED, TABLE_DENIED, UNKNOWN_COLUMN, UNKNOWN_TABLE};
-use crate::vitess::{Tablet, root_cause};
+use crate::vitess::{Vttablet, root_cause};
 
 const MISSING: [u16; 2] = [UNKNOWN_COLUMN, UNKNOWN_TABLE];
 const DENIED: [u16; 2] = [COLUMN_DENIED, TABLE_DENIED];
@@ -95,7 +95,7 @@ impl ShardFault {
         const OWN: &str = "TabletManager.VReplicationExec on ";
         /// It is no primary, not yet one, or cannot reach its MySQL.
         const NOT_BEGUN: [&str; 3] = ["engine is closed", "still trying to open", "(errno 2002)"];
-        if Tablet::is_refusal(&cause) {
+        if Vttablet::is_refusal(&cause) {
             Self::Refused(cause)
         } else if cause.starts_with(OWN) && !NOT_BEGUN.iter().any(|it| cause.contains(it)) {
             Self::Halted(cause)

@@ -48,7 +48,7 @@ use crate::config::{Config, Limits};
 use crate::error::Result;
 use crate::lock;
 use crate::metrics::Metrics;
-use crate::vitess::{Tablet, Vtctld, WorkflowService};
+use crate::vitess::{Vtctld, Vttablet, WorkflowService};
 use crate::workflow::{CopyRates, VitessLock};
 
 /// The shards of one configuration, as one [`Lane`] reaches them. Connections are made when first
@@ -74,7 +74,7 @@ struct Connections {
     topology: Option<Arc<Topology>>,
     shards: HashMap<(Address, String, String), Arc<Link>>,
     evaluators: HashMap<Address, Arc<Pool>>,
-    tablets: HashMap<Address, Tablet>,
+    tablets: HashMap<Address, Vttablet>,
 }
 
 impl Shards {
@@ -173,7 +173,7 @@ impl Shards {
     }
 
     /// The tablet that runs a shard's streams; `None` where none does.
-    pub fn tablet(&self, shard: &ShardSpec) -> Result<Option<Tablet>, ShardFault> {
+    pub fn tablet(&self, shard: &ShardSpec) -> Result<Option<Vttablet>, ShardFault> {
         let address = match &shard.rpc {
             Rpc::At(address) => address,
             Rpc::NoTablet => return Ok(None),
@@ -188,12 +188,12 @@ impl Shards {
     }
 
     /// The tablet that has this gRPC address, of whatever type.
-    pub fn tablet_at(&self, address: &Address) -> Result<Tablet, ShardFault> {
+    pub fn tablet_at(&self, address: &Address) -> Result<Vttablet, ShardFault> {
         let tablets = &mut lock(&self.shared.links).tablets;
         if let Some(known) = tablets.get(address) {
             return Ok(known.clone());
         }
-        let new = Tablet::new(address, &self.config.tablets)
+        let new = Vttablet::new(address, &self.config.tablets)
             .map_err(|it| ShardFault::Tablet(it.to_string()))?;
         Ok(tablets.entry(address.clone()).or_insert(new).clone())
     }

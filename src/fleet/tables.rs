@@ -11,7 +11,7 @@ use super::{ShardFault, Shards};
 use crate::cluster::ShardSpec;
 use crate::sql;
 use crate::stream::GtidSet;
-use crate::vitess::Tablet;
+use crate::vitess::Vttablet;
 use crate::workflow::TableSizes;
 use crate::workflow::facts::Sequence;
 use crate::workflow::schema::{ColumnSchema, ShardSchema, TableSchema};
@@ -35,7 +35,7 @@ pub(super) struct Remembered {
 /// Asks one shard's tablet, unless another statement has done so lately.
 pub(crate) struct Asker<'a> {
     shard: &'a ShardSpec,
-    tablet: Tablet,
+    tablet: Vttablet,
     timeout: Duration,
     remembered: &'a Remembered,
 }
@@ -187,7 +187,7 @@ impl<'a> Asker<'a> {
         set.ok_or_else(|| ShardFault::Tablet("its gtid_executed is no position".into()))
     }
 
-    /// See [`Tablet::may_replicate`].
+    /// See [`Vttablet::may_replicate`].
     pub async fn may_replicate(&self, most_age: Duration) -> Result<bool, ShardFault> {
         let ask = |_| async {
             Ok(vec![self.tablet.may_replicate(self.timeout).await.map_err(ShardFault::Tablet)?])

@@ -15,13 +15,13 @@ use crate::config::Limits;
 use crate::error::{Error, Kind, Result, bail};
 use crate::fleet::ShardFault;
 use crate::journal::WorkflowLock;
-use crate::vitess::{Dba, Tablet};
+use crate::vitess::{Dba, Vttablet};
 
 /// Makes a call to each of these shards' tablets, all at once. The first to fail, in their order, is the error.
 pub(super) async fn each<T, F: Future<Output = Result<(), String>>>(
     parts: Vec<(ShardName, T)>,
     look: &ClusterView<'_>,
-    call: impl Fn(Tablet, T) -> F,
+    call: impl Fn(Vttablet, T) -> F,
 ) -> Result<()> {
     let mut calls = Vec::new();
     for (name, part) in parts {
@@ -35,7 +35,7 @@ pub(super) async fn each<T, F: Future<Output = Result<(), String>>>(
 pub(super) async fn all<F: Future<Output = Result<(), String>>>(
     shards: &[ShardName],
     look: &ClusterView<'_>,
-    call: impl Fn(Tablet) -> F,
+    call: impl Fn(Vttablet) -> F,
 ) -> Result<()> {
     let parts = Vec::from_iter(shards.iter().map(|name| (name.clone(), ())));
     each(parts, look, |tablet, ()| call(tablet)).await
@@ -59,7 +59,7 @@ pub(super) fn failure(shard: &ShardName) -> impl FnOnce(String) -> Error {
     |cause| on(shard, &ShardFault::Tablet(cause))
 }
 
-fn tablet(name: &ShardName, look: &ClusterView<'_>) -> Result<Tablet> {
+fn tablet(name: &ShardName, look: &ClusterView<'_>) -> Result<Vttablet> {
     let tablet = look.cx.backends.shards.tablet(look.shard(name).map_err(unknown)?);
     tablet.and_then(|it| it.ok_or(ShardFault::NoPrimary)).map_err(|fault| on(name, &fault))
 }

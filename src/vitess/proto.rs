@@ -217,11 +217,12 @@ pub(super) struct GetTabletsRequest {
 #[derive(Message)]
 pub(super) struct GetTabletsResponse {
     #[prost(message, repeated, tag = "1")]
-    pub tablets: Vec<Tablet>,
+    pub tablets: Vec<TabletInfo>,
 }
 
+/// `topodata.Tablet`.
 #[derive(Message)]
-pub(super) struct Tablet {
+pub(super) struct TabletInfo {
     #[prost(message, required, tag = "1")]
     pub alias: TabletAlias,
     #[prost(string, tag = "2")]
@@ -242,7 +243,7 @@ pub(super) struct Tablet {
     pub mysql_port: i32,
 }
 
-impl Tablet {
+impl TabletInfo {
     pub const REPLICA: i32 = 2;
     pub const RDONLY: i32 = 3;
 }

@@ -15,13 +15,13 @@ use crate::workflow::TableSizes;
 
 /// A client of one vttablet. It connects when first called, and clones share the connection.
 #[derive(Clone, Debug)]
-pub(crate) struct Tablet {
+pub(crate) struct Vttablet {
     client: Client,
     /// Whether the last probe ran out of time.
     silent: Arc<AtomicBool>,
 }
 
-impl Tablet {
+impl Vttablet {
     pub fn new(address: &Address, grpc: &Grpc) -> Result<Self> {
         Ok(Self { client: Client::new(address, grpc)?, silent: Arc::default() })
     }

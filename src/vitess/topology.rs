@@ -57,7 +57,7 @@ impl ShardRecord {
 
 /// The tablets of the cells that have been read so far.
 pub(super) struct Tablets {
-    by_keyspace_and_shard: HashMap<String, HashMap<String, Vec<proto::Tablet>>>,
+    by_keyspace_and_shard: HashMap<String, HashMap<String, Vec<proto::TabletInfo>>>,
     unread_cells: usize,
 }
 
@@ -67,7 +67,7 @@ impl Tablets {
     }
 
     /// Takes in one cell's answer: `None` if it could not be read.
-    pub fn add_cell(&mut self, listing: Option<Vec<proto::Tablet>>) {
+    pub fn add_cell(&mut self, listing: Option<Vec<proto::TabletInfo>>) {
         let Some(tablets) = listing else { return };
         self.unread_cells -= 1;
         for tablet in tablets {
@@ -121,8 +121,8 @@ impl Tablets {
     /// The shard's replicas in the cells that have been read. A tablet that is being backed up,
     /// restored or drained has another type, and is not among them.
     pub fn replicas(&self, record: &ShardRecord) -> Vec<Replica> {
-        let is_replica = |tablet: &&proto::Tablet| {
-            matches!(tablet.tablet_type, proto::Tablet::REPLICA | proto::Tablet::RDONLY)
+        let is_replica = |tablet: &&proto::TabletInfo| {
+            matches!(tablet.tablet_type, proto::TabletInfo::REPLICA | proto::TabletInfo::RDONLY)
                 && Some(&tablet.alias) != record.primary.as_ref()
         };
         let mut tablets: Vec<_> = self.of(record).iter().filter(is_replica).collect();
@@ -132,23 +132,23 @@ impl Tablets {
         tablets.into_iter().filter_map(mysql_address).map(replica).collect()
     }
 
-    fn of(&self, record: &ShardRecord) -> &[proto::Tablet] {
+    fn of(&self, record: &ShardRecord) -> &[proto::TabletInfo] {
         let shards = self.by_keyspace_and_shard.get(&record.keyspace);
         shards.and_then(|shards| shards.get(&record.shard)).map_or(&[], Vec::as_slice)
     }
 
-    fn primary(&self, record: &ShardRecord) -> Option<&proto::Tablet> {
+    fn primary(&self, record: &ShardRecord) -> Option<&proto::TabletInfo> {
         self.of(record).iter().find(|tablet| Some(&tablet.alias) == record.primary.as_ref())
     }
 }
 
-pub(super) fn grpc_address(tablet: &proto::Tablet) -> Option<Address> {
+pub(super) fn grpc_address(tablet: &proto::TabletInfo) -> Option<Address> {
     address(&tablet.hostname, *tablet.port_map.get("grpc")?)
 }
 
 /// A tablet started with `--db-host 127.0.0.1` records that host. It means the tablet's machine,
 /// and from the proxy's would reach another server or none.
-fn mysql_address(tablet: &proto::Tablet) -> Option<Address> {
+fn mysql_address(tablet: &proto::TabletInfo) -> Option<Address> {
     let relative = is_loopback(&tablet.mysql_hostname) && !is_loopback(&tablet.hostname);
     address(if relative { &tablet.hostname } else { &tablet.mysql_hostname }, tablet.mysql_port)
 }
@@ -184,21 +184,21 @@ mod tests {
         )
     }
 
-    fn tablet(uid: u32) -> proto::Tablet {
-        proto::Tablet {
+    fn tablet(uid: u32) -> proto::TabletInfo {
+        proto::TabletInfo {
             alias: alias(uid),
             hostname: format!("tablet{uid}"),
             port_map: [("grpc".into(), 16000)].into(),
             keyspace: "customer".into(),
             shard: "-80".into(),
-            tablet_type: proto::Tablet::REPLICA,
+            tablet_type: proto::TabletInfo::REPLICA,
             db_name_override: String::new(),
             mysql_hostname: format!("mysql{uid}"),
             mysql_port: 3306,
         }
     }
 
-    fn cells<const N: usize>(listings: [Option<Vec<proto::Tablet>>; N]) -> Tablets {
+    fn cells<const N: usize>(listings: [Option<Vec<proto::TabletInfo>>; N]) -> Tablets {
         let mut tablets = Tablets::of_cells(N);
         listings.into_iter().for_each(|listing| tablets.add_cell(listing));
         tablets
@@ -246,8 +246,8 @@ mod tests {
     #[test]
     fn the_replicas_are_those_that_serve_and_are_not_the_primary() {
         const BACKUP: i32 = 6;
-        let typed = |uid, tablet_type| proto::Tablet { tablet_type, ..tablet(uid) };
-        let all = vec![typed(4, proto::Tablet::RDONLY), tablet(1), tablet(2), typed(3, BACKUP)];
+        let typed = |uid, tablet_type| proto::TabletInfo { tablet_type, ..tablet(uid) };
+        let all = vec![typed(4, proto::TabletInfo::RDONLY), tablet(1), tablet(2), typed(3, BACKUP)];
         let replicas = cells([Some(all)]).replicas(&shard(Some(1)));
         let hosts: Vec<_> = replicas.iter().map(|replica| &replica.mysql.host).collect();
         assert_eq!(hosts, ["mysql2", "mysql4"]);
@@ -255,7 +255,7 @@ mod tests {
 
     #[test]
     fn an_alias_that_now_serves_another_shard_is_not_the_primary() {
-        let moved = proto::Tablet { shard: "80-".into(), ..tablet(1) };
+        let moved = proto::TabletInfo { shard: "80-".into(), ..tablet(1) };
         assert_eq!(
             addresses(&cells([Some(vec![moved, tablet(2)])]), &shard(Some(1))).unwrap(),
             "- -"
@@ -270,7 +270,7 @@ mod tests {
 
     #[test]
     fn a_tablet_that_shut_down_keeps_its_mysql_address_for_a_while() {
-        let blank = |uid| proto::Tablet {
+        let blank = |uid| proto::TabletInfo {
             hostname: String::new(),
             mysql_hostname: String::new(),
             port_map: [].into(),
@@ -291,7 +291,7 @@ mod tests {
             ("db7", "rds", "rds:3306"),
         ] {
             let (hostname, mysql_hostname) = (tablet_host.into(), mysql_host.into());
-            let tablet = proto::Tablet { hostname, mysql_hostname, ..tablet(1) };
+            let tablet = proto::TabletInfo { hostname, mysql_hostname, ..tablet(1) };
             assert_eq!(mysql_address(&tablet).unwrap().to_string(), expected);
         }
     }

@@ -203,7 +203,7 @@ impl Vtctld {
     }
 
     /// The tablets of a cell, if it can be read.
-    async fn tablets(&self, cell: &str, deadline: CallDeadline) -> Option<Vec<proto::Tablet>> {
+    async fn tablets(&self, cell: &str, deadline: CallDeadline) -> Option<Vec<proto::TabletInfo>> {
         let request = proto::GetTabletsRequest {
             cells: vec![cell.to_owned()],
             strict: true,
