@@ -83,10 +83,7 @@ impl Lineage {
 
     /// A tag that is not UTF-8 cannot be written.
     fn tags_that(&self, is_wanted: impl Fn(&str) -> bool) -> String {
-        let mut lists =
-            Vec::from_iter(self.shards.values().flat_map(|it| it.tags.values().map(|it| &**it)));
-        lists.dedup();
-        let all = tags::normalize(&lists.join(","));
+        let all = tags::union(self.shards.values().flat_map(|it| it.tags.values().map(|it| &**it)));
         let wanted = tags::items(&all)
             .filter(|tag| !tag.contains(char::REPLACEMENT_CHARACTER) && is_wanted(tag));
         Vec::from_iter(wanted).join(",")

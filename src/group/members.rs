@@ -13,7 +13,7 @@ use crate::journal::Journal;
 use crate::plan::{GroupPlan, Route};
 use crate::row::Warning;
 use crate::statement::Selector;
-use crate::stream::{Column, Stream, shown, tags};
+use crate::stream::{Column, Stream};
 
 pub(crate) struct Members {
     /// At least one, in the order of their keys.
@@ -98,10 +98,9 @@ async fn tagged(
         };
         plan.reads.iter().map(widened).collect()
     };
-    let has_tag = |stream: &Stream| tags::has(&shown(stream.bytes(Column::Tags)), tag);
     let having_tag = |streams: &[Stream]| -> BTreeSet<_> {
         let runs = streams.chunk_by(Stream::is_beside);
-        runs.filter_map(|run| run.iter().find(|it| has_name(it) && has_tag(it)))
+        runs.filter_map(|run| run.iter().find(|it| has_name(it) && it.has_tag(tag)))
             .map(Stream::workflow_key)
             .collect()
     };
@@ -127,8 +126,9 @@ async fn tagged(
     // One that has joined between the two reads is left out, as if it had joined just after them.
     let members = &having_tag(&streams) & &expected;
     // Streams that have no workflow have nothing to do with each other.
-    streams
-        .retain(|it| if has_name(it) { members.contains(&it.workflow_key()) } else { has_tag(it) });
+    streams.retain(|it| {
+        if has_name(it) { members.contains(&it.workflow_key()) } else { it.has_tag(tag) }
+    });
     if streams.is_empty() {
         let advice = "vrproxy.tags lists the tags that there are.";
         let error =

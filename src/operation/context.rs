@@ -8,7 +8,7 @@ use super::view::ClusterView;
 use crate::backends::Backends;
 use crate::budget::Reservation;
 use crate::cluster::WorkflowKey;
-use crate::error::{Result, bail};
+use crate::error::{Result, bail, excerpt};
 use crate::gather::Caller;
 use crate::lock;
 use crate::row::Warning;
@@ -78,6 +78,14 @@ impl OperationContext {
             );
         }
         Ok(())
+    }
+
+    /// A workflow's full name, as the client may be told it.
+    pub fn show(&self, WorkflowKey { keyspace, name }: &WorkflowKey) -> String {
+        match self.caller.user.sees(keyspace) {
+            true => format!("{keyspace}.{}", excerpt(name)),
+            false => "(hidden)".into(),
+        }
     }
 
     /// Gives these workflows' streams the tags that they inherit, and has the journal remember them.

@@ -17,18 +17,27 @@ use crate::fleet::ShardFault;
 use crate::journal::WorkflowLock;
 use crate::vitess::{Dba, Vttablet};
 
-/// Makes a call to each of these shards' tablets, all at once. The first to fail, in their order, is the error.
-pub(super) async fn each<T, F: Future<Output = Result<(), String>>>(
+/// Makes a call to each of these shards' tablets, all at once, and returns each one's answer.
+pub(super) async fn answers<T, F: Future<Output = Result<(), String>>>(
     parts: Vec<(ShardName, T)>,
     look: &ClusterView<'_>,
     call: impl Fn(Vttablet, T) -> F,
-) -> Result<()> {
+) -> Vec<Result<()>> {
     let mut calls = Vec::new();
     for (name, part) in parts {
         let call = tablet(&name, look).map(|tablet| call(tablet, part));
         calls.push(async move { call?.await.map_err(failure(&name)) });
     }
-    join_all(calls).await.into_iter().collect()
+    join_all(calls).await
+}
+
+/// The same, where the first to fail, in their order, is the error.
+pub(super) async fn each<T, F: Future<Output = Result<(), String>>>(
+    parts: Vec<(ShardName, T)>,
+    look: &ClusterView<'_>,
+    call: impl Fn(Vttablet, T) -> F,
+) -> Result<()> {
+    answers(parts, look, call).await.into_iter().collect()
 }
 
 /// The same, with one call for all.

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -91,6 +92,15 @@ impl<'cx> ClusterView<'cx> {
     pub async fn schema(&self, shard: &ShardName, tables: &[String]) -> Result<ShardSchema> {
         let wanted = tables.iter().cloned().map(Some).collect();
         self.ask(shard, |it| async move { it.schema(&wanted, Duration::ZERO).await }).await
+    }
+
+    /// The same for each of these shards, all asked at once.
+    pub async fn schemas(
+        &self,
+        shards: &[ShardName],
+        tables: &[String],
+    ) -> Result<Vec<ShardSchema>> {
+        try_join_all(Vec::from_iter(shards.iter().map(|shard| self.schema(shard, tables)))).await
     }
 
     /// The streams on the primaries that answer, and the faults of the others.

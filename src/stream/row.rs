@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::source::{self, OnDdlSite, SourceField};
-use super::{Column, Columns, Hold, MERGE_MARK, Protection, overrides, progress, values};
+use super::{Column, Columns, Hold, MERGE_MARK, Protection, overrides, progress, tags, values};
 use crate::cluster::{ShardName, ShardSpec, StreamKey, WorkflowKey};
 use crate::row::{Cell, Grid, text};
 
@@ -114,6 +114,10 @@ impl Stream {
 
     pub fn is_of_type(&self, ty: WorkflowType) -> bool {
         self.number(Column::WorkflowType) == ty as i64
+    }
+
+    pub fn has_tag(&self, tag: &str) -> bool {
+        tags::has(&shown(self.bytes(Column::Tags)), tag)
     }
 
     /// Whether its tablet runs it, as far as its row tells.

@@ -1,5 +1,6 @@
 //! Tag lists: comma-separated, with no meaning in spaces around a tag, empty items or repeats.
 
+use std::borrow::Borrow;
 use std::collections::BTreeSet;
 
 /// The width of the column `tags`, in bytes.
@@ -18,4 +19,11 @@ pub(crate) fn has(list: &str, tag: &str) -> bool {
 pub(crate) fn normalize(list: &str) -> String {
     let mut seen = BTreeSet::new();
     items(list).filter(|item| seen.insert(*item)).collect::<Vec<_>>().join(",")
+}
+
+/// The tags that any of these lists has, as one list.
+pub(crate) fn union<T: Borrow<str> + PartialEq>(lists: impl IntoIterator<Item = T>) -> String {
+    let mut lists = Vec::from_iter(lists);
+    lists.dedup();
+    normalize(&lists.join(","))
 }

@@ -57,10 +57,15 @@ impl VitessLock {
         format!("etcdctl lease revoke {lease}")
     }
 
-    /// Whether it is on this workflow, or is a cutover's lock on the workflow's keyspace.
+    /// Whether it is this workflow's own.
+    pub fn is_on(&self, workflow: &WorkflowKey) -> bool {
+        self.keyspace == workflow.keyspace && self.workflow.as_ref() == Some(&workflow.name)
+    }
+
+    /// Whether it is that, or is a cutover's lock on the workflow's keyspace.
     pub fn holds(&self, workflow: &WorkflowKey) -> bool {
-        self.keyspace == workflow.keyspace
-            && self.workflow.as_ref().map_or(self.is_cutover(), |name| *name == workflow.name)
+        self.is_on(workflow)
+            || (self.workflow.is_none() && self.keyspace == workflow.keyspace && self.is_cutover())
     }
 
     /// Whether its holder is switching writes, or is about to.

@@ -192,10 +192,7 @@ impl<'a> Workflow<'a> {
 
     /// The tags that any of its streams has.
     pub fn tags(&self) -> String {
-        let mut lists: Vec<_> =
-            self.streams.iter().map(|it| shown(it.bytes(Column::Tags))).collect();
-        lists.dedup();
-        tags::normalize(&lists.join(","))
+        tags::union(self.streams.iter().map(|it| shown(it.bytes(Column::Tags))))
     }
 
     /// None once it is frozen, since there is nothing left for it to catch up with.

@@ -216,11 +216,7 @@ async fn check_problems(
 async fn check_readers(checks: &mut Checks, it: &Migration, look: &ClusterView<'_>) -> Result<()> {
     let streams = look.all_streams().await?;
     let readers = streams.iter().filter(|stream| complete::reads_source(stream, it));
-    let names =
-        BTreeSet::from_iter(readers.map(|it| match look.cx.caller.user.sees(&it.shard.keyspace) {
-            true => format!("{}.{}", it.shard.keyspace, excerpt(&it.workflow())),
-            false => "(hidden)".into(),
-        }));
+    let names = BTreeSet::from_iter(readers.map(|it| look.cx.show(&it.workflow_key())));
     let failure = format!("these workflows still read the source: {}", listing(&names));
     checks.add("readers", (!names.is_empty()).then_some(failure));
     Ok(())

@@ -172,11 +172,11 @@ async fn check_whole(
     let promised = look.promised().await?;
     let taken =
         BTreeSet::from_iter(taken.iter().chain(promised.iter().filter(|it| new_keys.contains(it))));
-    let full = |it: &WorkflowKey| format!("{}.{}", it.keyspace, it.name);
+    let full = |it: &WorkflowKey| look.cx.show(it);
     checks.add_for("name", "it has to be new, and is in use", taken.into_iter().map(full));
     checks.add_for("traffic", "a member has a reverse workflow", reverses.iter().map(full));
 
-    let all_tags = tags::normalize(&Vec::from_iter(members.iter().map(Workflow::tags)).join(","));
+    let all_tags = tags::union(members.iter().map(Workflow::tags));
     let too_long =
         format!("together the members' tags are longer than {} bytes", tags::LONGEST_LIST);
     checks.add("tags", (all_tags.len() > tags::LONGEST_LIST).then_some(too_long));

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures_util::future::{join_all, try_join_all};
+use futures_util::future::try_join_all;
 
 use super::scene::{MemberStream, MergeScene, PairScene, PairStage};
 use super::{Course, Merging};
@@ -80,8 +80,9 @@ async fn streams(
     // A statement that has timed out may still be running. A tablet answers a probe only after it.
     let (targets, timeout) =
         (task.of.destination(Direction::Forward), look.cx.backends.shards.limits().shard_timeout);
-    let probe = |name| tablets::all(name, look, move |it| async move { it.probe(timeout).await });
-    let probes = join_all(Vec::from_iter(targets.chunks(1).map(probe))).await;
+    let parts = Vec::from_iter(targets.iter().map(|name| (name.clone(), ())));
+    let probes =
+        tablets::answers(parts, look, |it, ()| async move { it.probe(timeout).await }).await;
     for (name, probe) in targets.iter().zip(probes) {
         match probe.and_then(|()| look.shard(name).map_err(unknown)) {
             Ok(shard) => reads.push(ShardRead { shard: shard.clone(), filter: filter.clone() }),
@@ -127,9 +128,7 @@ async fn obstacle(
     }
     // A member's cancel drops its tables, and nothing in Vitess notices a rule whose table is missing.
     let targets = it.destination(Direction::Forward);
-    let schemas =
-        try_join_all(Vec::from_iter(targets.iter().map(|name| look.schema(name, &it.tables))))
-            .await?;
+    let schemas = look.schemas(&targets, &it.tables).await?;
     Ok(targets.iter().zip(schemas).find_map(|(shard, schema)| {
         let missing = it.tables.iter().find(|table| !schema.contains_key(*table))?;
         Some(format!("table '{}' is missing on {shard}", excerpt(missing)))

@@ -91,7 +91,7 @@ fn start(pairs: &[&PairScene], scene: &MergeScene) -> Option<String> {
     let lists = scene.pairs.iter().flat_map(PairScene::present).map(|it| &*it.tags);
     Some(format!(
         "{UPDATE} tags = {}, stop_pos = null, message = '', state = '{}' where {} and {}",
-        sql::bytes(tags::normalize(&Vec::from_iter(lists).join(",")).as_bytes()),
+        sql::bytes(tags::union(lists).as_bytes()),
         if scene.stop.is_none() { "Running" } else { "Stopped" },
         have_ids(&kept(pairs))?,
         are_as_seen(&all(pairs))?,

@@ -7,7 +7,7 @@ use futures_util::future::try_join_all;
 
 use super::split::{Load, split};
 use super::{Moving, is_new, tables_of};
-use crate::cluster::{ShardName, WorkflowKey};
+use crate::cluster::WorkflowKey;
 use crate::error::{Result, bail, excerpt};
 use crate::operation::migration::{Migration, Portion};
 use crate::operation::plan::{Checks, Plan};
@@ -18,7 +18,6 @@ use crate::row::Warning;
 use crate::statement::{Direction, MoveTables};
 use crate::stream::{WorkflowType, tags};
 use crate::workflow::Workflow;
-use crate::workflow::schema::ShardSchema;
 
 pub(in crate::operation) async fn plan(
     group: &WorkflowKey,
@@ -129,10 +128,7 @@ async fn check_others(
     let streams = look.all_streams().await?;
     let mut others = Workflow::all(&streams, |_| true);
     others.retain(|other| !own.iter().any(|member| it.sibling(&member.workflow) == other.key));
-    let name = |key: &WorkflowKey| match look.cx.caller.user.sees(&key.keyspace) {
-        true => format!("{}.{}", key.keyspace, key.name),
-        false => "(hidden)".into(),
-    };
+    let name = |key: &WorkflowKey| look.cx.show(key);
     let mut keys = it.keys();
     keys.extend(names.iter().filter(|_| names.len() > 1).map(|name| it.sibling(name)));
     let promised = look.promised().await?;
@@ -171,7 +167,7 @@ async fn check_tables(
     let mut loads =
         BTreeMap::from_iter(it.tables.iter().map(|name| (name.clone(), Load::default())));
     let (mut unknown, mut cascading) = (BTreeSet::new(), BTreeSet::new());
-    for schema in schemas(&sources, &it.tables, look).await? {
+    for schema in look.schemas(&sources, &it.tables).await? {
         for (name, load) in &mut loads {
             // Vitess takes a slash for the start of a pattern, and passes over its own tables.
             match schema.get(name).filter(|_| !name.starts_with('/') && !name.starts_with("_vt_")) {
@@ -203,7 +199,7 @@ async fn check_tables(
     let parents = loads.values().flat_map(|load| &load.parents);
     let outside = BTreeSet::from_iter(parents.filter(|it| !loads.contains_key(*it)).cloned());
     let wanted = Vec::from_iter(it.tables.iter().chain(&outside).cloned());
-    let found = schemas(&targets, &wanted, look).await?;
+    let found = look.schemas(&targets, &wanted).await?;
     let missing =
         outside.iter().filter(|name| found.iter().any(|schema| !schema.contains_key(*name)));
     checks.add_for("foreign key", "a key refers to a table that stays behind", missing);
@@ -236,12 +232,4 @@ async fn check_tables(
         }
     }
     Ok(loads)
-}
-
-async fn schemas(
-    shards: &[ShardName],
-    tables: &[String],
-    look: &ClusterView<'_>,
-) -> Result<Vec<ShardSchema>> {
-    try_join_all(Vec::from_iter(shards.iter().map(|shard| look.schema(shard, tables)))).await
 }

@@ -23,7 +23,7 @@ use crate::error::{Kind, Result, excerpt};
 use crate::row::Warning;
 use crate::sql;
 use crate::statement::Direction;
-use crate::stream::{Column, Stream, WorkflowType, shown, tags};
+use crate::stream::{Stream, WorkflowType};
 use crate::workflow::{VitessLock, Workflow};
 
 /// Only such a row may be started or deleted. One that has run has a position.
@@ -82,7 +82,7 @@ async fn chore(task: &Moving, look: &ClusterView<'_>) -> Result<Chore> {
     let (own, others): (Vec<_>, Vec<_>) = routes::locks(it, look)
         .await?
         .into_iter()
-        .partition(|lock| lock.workflow.is_some() && keys.iter().any(|key| lock.holds(key)));
+        .partition(|lock| keys.iter().any(|key| lock.is_on(key)));
     if !own.is_empty() {
         return other(Next::Wait(VitessLock::in_the_way(&own)));
     }
@@ -113,8 +113,7 @@ async fn chore(task: &Moving, look: &ClusterView<'_>) -> Result<Chore> {
         if is_new(workflow) && !is_whole(workflow, member, it, &routes) {
             return exec(Step::DeleteStreams, workflow.streams.clone());
         }
-        let lacks_tag =
-            |stream: &&Stream| !tags::has(&shown(stream.bytes(Column::Tags)), &it.workflow);
+        let lacks_tag = |stream: &&Stream| !stream.has_tag(&it.workflow);
         if workflow.streams.iter().any(lacks_tag) {
             return exec(
                 Step::TagStreams,

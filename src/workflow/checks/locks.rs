@@ -32,15 +32,11 @@ pub(super) const STALE_LOCK: Check = Check {
     name: "stale lock",
     role: Consequence::Problem,
     judge: |workflow, facts| {
-        let own = known(&facts.locks)?.iter().find(|lock| is_on(lock, &workflow.key));
+        let own = known(&facts.locks)?.iter().find(|lock| lock.is_on(&workflow.key));
         own.map_or(PASS, |lock| stale(lock, facts))
     },
     ..UNLOCKED
 };
-
-fn is_on(lock: &VitessLock, workflow: &WorkflowKey) -> bool {
-    lock.keyspace == workflow.keyspace && lock.workflow.as_ref() == Some(&workflow.name)
-}
 
 fn held(workflow: &Workflow, facts: &Facts, forbids: impl Fn(Protection) -> bool) -> Finding {
     let holds = workflow.streams.iter().flat_map(|stream| stream.holds());
@@ -54,7 +50,7 @@ fn held(workflow: &Workflow, facts: &Facts, forbids: impl Fn(Protection) -> bool
 fn unlocked(workflow: &Workflow, facts: &Facts) -> Finding {
     let keyspaces = workflow.keyspaces();
     let is_in_the_way = |lock: &&VitessLock| {
-        is_on(lock, &workflow.key)
+        lock.is_on(&workflow.key)
             || (lock.workflow.is_none() && keyspaces.contains(&*lock.keyspace))
     };
     match facts.locks.iter().flat_map(|all| all.iter()).find(is_in_the_way) {
